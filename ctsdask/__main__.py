@@ -1,0 +1,3 @@
+from ctsdask.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Published clocks, references, annotation and example cohorts."""

@@ -1,0 +1,1 @@
+"""Maps kernels over blocks of CpGs. The only Dask wiring."""

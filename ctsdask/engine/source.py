@@ -1,0 +1,82 @@
+"""Lazy arrays over a source of rows, and the way back from such an array to its source."""
+
+from typing import Any, Protocol
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+
+from ctsdask.model.arrays import Positions
+
+_PREFIX = "ctsdask-"
+
+
+class Source(Protocol):
+    """Rows that any worker can get for itself. It is pickled into the graph, so it must be small."""
+
+    @property
+    def token(self) -> str:
+        """Equal only where the values are."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def block_rows(self) -> int:
+        """Rows to take at a time in a scan."""
+
+    @property
+    def chunk_rows(self) -> int:
+        """Rows that come for the price of one."""
+
+    def take(self, rows: Positions) -> np.ndarray:
+        """These rows, which ascend, in a new array."""
+
+
+class _Sliced:
+    """The NumPy-like face that Dask wants of a source."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.shape, self.dtype, self.ndim = source.shape, source.dtype, len(source.shape)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> np.ndarray:
+        wanted = range(self.shape[0])[key[0]]
+        if isinstance(wanted, int):
+            return self.source.take(np.array([wanted]))[0][key[1:]]
+        order = 1 if wanted.step > 0 else -1
+        rows = np.arange(wanted.start, wanted.stop, wanted.step)[::order]
+        return self.source.take(rows)[(slice(None, None, order), *key[1:])]
+
+
+def lazy_array(source: Source) -> da.Array:
+    return da.from_array(
+        _Sliced(source),
+        chunks=(source.block_rows, *source.shape[1:]),
+        name=_PREFIX + source.token,
+        fancy=False,
+        meta=np.empty((0,) * len(source.shape), source.dtype),
+    )
+
+
+def source_of(array: xr.DataArray) -> Source | None:
+    """The source, only while ``array`` is the very one that ``lazy_array`` issued.
+
+    Attributes survive subsetting and masking, but any operation gives a Dask array a new name.
+    """
+    data = array.data
+    if isinstance(data, da.Array) and data.name.startswith(_PREFIX):
+        original = data.dask.get(f"original-{data.name}")
+        if isinstance(original, _Sliced):
+            return original.source
+    return None
+
+
+def values_token(array: xr.DataArray) -> str:
+    """Equal only where the values are, without reading a lazy array."""
+    data = array.data
+    return data.name.removeprefix(_PREFIX) if isinstance(data, da.Array) else tokenize(data)

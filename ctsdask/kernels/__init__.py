@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: no Dask, xarray or I/O."""

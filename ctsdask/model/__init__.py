@@ -1,0 +1,1 @@
+"""Cohorts, scores, effects and clocks, with their provenance and errors."""

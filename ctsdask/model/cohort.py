@@ -1,0 +1,127 @@
+"""A cohort: ``beta`` (cpg × sample), with the sample sheet and CpG annotation as coordinates."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import xarray as xr
+
+from ctsdask.model.arrays import Positions
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import choose, find_name, listing
+from ctsdask.model.variables import RESERVED
+
+_PREFIX = "sample_"
+
+
+def make_cohort(
+    beta: Any, annotation: pd.DataFrame, sheet: pd.DataFrame, attrs: Mapping[str, Any]
+) -> xr.Dataset:
+    """Label ``beta`` with tables indexed by CpG id and by sample id."""
+    coords = table_coords(annotation, "cpg") | table_coords(opened_sheet(sheet), "sample")
+    return xr.Dataset({"beta": (("cpg", "sample"), beta)}, coords=coords, attrs=attrs)
+
+
+def opened_sheet(sheet: pd.DataFrame) -> pd.DataFrame:
+    """The sheet under the column names that it has in a Dataset."""
+    names = {}
+    for name in RESERVED.intersection(sheet.columns):
+        names[name] = _PREFIX + name
+        while names[name] in sheet.columns:
+            names[name] = _PREFIX + names[name]
+    return sheet.rename(columns=names)
+
+
+def table_coords(table: pd.DataFrame, dim: str) -> dict[Hashable, Any]:
+    """A table's index and columns as coordinates along ``dim``."""
+    columns = {name: (dim, plain_values(column)) for name, column in table.items()}
+    return {dim: table.index.rename(dim), **columns}
+
+
+def plain_values(column: pd.Series) -> np.ndarray:
+    """A column in a NumPy type, which every xarray operation takes. Missing values are NaN or NaT."""
+    if isinstance(column.dtype, np.dtype) and column.dtype != object:
+        return column.to_numpy()
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan) if column.hasnans else column.to_numpy()
+    return column.astype(object).where(column.notna(), np.nan).to_numpy()
+
+
+def coords_table(data: xr.Dataset, dim: str) -> pd.DataFrame:
+    """The coordinates along ``dim``, as a table indexed by it."""
+    columns = {
+        str(name): coord.values for name, coord in data.coords.items() if coord.dims == (dim,) and name != dim
+    }
+    return pd.DataFrame(columns, index=data.indexes[dim])
+
+
+def sample_sheet(data: xr.Dataset) -> pd.DataFrame:
+    """The sheet of a cohort or of scores, with any variable that the user has added by sample."""
+    added = [name for name, array in data.items() if array.dims == ("sample",) and name not in RESERVED]
+    sheet = coords_table(data.set_coords(added), "sample")
+    return sheet.set_axis(sheet.index.astype(str))
+
+
+def find_column(sheet: pd.DataFrame, name: str) -> str | None:
+    """The sheet's column called ``name``, in any letter case, or the one that ``name`` opened as."""
+    found = find_name(name, sheet.columns)
+    if found is None and name.casefold() in RESERVED:
+        return find_name(_PREFIX + name, sheet.columns)
+    return found
+
+
+def choose_column(sheet: pd.DataFrame, name: str) -> str:
+    return find_column(sheet, name) or choose(name, sheet.columns, "sample sheet column")
+
+
+def beta_of(cohort: xr.Dataset) -> xr.DataArray:
+    """``beta`` as cpg × sample, from a Dataset that the user may have made or changed."""
+    if not isinstance(cohort, xr.Dataset) or "beta" not in cohort:
+        raise InputError(
+            f"Expected a cohort (a Dataset with 'beta'), not this {type(cohort).__name__}. "
+            "Get one from ctsdask.open_cohort or ctsdask.ingest."
+        )
+    beta = cohort["beta"]
+    if set(beta.dims) != {"cpg", "sample"} or not {"cpg", "sample"} <= set(cohort.indexes):
+        raise InputError(
+            f"'beta' must have the dimensions 'cpg' and 'sample', each with its ids; it has {beta.dims}. "
+            "To choose one sample or CpG, select it in a list: cohort.sel(sample=['A'])."
+        )
+    if 0 in beta.shape:
+        raise InputError(f"The cohort is empty: {dict(beta.sizes)}. Check how it was subset.")
+    samples = cohort.indexes["sample"]
+    if samples.has_duplicates:
+        raise InputError(
+            f"Sample ids occur more than once: {listing(samples[samples.duplicated()].unique())}. "
+            "Keep one of each, or rename them."
+        )
+    return beta if beta.dims == ("cpg", "sample") else beta.transpose("cpg", "sample")
+
+
+def arrow_ids(ids: Iterable[str]) -> pa.Array:
+    """Ids in one Arrow array; those from a store are not copied."""
+    array = pa.array(pd.Index(ids).astype(str).array, pa.large_string())
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def locate(cohort: xr.Dataset, cpgs: Iterable[str]) -> Positions:
+    """The row of each of the distinct ``cpgs`` in the cohort, or −1.
+
+    Only the wanted ids are hashed: a pandas lookup would first turn all the cohort's into Python strings.
+    """
+    wanted = arrow_ids(cpgs)
+    found = pc.index_in(arrow_ids(cohort.indexes["cpg"]), value_set=wanted)
+    rows = pc.indices_nonzero(found.is_valid()).to_numpy()
+    which = found.drop_null().to_numpy()
+    repeated = np.flatnonzero(np.bincount(which) > 1)
+    if repeated.size:
+        raise InputError(
+            f"CpGs occur more than once in the cohort: {listing(wanted.take(repeated).to_pylist())}. "
+            "Keep one of each: cohort.drop_duplicates('cpg')."
+        )
+    positions = np.full(len(wanted), -1, dtype=np.intp)
+    positions[which] = rows
+    return positions

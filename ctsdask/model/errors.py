@@ -1,0 +1,25 @@
+"""The errors that users are meant to read. Each says what is wrong, where, and what to do."""
+
+
+class CtsdaskError(Exception):
+    """A problem that the user can put right; the command line shows it without a traceback."""
+
+
+class InputError(CtsdaskError, ValueError):
+    """A file, option or Dataset cannot be used as it is."""
+
+
+class StoreError(CtsdaskError):
+    """A store cannot be opened or written."""
+
+
+class DamageError(StoreError):
+    """Part of a store is missing or fails its checksum."""
+
+
+class DownloadError(CtsdaskError):
+    """A published file cannot be had."""
+
+
+class ClusterError(CtsdaskError):
+    """A Dask cluster cannot do the work."""

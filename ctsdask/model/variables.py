@@ -1,0 +1,49 @@
+"""Every dimension and variable of our Datasets, with its meaning."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+DIMENSIONS = ("cohort", "cpg", "sample", "cell_type", "clock", "measure")
+"""In the order in which tables list them."""
+
+COHORT = {
+    "beta": "methylated fraction; NaN where it is missing",
+    "chromosome": "chromosome of the CpG, without 'chr'",
+    "position": "position of the CpG on its chromosome",
+    "gene": "genes that the CpG is annotated to",
+}
+
+SCORES = {
+    "fraction": "share of the sample's cells",
+    "dnam_age": "the clock's prediction, in its unit",
+    "acceleration": "DNAm age relative to what the sample's age leads one to expect",
+    "coverage": "share of the clock's weight, or of the reference's markers, that the sample has",
+    "cpg_coverage": "share of the clock's CpGs that the sample has",
+    "fit_error": "root mean square difference between the sample's markers and their fit",
+    "even_split": "a parent type was split evenly, because the fit gave none of its children any weight",
+    "reason": "why there is no value; empty where there is one",
+    "relative": "the clock is standardised within the cohort, so only differences between samples count",
+    "unit": "unit of the clock's prediction",
+}
+
+EFFECTS = {
+    "estimate": "change per unit of the phenotype, or its level's difference from the baseline",
+    "se": "standard error of the estimate",
+    "t": "estimate / se",
+    "df": "degrees of freedom of the test",
+    "p": "two-sided p-value",
+    "fdr": "Benjamini-Hochberg adjusted p-value",
+    "n": "samples in the fit",
+    "joint_p": "p-value of the F test that the effect is 0 in every cell type",
+    "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
+    "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
+}
+
+RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES])
+"""Names that can meet the sample sheet in a Dataset. A column called so opens as ``sample_<name>``."""
+
+
+def described(variables: Mapping[str, tuple[Any, Any]]) -> dict[Hashable, Any]:
+    """``{name: (dims, values)}`` with each variable's meaning attached, as ``xarray.Dataset`` takes it."""
+    meanings = COHORT | SCORES | EFFECTS
+    return {name: (*variable, {"description": meanings[name]}) for name, variable in variables.items()}

@@ -1,0 +1,1 @@
+"""The format on disk, which stores/FORMAT.md specifies. The only Zarr code."""

@@ -1,0 +1,214 @@
+"""Arrays whose rows are CpGs: written in whole shards, read by any rows, never silently damaged."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, ZstdCodec
+from zarr.core.array_spec import ArrayConfig, ArraySpec
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.metadata import ArrayV3Metadata
+from zarr.core.sync import sync
+from zarr.storage import StorePath
+from zarrs import ZarrsCodecPipeline
+
+from ctsdask.model.arrays import Positions
+from ctsdask.store.location import Location
+from ctsdask.store.root import check_id
+
+# A scan reads a shard at a time and a clock a chunk for each CpG, so both are sized in bytes.
+SHARD_BYTES = 16 * 2**20
+CHUNK_BYTES = 128 * 2**10
+_MOST_SHARD_ROWS = 32_768
+_MOST_CHUNK_ROWS = 512
+
+
+def _rows_within(limit: int, row_bytes: int, most: int) -> int:
+    """A power of two, so that the blocks of cohorts of any width line up."""
+    return min(most, 1 << max(0, (limit // max(row_bytes, 1)).bit_length() - 1))
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An ``engine.Source`` over one Zarr array.
+
+    It drives the ``zarrs`` pipeline itself. Zarr would select it only through process-wide configuration,
+    and would read scattered rows with its own, several times slower.
+    """
+
+    location: Location
+    key: str
+    store_id: str
+    metadata: ArrayV3Metadata
+
+    @classmethod
+    def open(cls, location: Location, key: str, store_id: str) -> "StoredArray":
+        try:
+            metadata = ArrayV3Metadata.from_dict(location.read_json(f"{key}/zarr.json"))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise location.damage(f"{key}/zarr.json is missing or malformed") from error
+        return cls(location, key, store_id, metadata)
+
+    @classmethod
+    def create(
+        cls,
+        location: Location,
+        key: str,
+        store_id: str,
+        *,
+        sizes: dict[str, int],
+        dtype: np.dtype,
+        fill: float,
+        shard_rows: int | None = None,
+    ) -> "StoredArray":
+        """An array whose values never equal ``fill``, so that reading ``fill`` means a lost shard."""
+        rows, *rest = sizes.values()
+        row_bytes = dtype.itemsize * int(np.prod(rest))
+        shard_rows = shard_rows or _rows_within(SHARD_BYTES, row_bytes, _MOST_SHARD_ROWS)
+        chunk_rows = int(np.gcd(shard_rows, _rows_within(CHUNK_BYTES, row_bytes, _MOST_CHUNK_ROWS)))
+        shard_rows = min(shard_rows, -(-rows // chunk_rows) * chunk_rows)
+        # Made in memory, because Zarr would also write every missing parent group, and that publishes it.
+        metadata = zarr.create_array(
+            {},
+            shape=(rows, *rest),
+            dtype=dtype,
+            shards=(shard_rows, *rest),
+            chunks=(chunk_rows, *rest),
+            # zarrs skips crc32c on partial reads, so Zstd, at its fastest, is here for its checksum.
+            compressors=[
+                BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize),
+                ZstdCodec(level=-5, checksum=True),
+            ],
+            fill_value=fill,
+            dimension_names=list(sizes),
+        ).metadata
+        document = metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"]
+        location.write(f"{key}/zarr.json", document.to_bytes())
+        return cls.open(location, key, store_id)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def token(self) -> str:
+        return f"{self.store_id}/{self.key}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.metadata.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.metadata.data_type.to_native_dtype()
+
+    @cached_property
+    def block_rows(self) -> int:
+        return (self.metadata.shards or self.metadata.chunks)[0]
+
+    @cached_property
+    def chunk_rows(self) -> int:
+        return self.metadata.chunks[0]
+
+    def take(self, rows: Positions) -> np.ndarray:
+        """These rows, which ascend, in one batch of reads."""
+        if not len(rows):
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        # Neighbours are read as one run, with the rows between them, so that no chunk is decoded twice.
+        apart = (np.diff(rows) > 1) & (np.diff(rows // self.chunk_rows) > 0)
+        first = np.flatnonzero(np.r_[True, apart | (np.diff(rows // self.block_rows) > 0)])
+        starts, stops = rows[first], rows[np.r_[first[1:] - 1, -1]] + 1
+        offsets = np.r_[0, np.cumsum(stops - starts)]
+        values = np.empty((offsets[-1], *self.shape[1:]), self.dtype)
+        runs = zip(starts.tolist(), stops.tolist(), offsets.tolist(), strict=False)
+        check_id(self.location, self.store_id)
+        try:
+            sync(self._pipeline.read([self._request(*run) for run in runs], _buffer(values)))
+        except (RuntimeError, ValueError, OSError) as error:
+            where = f"rows {rows[0]:,} to {rows[-1]:,} of {self.key}"
+            raise self.location.damage(f"{where} cannot be read ({error})") from error
+        if len(values) > len(rows):
+            values = values[rows + np.repeat(offsets[:-1] - starts, np.diff(np.r_[first, len(rows)]))]
+        lost = np.flatnonzero(values.reshape(len(rows), -1)[:, 0] == self.metadata.fill_value)
+        if lost.size:
+            raise self.location.damage(f"{self._shard_key(rows[lost[0]] // self.block_rows)} is missing")
+        return values
+
+    def write(self, blocks: Iterable[np.ndarray]) -> None:
+        """All the rows, in order, in blocks of any height. A block must not change once it is given."""
+        written = 0
+        # One shard is compressed and written while the caller makes the next.
+        with ThreadPoolExecutor(1) as pool:
+            pending: Future[None] | None = None
+            for shard in _regrouped(blocks, self.block_rows):
+                if pending is not None:
+                    pending.result()
+                if shard.shape[1:] != self.shape[1:] or written + len(shard) > self.shape[0]:
+                    raise ValueError(f"A block of shape {shard.shape} does not fit {self.key} {self.shape}.")
+                pending = pool.submit(self._write_shard, written, shard)
+                written += len(shard)
+            if pending is not None:
+                pending.result()
+        if written != self.shape[0]:
+            raise ValueError(f"{self.key} got {written} of its {self.shape[0]} rows.")
+
+    def _write_shard(self, start: int, shard: np.ndarray) -> None:
+        shard = np.ascontiguousarray(shard, dtype=self.dtype)
+        if (shard.reshape(len(shard), -1)[:, 0] == self.metadata.fill_value).any():
+            raise ValueError(f"{self.key} cannot hold {self.metadata.fill_value}, which marks a lost shard.")
+        check_id(self.location, self.store_id)
+        try:
+            sync(self._pipeline.write([self._request(start, start + len(shard), 0)], _buffer(shard)))
+        except RuntimeError as error:
+            raise OSError(str(error)) from error
+
+    def _shard_key(self, shard: int) -> str:
+        return f"{self.key}/c/{shard}" + "/0" * (len(self.shape) - 1)
+
+    def _request(self, start: int, stop: int, offset: int) -> Any:
+        """Rows ``start:stop``, within one shard, at row ``offset`` of a buffer, for the pipeline."""
+        shard, first = divmod(start, self.block_rows)
+        rest = [slice(0, size) for size in self.shape[1:]]
+        return (
+            StorePath(self._pipeline.store, self._shard_key(shard)),
+            self._spec,
+            (slice(first, first + stop - start), *rest),
+            (slice(offset, offset + stop - start), *rest),
+            stop - start == self.block_rows,
+        )
+
+    @cached_property
+    def _pipeline(self) -> ZarrsCodecPipeline:
+        return ZarrsCodecPipeline.from_array_metadata_and_store(self.metadata, self.location.zarr_store())
+
+    @cached_property
+    def _spec(self) -> ArraySpec:
+        return ArraySpec(
+            shape=(self.block_rows, *self.shape[1:]),
+            dtype=self.metadata.data_type,
+            fill_value=self.metadata.fill_value,
+            config=ArrayConfig.from_dict({"order": "C", "write_empty_chunks": True}),
+            prototype=default_buffer_prototype(),
+        )
+
+
+def _buffer(values: np.ndarray) -> Any:
+    return default_buffer_prototype().nd_buffer.from_numpy_array(values)
+
+
+def _regrouped(blocks: Iterable[np.ndarray], height: int) -> Iterator[np.ndarray]:
+    """The same rows in blocks of ``height``, and then what is left."""
+    held: list[np.ndarray] = []
+    room = height
+    for block in blocks:
+        while len(block) >= room:
+            yield np.concatenate([*held, block[:room]]) if held else block[:room]
+            block, held, room = block[room:], [], height
+        if len(block):
+            held.append(block)
+            room -= len(block)
+    if held:
+        yield np.concatenate(held)

@@ -1,0 +1,51 @@
+"""The records that publish results: which one holds a name, and whether it is stale."""
+
+from typing import Any
+
+import pandas as pd
+
+from ctsdask.model.cohort import opened_sheet
+from ctsdask.model.names import choose, find_name
+from ctsdask.model.provenance import column_fingerprint
+from ctsdask.store.location import Location
+
+Record = dict[str, Any]
+
+
+def read_records(location: Location) -> list[Record]:
+    """Every published result; of those with one name, the one that holds it comes last."""
+    found = (
+        location.read_record(f"results/{name}") for name in location.names("results") if name != "zarr.json"
+    )
+    return sorted(filter(None, found), key=lambda record: (record["sequence"], record["id"]))
+
+
+def current_records(location: Location) -> dict[str, Record]:
+    return {record["name"]: record for record in read_records(location)}
+
+
+def find_record(records: dict[str, Record], name: str) -> Record | None:
+    """The result of that name, or else the only one whose name starts with those words."""
+    longer = [full for full in records if full.startswith(f"{name.casefold()}-")]
+    found = find_name(name, records) or (longer[0] if len(longer) == 1 else None)
+    return None if found is None else records[found]
+
+
+def choose_record(records: dict[str, Record], name: str) -> Record:
+    return find_record(records, name) or records[choose(name, sorted(records), "result")]
+
+
+def staleness(record: Record, records: dict[str, Record], sheet: pd.DataFrame) -> list[str]:
+    """What has changed under a result since it was made; nothing, if it is up to date."""
+    sheet = opened_sheet(sheet)
+    reasons = [
+        f"the column {name!r} has changed"
+        for name, then in record["depends"]["columns"].items()
+        if then != (column_fingerprint(sheet[name]) if name in sheet else None)
+    ]
+    others = {name: other for name, other in records.items() if other is not record}
+    for name, then in record["depends"]["results"].items():
+        # A result that has been removed has not changed.
+        if name in others and (others[name]["fingerprint"] != then or staleness(others[name], others, sheet)):
+            reasons.append(f"the result {name!r} has changed")
+    return reasons

@@ -1,0 +1,186 @@
+"""Publishing a result in a store, and reading it back."""
+
+import json
+import secrets
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.engine.blocks import iter_blocks
+from ctsdask.engine.source import lazy_array
+from ctsdask.model.cohort import opened_sheet, plain_values, table_coords
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import find_name
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import column_fingerprint, ids_fingerprint
+from ctsdask.store.arrays import StoredArray
+from ctsdask.store.cohort import read_annotation
+from ctsdask.store.location import Location, StorePath
+from ctsdask.store.records import Record, choose_record, current_records, staleness
+from ctsdask.store.root import check_id, read_root
+from ctsdask.store.sheet import read_sheet
+from ctsdask.store.tables import read_table, write_table
+
+
+def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
+    """Write ``result`` to a group of its own, and make it visible with one last small write.
+
+    Returns the name, in the letter case of any earlier result that it supersedes.
+    """
+    location = Location.of(store)
+    root = read_root(location)
+    sheet = opened_sheet(read_sheet(location, root))
+    started = datetime.now(UTC)
+    result_id = f"{started:%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}"
+    group = f"results/{result_id}"
+    result = result.copy()
+    result.attrs.pop("saved", None)
+    record: Record = {
+        "id": result_id,
+        "created": started.isoformat(timespec="seconds"),
+        "fingerprint": result.attrs.get("provenance", {}).get("fingerprint"),
+        "depends": _depends(result, root, sheet),
+        "sizes": dict(result.sizes),
+        "attrs": _as_json(result.attrs),
+    }
+    try:
+        with location.writing():
+            location.make_folder(group)
+            record |= _write_variables(result, location, group, root, sheet)
+            location.share(group)
+            check_id(location, root["id"])
+            records = current_records(location)
+            name = find_name(name, records) or name
+            sequence = records[name]["sequence"] + 1 if name in records else 1
+            location.write_group(group, {"name": name, "sequence": sequence, **record})
+    except BaseException:
+        with suppress(OSError):
+            location.delete(group)
+        raise
+    return name
+
+
+def open_result(store: StorePath, name: str) -> xr.Dataset:
+    """Open the newest saved result of that name, with the cohort's current sample sheet.
+
+    Variables along ``cpg`` are lazy. ``attrs["saved"]`` has the result's ``name``, ``id`` and ``stale``:
+    what has changed under it since it was made.
+    """
+    location = Location.of(store)
+    root = read_root(location)
+    records = current_records(location)
+    record = choose_record(records, name)
+    sheet = read_sheet(location, root)
+    stale = staleness(record, records, sheet)
+    if stale:
+        note(f"The result {record['name']!r} is stale: {' and '.join(stale)}. Run it again.")
+
+    tables = {key: read_table(location, key) for key in record["tables"]}
+    variables: dict[str, xr.Variable] = {}
+    for label, entry in record["variables"].items():
+        values: Any
+        if "array" in entry:
+            values = lazy_array(StoredArray.open(location, entry["array"], root["id"]))
+        elif entry["dims"] == [label]:
+            values = pd.Index(tables[entry["table"]][label])
+        else:
+            shape = [record["sizes"][dim] for dim in entry["dims"]]
+            values = plain_values(tables[entry["table"]][label]).reshape(shape)
+        variables[label] = xr.Variable(entry["stored_dims"], values, entry["attrs"]).transpose(*entry["dims"])
+
+    coords: dict[Any, Any] = {}
+    if record["cohort_cpgs"]:
+        coords |= table_coords(read_annotation(location, root), "cpg")
+    if record["cohort_samples"]:
+        coords |= table_coords(opened_sheet(sheet).loc[variables["sample"].values], "sample")
+    coords = {label: coord for label, coord in coords.items() if label not in variables}
+    coords |= {label: variables.pop(label) for label in record["coords"]}
+    saved = {"name": record["name"], "id": record["id"], "stale": stale}
+    return xr.Dataset(variables, coords=coords, attrs={**record["attrs"], "saved": saved})
+
+
+def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> dict[str, Any]:
+    """The fingerprints of what the result took from this store."""
+    inputs = result.attrs.get("provenance", {}).get("inputs", {})
+    if result.attrs.get("cohort_id") != root["id"]:
+        return {"columns": {}, "results": {}}
+    # A column of the user's own is not the store's concern; one that was looked for in vain is.
+    columns = {
+        name: then for name, then in inputs.get("columns", {}).items() if name in sheet or then is None
+    }
+    if inputs.get("samples") != ids_fingerprint(sheet.index):
+        # The fingerprints are of a subset, so only later changes can be told.
+        columns = {name: column_fingerprint(sheet[name]) if name in sheet else None for name in columns}
+    return {"columns": columns, "results": inputs.get("results", {})}
+
+
+def _write_variables(
+    result: xr.Dataset, location: Location, group: str, root: dict[str, Any], sheet: pd.DataFrame
+) -> dict[str, Any]:
+    """Numbers by CpG go to Zarr. All else is small or text, and goes to tables by its dimensions."""
+    cohort_cpgs = "cpg" in result.indexes and ids_fingerprint(result.indexes["cpg"]) == root["cpg_hash"]
+    cohort_samples = (
+        "sample" in result.indexes
+        and result.attrs.get("cohort_id") == root["id"]
+        and bool(result.indexes["sample"].isin(sheet.index).all())
+    )
+    # What the store already has is not copied, so that a corrected sheet shows in every result.
+    shared = ["cpg"] if cohort_cpgs else []
+    if cohort_samples:
+        rows = sheet.loc[result.indexes["sample"]]
+        shared += [name for name in sheet if name in result.coords and _same(result[name], rows[name])]
+
+    entries: dict[str, Any] = {}
+    columns: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
+    for key, variable in result.variables.items():
+        if key in shared:
+            continue
+        label = str(key)
+        entry = entries[label] = {"dims": list(variable.dims), "attrs": _as_json(variable.attrs)}
+        if "cpg" in variable.dims and variable.dtype.kind in "fi" and variable.size:
+            array = xr.DataArray(variable.to_base_variable().transpose("cpg", ...))
+            entry["array"] = f"{group}/{label if label.isidentifier() else len(entries)}"
+            entry["stored_dims"] = list(array.dims)
+            limits = np.finfo(array.dtype) if array.dtype.kind == "f" else np.iinfo(array.dtype)
+            sizes = {str(dim): size for dim, size in array.sizes.items()}
+            stored = StoredArray.create(
+                location, entry["array"], root["id"], sizes=sizes, dtype=array.dtype, fill=limits.min
+            )
+            stored.write([array.values] if array.chunks is None else iter_blocks(array))
+        else:
+            entry["stored_dims"] = entry["dims"]
+            columns[variable.dims][label] = (
+                result.indexes[key] if key in result.indexes else variable.values.ravel()
+            )
+    tables = []
+    for table in columns.values():
+        tables.append(write_table(location, f"{group}/table", pd.DataFrame(table)))
+        for label in table:
+            entries[label]["table"] = tables[-1]
+    return {
+        "variables": entries,
+        "coords": [str(key) for key in result.coords if key not in shared],
+        "tables": tables,
+        "cohort_cpgs": cohort_cpgs,
+        "cohort_samples": cohort_samples,
+    }
+
+
+def _same(coord: xr.DataArray, column: pd.Series) -> bool:
+    return coord.variable.equals(xr.Variable("sample", plain_values(column)))
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    try:
+        text = json.dumps(value, default=lambda item: item.tolist())
+    except (AttributeError, TypeError) as error:
+        raise InputError(
+            f"An attribute of the result is not text, numbers or lists of them: {error}"
+        ) from error
+    return json.loads(text, parse_constant=lambda constant: None)

@@ -1,0 +1,48 @@
+"""The record at the root of a store, which says what it is and whether it is complete."""
+
+from typing import Any
+
+from ctsdask.model.errors import StoreError
+from ctsdask.store.location import Location
+
+FORMAT = 1
+PARTS = ("beta", "cpg", "sample", "tables", "results")
+"""All that a store holds beside its root ``zarr.json``."""
+
+_FIELDS = {"id", "name", "tissue", "created", "cpg_hash", "cpgs", "samples", "readings", "versions"}
+
+
+def read_root(location: Location) -> dict[str, Any]:
+    """The record of a complete store in a format that this release reads."""
+    record = location.read_record("")
+    if record is None:
+        if not location.path.exists():
+            raise StoreError(
+                f"There is no store at {location}. Check the path, or make one with ctsdask ingest."
+            )
+        raise StoreError(
+            f"{location} is not a ctsdask store. To make one from a matrix: ctsdask ingest FILE --to STORE"
+        )
+    if record.get("format") != FORMAT:
+        raise StoreError(
+            f"The store {location} has format {record.get('format')}, and this release reads {FORMAT}. "
+            "Upgrade ctsdask."
+        )
+    if not record.get("complete"):
+        raise StoreError(
+            f"The store {location} is incomplete: its ingest is still running, or was stopped. "
+            "Wait for it, or ingest again to the same path."
+        )
+    if not record.keys() >= _FIELDS:
+        raise location.damage("zarr.json lacks some of its fields")
+    return record
+
+
+def check_id(location: Location, store_id: str) -> None:
+    """Fails where another store has taken the place of the one that was opened."""
+    record = location.read_record("")
+    if record is None or record.get("id") != store_id:
+        raise StoreError(
+            f"The store at {location} has been removed or replaced since it was opened, or this machine "
+            "cannot see it. Open it again; a cluster's workers need it at the same path."
+        )

@@ -1,0 +1,60 @@
+"""The sample sheet of a store, kept as revisions that each set some columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import listing
+from ctsdask.store.location import Location, StorePath
+from ctsdask.store.root import read_root
+from ctsdask.store.tables import read_table, write_table
+
+FOLDER = "tables/samples"
+
+
+def write_revision(location: Location, number: int, sheet: pd.DataFrame, readings: Sequence[str] = ()) -> str:
+    """``sheet`` is indexed by sample id. The ids go first, under a name that no column can have."""
+    table = sheet.rename(columns=str).rename_axis("").reset_index()
+    table.attrs = {"readings": list(readings)}
+    return write_table(location, f"{FOLDER}/{number:06d}", table)
+
+
+def _revisions(location: Location, root: dict[str, Any]) -> list[str]:
+    keys = [f"{FOLDER}/{name}" for name in location.names(FOLDER) if name[:6].isdigit()]
+    numbers = {_number(key) for key in keys}
+    if root["samples"] not in keys or len(numbers) != max(numbers) + 1:
+        raise location.damage(f"a revision of the sample sheet is missing from {FOLDER}")
+    return keys
+
+
+def _number(key: str) -> int:
+    return int(key.removeprefix(f"{FOLDER}/")[:6])
+
+
+def read_sheet(location: Location, root: dict[str, Any]) -> pd.DataFrame:
+    """The current sheet, indexed by sample id in the order of β's columns.
+
+    Its ``attrs["readings"]`` say how the revisions' files were read.
+    """
+    revisions = [read_table(location, key).set_index("") for key in _revisions(location, root)]
+    columns = {name: column for revision in revisions for name, column in revision.items()}
+    sheet = pd.DataFrame(columns, index=revisions[0].index).rename_axis("sample")
+    sheet.attrs = {
+        "readings": [line for revision in revisions for line in revision.attrs.get("readings", [])]
+    }
+    return sheet
+
+
+def revise_sheet(store: StorePath, columns: pd.DataFrame, readings: Sequence[str] = ()) -> None:
+    """Add or replace whole columns, given indexed by sample id. Other columns, and β, stay as they are."""
+    location = Location.of(store)
+    root = read_root(location)
+    samples = read_sheet(location, root).index
+    unknown = columns.index.difference(samples)
+    if len(unknown):
+        raise InputError(f"The store {location} has no sample {listing(unknown)}. Check the ids.")
+    with location.writing():
+        number = _number(_revisions(location, root)[-1]) + 1
+        write_revision(location, number, columns.reindex(samples), readings)

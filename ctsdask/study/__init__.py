@@ -1,0 +1,1 @@
+"""Opening, computing and saving: the steps that commands are made of."""
