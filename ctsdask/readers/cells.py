@@ -1,0 +1,80 @@
+"""What the cells of a table mean: missing, a number however it is written, or text."""
+
+import numpy as np
+import pandas as pd
+
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", ".")
+"""Missing in any column."""
+NO_NUMBER = (*BLANKS, "n.a.", "-", "--", "?", "none", "unknown", "missing", "nd", "#num!", "#div/0!", "#value!")
+"""Missing among numbers; among words, 'none' can be a level."""
+
+NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
+
+_SPACES = "[ \u00a0\u202f'’]"
+_GROUPED = {
+    ".": rf"[+-]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d+)?",
+    ",": rf"[+-]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d+)?",
+}
+# Leading zeros and long runs of digits make a label, which a number would damage.
+_LABEL = r"0\d+|\d{10,}"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Trimmed text, without the apostrophe that guards a spreadsheet's formulas; 7.0 is '7'."""
+    if pd.api.types.is_float_dtype(column) or column.dtype == object:
+        whole = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in column]
+        column = pd.Series(whole, index=column.index, dtype=object)
+    text = column.astype("str").str.strip()
+    return text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+
+
+def typed(table: pd.DataFrame) -> pd.DataFrame:
+    """Columns of numbers as int or float, and the rest as text, with missing values as NaN."""
+    texts = {name: as_text(column) for name, column in table.items() if _is_text(column)}
+    cells = {name: _number_cells(text) for name, text in texts.items()}
+    readings = {name: {mark: _numbers(cells[name], mark) for mark in ".,"} for name in texts}
+    # 1,234 can be read in two ways; the columns that can be read in only one say which is meant.
+    sure = [[mark for mark in ".," if found[mark] is not None] for found in readings.values()]
+    marks = "," if [","] in sure and ["."] not in sure else ".,"
+    columns = {}
+    for name, column in table.items():
+        if name not in texts:
+            columns[name] = _plain(column)
+            continue
+        found = [readings[name][mark] for mark in (*marks, ".")]
+        numbers = next((each for each in found if each is not None), None)
+        if numbers is None:
+            columns[name] = texts[name].mask(texts[name].str.lower().isin(BLANKS))
+        else:
+            columns[name] = numbers.reindex(range(len(table))).set_axis(table.index)
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biufmM"
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, np.dtype) or column.dtype.kind in "mM":
+        return column
+    return column.astype(float if column.hasnans else column.dtype.numpy_dtype)
+
+
+def _number_cells(text: pd.Series) -> pd.Series:
+    known = text.reset_index(drop=True).dropna()
+    return known[~known.str.lower().isin(NO_NUMBER)].str.replace("−", "-")
+
+
+def _numbers(cells: pd.Series, mark: str) -> pd.Series | None:
+    """The cells as numbers with this decimal mark, if they all are."""
+    if not cells.head(20).str.contains(r"\d").all() or cells.str.fullmatch(_LABEL).any():
+        return None
+    percent = cells.str.endswith("%")
+    cells = cells.str.replace(rf"{_SPACES}?%$", "", regex=True)
+    if not cells.str.fullmatch(f"(?:{NUMBER.replace('[.,]', f'[{mark}]')}|{_GROUPED[mark]})").all():
+        return None
+    cells = cells.str.replace(f"{_SPACES}|[{',' if mark == '.' else '.'}]", "", regex=True)
+    numbers = cells.str.replace(",", ".").astype(float)
+    if len(cells) and not percent.any() and cells.str.fullmatch(r"[+-]?\d{1,15}").all():
+        return numbers.astype(np.int64)
+    return numbers / 100 if percent.any() else numbers

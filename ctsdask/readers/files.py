@@ -1,0 +1,110 @@
+"""Opening a user's file: what kind it is, by its content, and its bytes and text."""
+
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Literal
+
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import listing
+
+FilePath = str | os.PathLike[str]
+Kind = Literal["text", "parquet", "excel", "r"]
+
+EXTENSIONS = r"(?i)(?:\.(?:txt|csv|tsv|tab|dat|parquet|xlsx?|rds|rda|rdata|idat|gz|bz2|xz|zst|zip))+$"
+
+IDAT_ADVICE = (
+    "ctsdask starts from β values, not IDAT files. Preprocess them with sesame, minfi or pylluminator, and "
+    "ingest the matrix. In R: saveRDS(sesame::openSesame('idats/'), 'beta.rds'), or "
+    "saveRDS(minfi::getBeta(minfi::preprocessNoob(minfi::read.metharray.exp('idats/'))), 'beta.rds'); "
+    "then: ctsdask ingest beta.rds --to STORE"
+)
+
+_R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")
+# Told apart from a few accented names, the many 8-bit code pages are a toss-up; these are the common ones.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[IO[bytes]]:
+    """The file's content, out of any gzip, bzip2, xz, Zstandard or zip."""
+    from xopen import xopen
+
+    with ExitStack() as stack:
+        with reading(path):
+            stream: IO[bytes] = stack.enter_context(Path(path).expanduser().open("rb"))
+            if not stream.seekable():
+                raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file first.")
+            zipped = stream.read(4) == b"PK\x03\x04"
+            stream.seek(0)
+            if zipped:
+                archive = stack.enter_context(zipfile.ZipFile(stream))
+                stream = stack.enter_context(archive.open(_only_member(archive, path)))
+            else:
+                stream = stack.enter_context(xopen(stream, "rb", threads=0))
+        yield stream
+
+
+def _only_member(archive: zipfile.ZipFile, path: FilePath) -> str:
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise InputError(f"{path} holds {listing(names)}, not one file. Unpack it, and give the files.")
+    return names[0]
+
+
+@contextmanager
+def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
+    """Words a failure to read for the user. ``errors`` are those by which a library reports damage."""
+    from isal.isal_zlib import error as isal_error
+
+    damage = (OSError, EOFError, UnicodeError, zlib.error, isal_error, lzma.LZMAError, zipfile.BadZipFile)
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"There is no file {path}. Check the path.") from error
+    except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (*damage, *errors) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        raise InputError(f"{path} is truncated or corrupt ({cause}). Download or save it again.") from error
+
+
+def kind_of(path: FilePath) -> Kind:
+    with reading(path), Path(path).expanduser().open("rb") as file:
+        start = file.read(4) if file.seekable() else b""
+        if start == b"PAR1":
+            return "parquet"
+        if start == b"\xd0\xcf\x11\xe0":
+            return "excel"
+        if start == b"PK\x03\x04" and {"[Content_Types].xml", "mimetype"} & set(zipfile.ZipFile(file).namelist()):
+            return "excel"
+    with open_bytes(path) as stream, reading(path):
+        start = stream.read(512)
+    if not start:
+        raise InputError(f"{path} is empty. Download or save it again.")
+    if start.startswith(b"IDAT\x03\0") or Path(path).name.lower().endswith((".idat", ".idat.gz")):
+        raise InputError(f"{path} is an IDAT file. {IDAT_ADVICE}")
+    if start[257:262] == b"ustar":
+        raise InputError(f"{path} is a tar archive. Unpack it, and give the files.")
+    return "r" if start.startswith(_R_STARTS) else "text"
+
+
+def encoding_of(content: bytes, path: FilePath) -> str:
+    from charset_normalizer import from_bytes
+
+    best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=2.0, preemptive_behaviour=False).best()
+    if best is None:
+        raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
+    return best.encoding
+
+
+def read_text(path: FilePath) -> str:
+    with open_bytes(path) as stream, reading(path):
+        content = stream.read()
+        return content.decode(encoding_of(content, path)).removeprefix("\ufeff")

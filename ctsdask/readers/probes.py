@@ -1,0 +1,67 @@
+"""Probe ids: what one looks like, its plain form, and lists of them."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctsdask.model.arrays import Mask
+from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.errors import InputError
+from ctsdask.readers.files import FilePath, kind_of
+from ctsdask.readers.tables import read_cells, read_rows
+
+_SUFFIX = r"_[TB][CO][1-3]\d+"
+PROBE = (
+    rf"(?:cg\d+|ch\.\w+\.\d+[FR]?|rs\d+|(?:mu|rp|uk)\d{{5,}})(?:{_SUFFIX})?"
+    r"|nv[-.][\w.-]+|ctl_[\w.()-]+|chr[\dXYMT]{1,2}[:_.-]\d+(?:[:_.-]\d+)?"
+)
+"""CpG, CpH, SNP, mouse, variant and control probes, and genomic positions; in any letter case."""
+
+
+def are_probes(ids: pa.Array) -> Mask:
+    found = pc.match_substring_regex(ids, rf"^\s*(?:{PROBE})\s*$", ignore_case=True)
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def plain_ids(ids: pa.Array) -> pa.Array:
+    """As ``plain_cpg_ids``, in Arrow."""
+    # Nearly every id is plain or a CpG of EPIC v2, so only the rest go one by one.
+    usual = pc.match_substring_regex(ids, rf"^cg\d{{8}}(?:{_SUFFIX})?$").fill_null(False)
+    rest = pc.invert(usual)
+    others = pa.array([_plain_id(each or "") for each in ids.filter(rest).to_pylist()], ids.type)
+    cut = pc.binary_slice(ids.cast(pa.large_binary()), 0, 10).view(pa.large_string())
+    return pc.replace_with_mask(cut, rest, others) if len(others) else cut
+
+
+def _plain_id(text: str) -> str:
+    text = text.strip()
+    found = re.fullmatch(rf"(?i)(cg|rs|mu|rp|uk|ch\.|nv-)([\w.-]+?)(?:{_SUFFIX})?", text)
+    if found is None or not re.fullmatch(PROBE, text, re.IGNORECASE):
+        return text
+    return found[1].lower() + (found[2].upper() if found[1].lower() == "ch." else found[2])
+
+
+def plain_cpg_ids(ids: Iterable[str]) -> pd.Index:
+    """Ids without white space or the suffix of EPIC v2, in Illumina's letter case. Others stay as given."""
+    return pd.Index(plain_ids(arrow_ids(ids)), dtype="str")
+
+
+def read_probe_list(path: FilePath) -> pd.Index:
+    """The distinct plain ids in a list, or in the first column of a table that has probe ids."""
+    if kind_of(path) in ("text", "excel"):
+        rows = [cells for _, cells in read_rows(path)]
+        table = pd.DataFrame(rows[0] if len(rows) == 1 else rows, dtype="str")
+    else:
+        table = read_cells(path)
+    columns = [arrow_ids(column) for _, column in table.items()]
+    probes = [column.filter(are_probes(column)) for column in columns]
+    most = max(map(len, probes), default=0)
+    if not most:
+        raise InputError(f"{path} has no probe ids, such as cg00000029. Give a list with one on each line.")
+    # A table of CpGs can have a column of SNPs, whose ids look like those of probes.
+    full = [ids for ids in probes if 2 * len(ids) > most]
+    chosen = next((ids for ids in full if pc.any(pc.starts_with(ids, "cg", ignore_case=True)).as_py()), full[0])
+    return pd.Index(plain_ids(chosen), dtype="str").unique()
