@@ -1,7 +1,7 @@
 from .analysis.celldmc import celldmc as celldmc
 from .analysis.deconvolve import deconvolve as deconvolve
 from .analysis.ewas import ewas as ewas
-from .analysis.fractions import merge_types as merge_types
+from .analysis.merging import merge_types as merge_types
 from .analysis.ingest import ingest as ingest
 from .analysis.predict import predict as predict
 from .analysis.save import save as save

@@ -72,9 +72,7 @@ def _opaque(held: _Held) -> Delayed:
     return dask.delayed(held, traverse=False, pure=False)
 
 
-def _tasks(
-    kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows: Positions | None
-) -> list[Any]:
+def _tasks(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows: Positions | None) -> list[Any]:
     chosen = np.arange(array.shape[0]) if rows is None else rows
     source = source_of(array)
     if source is not None:

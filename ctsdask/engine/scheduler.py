@@ -1,10 +1,11 @@
 """Where tasks run: on threads, on the active Dask client, or at a scheduler's address."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import dask
 import dask.threaded
@@ -15,6 +16,8 @@ from ctsdask.engine.blas import single_threaded_blas
 from ctsdask.engine.progress import progress
 from ctsdask.model.errors import ClusterError, InputError
 from ctsdask.model.notes import collecting
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 5
 
@@ -68,6 +71,12 @@ def thread_count() -> int:
     return _place.get().threads or dask.config.get("num_workers", None) or CPU_COUNT
 
 
+def on_threads(jobs: list[Callable[[], T]]) -> list[T]:
+    """Run ``jobs`` on this machine, whatever the scheduler: for work on results that are already here."""
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(lambda job: job(), jobs))
+
+
 def compute(tasks: list[Any], label: str | None = None) -> list[Any]:
     """The values of delayed ``tasks``, with a progress bar if they have a ``label``."""
     # Asking Dask for its scheduler imports `distributed`; an active client always shows in the configuration.
@@ -85,7 +94,7 @@ def compute(tasks: list[Any], label: str | None = None) -> list[Any]:
         # Passed to this one call: a registered callback would fire for other threads' work too.
         callbacks = [(None, None, None, finished, None)]
         options = {"callbacks": callbacks, "num_workers": thread_count(), "optimize_graph": False}
-        return list(dask.compute(*tasks, scheduler=get, **options))  # type: ignore[arg-type]
+        return list(dask.compute(*tasks, scheduler=get, **options))
 
 
 def _connect(address: str) -> Any:

@@ -17,12 +17,15 @@ from ctsdask.model.variables import RESERVED
 _PREFIX = "sample_"
 
 
-def make_cohort(
-    beta: Any, annotation: pd.DataFrame, sheet: pd.DataFrame, attrs: Mapping[str, Any]
-) -> xr.Dataset:
+def make_cohort(beta: Any, annotation: pd.DataFrame, sheet: pd.DataFrame, attrs: Mapping[str, Any]) -> xr.Dataset:
     """Label ``beta`` with tables indexed by CpG id and by sample id."""
     coords = table_coords(annotation, "cpg") | table_coords(opened_sheet(sheet), "sample")
     return xr.Dataset({"beta": (("cpg", "sample"), beta)}, coords=coords, attrs=attrs)
+
+
+def identity(data: xr.Dataset) -> dict[str, Any]:
+    """The attributes that say which cohort ``data`` is of. Results carry them on."""
+    return {key: data.attrs[key] for key in ("cohort", "cohort_id", "members", "tissue") if key in data.attrs}
 
 
 def opened_sheet(sheet: pd.DataFrame) -> pd.DataFrame:
@@ -52,9 +55,7 @@ def plain_values(column: pd.Series) -> np.ndarray:
 
 def coords_table(data: xr.Dataset, dim: str) -> pd.DataFrame:
     """The coordinates along ``dim``, as a table indexed by it."""
-    columns = {
-        str(name): coord.values for name, coord in data.coords.items() if coord.dims == (dim,) and name != dim
-    }
+    columns = {str(name): coord.values for name, coord in data.coords.items() if coord.dims == (dim,) and name != dim}
     return pd.DataFrame(columns, index=data.indexes[dim])
 
 

@@ -25,9 +25,7 @@ def fingerprint(value: object) -> str:
 def ids_fingerprint(ids: Iterable[str]) -> str:
     """SHA-256 of the ids in their order, joined by line feeds."""
     array = arrow_ids(ids)
-    joined = pc.binary_join(
-        pa.LargeListArray.from_arrays([0, len(array)], array), pa.scalar("\n", array.type)
-    )
+    joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(array)], array), pa.scalar("\n", array.type))
     return hashlib.sha256(joined[0].as_buffer()).hexdigest()
 
 

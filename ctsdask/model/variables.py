@@ -24,6 +24,7 @@ SCORES = {
     "reason": "why there is no value; empty where there is one",
     "relative": "the clock is standardised within the cohort, so only differences between samples count",
     "unit": "unit of the clock's prediction",
+    "target": "what the clock predicts",
 }
 
 EFFECTS = {

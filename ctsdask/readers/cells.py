@@ -1,5 +1,7 @@
 """What the cells of a table mean: missing, a number however it is written, or text."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,11 @@ _GROUPED = {
 }
 # Leading zeros and long runs of digits make a label, which a number would damage.
 _LABEL = r"0\d+|\d{10,}"
+_ANY_NUMBER = re.compile(rf"(?i)\s*[<−]?\s*(?:{NUMBER}|[+-]?inf(?:inity)?)\s*%?\s*")
+
+
+def is_number(cell: str) -> bool:
+    return _ANY_NUMBER.fullmatch(cell) is not None
 
 
 def as_text(column: pd.Series) -> pd.Series:

@@ -2,9 +2,10 @@
 
 import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Literal
@@ -29,23 +30,55 @@ _R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
+def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
+    """The files given, and the tables anywhere in the folders given."""
+    files: list[FilePath] = []
+    for path in source if isinstance(source, Iterable) and not isinstance(source, str) else [source]:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"Expected paths, a DataFrame, an array or a cohort, not this {type(path).__name__}.")
+        folder = Path(path).expanduser()
+        if not folder.is_dir():
+            files.append(path)
+            continue
+        found = [file for file in sorted(folder.rglob("[!.]*")) if re.search(EXTENSIONS, file.name) and file.is_file()]
+        # GDC's downloads come with these two.
+        files += [file for file in found if file.name.lower() not in ("manifest.txt", "annotations.txt")]
+    if not files:
+        raise InputError(f"There are no files to ingest in {source}. Give a matrix, or a folder of them.")
+    if idat := [path for path in files if str(path).lower().endswith((".idat", ".idat.gz"))]:
+        raise InputError(f"{idat[0]} is an IDAT file. {IDAT_ADVICE}")
+    return files
+
+
+def open_file(path: FilePath) -> IO[bytes]:
+    with reading(path):
+        if Path(path).expanduser().is_fifo():
+            raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file first.")
+        return Path(path).expanduser().open("rb", buffering=0)
+
+
 @contextmanager
-def open_bytes(path: FilePath) -> Iterator[IO[bytes]]:
+def unpacked(file: IO[bytes], path: FilePath) -> Iterator[IO[bytes]]:
     """The file's content, out of any gzip, bzip2, xz, Zstandard or zip."""
     from xopen import xopen
 
     with ExitStack() as stack:
-        with reading(path):
-            stream: IO[bytes] = stack.enter_context(Path(path).expanduser().open("rb"))
-            if not stream.seekable():
-                raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file first.")
-            zipped = stream.read(4) == b"PK\x03\x04"
-            stream.seek(0)
+        with reading(path, RuntimeError):  # An encrypted zip, or one of an unknown method.
+            zipped = file.read(4) == b"PK\x03\x04"
+            file.seek(0)
             if zipped:
-                archive = stack.enter_context(zipfile.ZipFile(stream))
+                archive = stack.enter_context(zipfile.ZipFile(file))
                 stream = stack.enter_context(archive.open(_only_member(archive, path)))
             else:
-                stream = stack.enter_context(xopen(stream, "rb", threads=0))
+                # Without a name to go by, xopen goes by the content.
+                nameless = stack.enter_context(open(file.fileno(), "rb", closefd=False))
+                stream = stack.enter_context(xopen(nameless, "rb", threads=0))
+        yield stream
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[IO[bytes]]:
+    with open_file(path) as file, unpacked(file, path) as stream:
         yield stream
 
 
@@ -76,8 +109,8 @@ def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
 
 
 def kind_of(path: FilePath) -> Kind:
-    with reading(path), Path(path).expanduser().open("rb") as file:
-        start = file.read(4) if file.seekable() else b""
+    with open_file(path) as file, reading(path):
+        start = file.read(4)
         if start == b"PAR1":
             return "parquet"
         if start == b"\xd0\xcf\x11\xe0":
@@ -88,7 +121,7 @@ def kind_of(path: FilePath) -> Kind:
         start = stream.read(512)
     if not start:
         raise InputError(f"{path} is empty. Download or save it again.")
-    if start.startswith(b"IDAT\x03\0") or Path(path).name.lower().endswith((".idat", ".idat.gz")):
+    if start.startswith(b"IDAT\x03\0"):
         raise InputError(f"{path} is an IDAT file. {IDAT_ADVICE}")
     if start[257:262] == b"ustar":
         raise InputError(f"{path} is a tar archive. Unpack it, and give the files.")

@@ -15,7 +15,7 @@ from ctsdask.readers.cells import as_text
 from ctsdask.readers.files import EXTENSIONS
 from ctsdask.readers.tables import ROW_NAMES
 
-_ID_NAME = re.compile(r"(?i)(sample[\W_]*(id|name)?|id|geo[\W_]*accession|basename|barcode)s?")
+ID_NAME = re.compile(r"(?i)(sample[\W_]*(id|name)?|id|geo[\W_]*accession|basename|barcode)s?")
 _CHIP = re.compile(r"(?i)(sentrix|slide|chip|beadchip)[\W_]*(id|barcode)?")
 _PLACE = re.compile(r"(?i)(sentrix|array|chip)?[\W_]*(position|pos|id)?([\W_]*a)?")
 _CHIP_PLACE = re.compile(r"(?i)\d{9,}_R\d\dC\d\d")
@@ -159,7 +159,7 @@ def _searched(ids: list[str], wanted: list[str]) -> Positions:
 
 def _preferred(matches: list[Match], where: str) -> Match:
     """Of columns that match as many samples: they agree, or only one is called an id."""
-    named = [match for match in matches if _ID_NAME.fullmatch(match.column)]
+    named = [match for match in matches if ID_NAME.fullmatch(match.column)]
     matches = named or [match for match in matches if match.column != ROW_NAMES] or matches
     if any(not np.array_equal(match.rows, matches[0].rows) for match in matches):
         raise InputError(
@@ -177,6 +177,6 @@ def _no_match(columns: dict[str, list[str]], wanted: list[str], where: str) -> s
                 f"{message} A spreadsheet has rounded the ids in {name!r} to such as {rounded[0]}, which "
                 "cannot be undone. Go back to the original file, and import that column as text."
             )
-    shown = next(filter(_ID_NAME.fullmatch, columns), next(iter(columns), None))
+    shown = next(filter(ID_NAME.fullmatch, columns), next(iter(columns), None))
     found = f" Its column {shown!r} has {listing(columns[shown], 3)}." if shown else ""
     return f"{message}{found} Samples are matched by id, never by position: add a column with those ids."

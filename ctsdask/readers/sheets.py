@@ -1,19 +1,137 @@
-"""Tables with one row a sample."""
+"""Tables with one row a sample: sample sheets, and others such as fractions."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
-from ctsdask.readers.cells import typed
-from ctsdask.readers.files import FilePath
-from ctsdask.readers.matching import match_samples
-from ctsdask.readers.tables import flattened, read_cells
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import as_list, counted, find_name, listing
+from ctsdask.readers.cells import as_text, typed
+from ctsdask.readers.files import FilePath, kind_of
+from ctsdask.readers.matching import Match, match_samples, r_name
+from ctsdask.readers.phenotypes import GENOTYPE, harmonise
+from ctsdask.readers.series import HIDDEN, read_series_text, series_sheet
+from ctsdask.readers.tables import ROW_NAMES, flattened, read_cells
+
+SheetSource = FilePath | pd.DataFrame
 
 
-def read_sample_table(source: FilePath | pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
+@dataclass(frozen=True)
+class SheetOptions:
+    """What the user says of a sheet, where it cannot be told from the sheet itself."""
+
+    id_column: str | None = None
+    age_column: str | None = None
+    sex_column: str | None = None
+    sex_codes: str | Mapping[str, str] | None = None
+
+    def harmonise(self, cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        codes = self.sex_codes or {}
+        if isinstance(codes, str):
+            codes = {code.strip(): sex.strip() for code, _, sex in (pair.partition("=") for pair in as_list(codes))}
+        return harmonise(cells, age_column=self.age_column, sex_column=self.sex_column, sex_codes=codes)
+
+
+@dataclass(frozen=True)
+class SheetCells:
+    """A sheet as it was written, before its rows are matched to samples."""
+
+    table: pd.DataFrame
+    where: str
+    is_series: bool
+
+    @classmethod
+    def read(cls, sources: Sequence[SheetSource]) -> "SheetCells":
+        """Of several sheets, the rows one under another."""
+        sheets = [cls._read_one(source) for source in sources]
+        table = pd.concat([sheet.table for sheet in sheets], ignore_index=True)
+        return cls(table, " and ".join(sheet.where for sheet in sheets), any(sheet.is_series for sheet in sheets))
+
+    @classmethod
+    def _read_one(cls, source: SheetSource) -> "SheetCells":
+        if isinstance(source, pd.DataFrame):
+            # What is left of a default index after filtering or sorting is no id.
+            numbered = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
+            return cls(flattened(source.reset_index(drop=True) if numbered else source), "the table", False)
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"Expected a path or a DataFrame of samples, not this {type(source).__name__}.")
+        if kind_of(source) == "text" and (text := read_series_text(source)):
+            return cls(series_sheet(text, str(source)), str(source), True)
+        return cls(read_cells(source), str(source), False)
+
+    def match(self, samples: pd.Index, column: str | None = None) -> Match:
+        return match_samples(self.table, samples, self.where, column=column, search=self.is_series)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    table: pd.DataFrame
+    """Indexed by the samples that have a row."""
+    spellings: dict[str, str]
+    """The ids that R has changed, with the sheet's spelling of each."""
+    readings: list[str]
+
+
+def read_sample_table(source: SheetSource, samples: pd.Index) -> pd.DataFrame:
     """A table indexed by exactly ``samples``, without its id column; a sample that it lacks is all NaN."""
-    frame = isinstance(source, pd.DataFrame)
-    cells = flattened(source) if frame else read_cells(source)
-    match = match_samples(cells, samples, "the table" if frame else str(source))
-    cells = cells.drop(columns=match.column, errors="ignore")
-    if "row" in cells and cells["row"].astype(str).str.isdigit().all():
-        cells = cells.drop(columns="row")
-    return typed(cells).reindex(match.rows).set_axis(samples)
+    cells = SheetCells.read([source])
+    match = cells.match(samples)
+    rows = _matched_rows(cells.table.drop(columns=match.column, errors="ignore"), match, samples)
+    return typed(rows).reindex(samples)
+
+
+def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions) -> Sheet:
+    match = cells.match(samples, options.id_column)
+    found = {sample: match.ids[row] for sample, row in zip(samples, match.rows, strict=True) if row >= 0}
+    spellings = {sample: text for sample, text in found.items() if sample != text and r_name(text) == sample}
+    # The id column is kept only if it says more than the samples' own ids.
+    same = all(text.casefold() == spellings.get(sample, sample).casefold() for sample, text in found.items())
+    rows = _matched_rows(cells.table.drop(columns=[match.column] * same, errors="ignore"), match, samples)
+    table, readings = options.harmonise(rows)
+
+    said = [f"The sample sheet is {cells.where}, matched by its column {match.column.lstrip(HIDDEN)!r}."]
+    if lacking := [sample for sample in samples if sample not in found]:
+        said.append(f"{counted(len(lacking), 'sample')} not in the sheet: {listing(lacking)}.")
+    if spare := sorted(set(range(len(cells.table))) - set(match.rows.tolist())):
+        ids = [match.ids[row] for row in spare]
+        said.append(f"Left out {counted(len(spare), 'row')} of the sheet without a sample: {listing(ids)}.")
+    return Sheet(table, spellings, said + readings)
+
+
+def _matched_rows(table: pd.DataFrame, match: Match, samples: pd.Index) -> pd.DataFrame:
+    """Only these rows decide a column's type, so that a row of totals or of units does not."""
+    found = match.rows >= 0
+    rows = without_hidden(table).iloc[match.rows[found]].set_axis(samples[found])
+    numbered = ROW_NAMES in rows.columns[:1] and as_text(rows[ROW_NAMES]).str.isdigit().all()
+    return rows.drop(columns=[ROW_NAMES] * bool(numbered))
+
+
+def without_hidden(table: pd.DataFrame) -> pd.DataFrame:
+    return table[[name for name in table if not name.startswith(HIDDEN)]]
+
+
+def overlaid(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """``old`` with the values of ``new``; the samples and columns that ``new`` lacks keep what they had."""
+    columns = dict(old.items())
+    for name, column in new.items():
+        known = find_name(name, old.columns) or name
+        kept = old[known].drop(new.index).dropna() if known in old else column[:0]
+        if len(kept) and column.notna().any():
+            if (kept.dtype.kind in "biuf") != (column.dtype.kind in "biuf") or (kept.dtype.kind == "M") != (column.dtype.kind == "M"):
+                kept, column = as_text(kept), as_text(column)
+            if column.dtype.kind not in "biufM":
+                levels = {level.casefold(): level for level in kept.unique()}
+                if not any(map(GENOTYPE.fullmatch, levels)):
+                    column = column.str.casefold().map(levels).fillna(column).astype("str")
+            column = pd.concat([kept, column.dropna()])
+        elif len(kept):
+            column = kept
+        columns[known] = _reindexed(column, old.index)
+    return pd.DataFrame(columns, index=old.index)
+
+
+def _reindexed(column: pd.Series, samples: pd.Index) -> pd.Series:
+    gaps = column.dtype.kind == "b" and len(column) < len(samples)
+    return (column.astype(float) if gaps else column).reindex(samples)

@@ -53,10 +53,7 @@ def create_store(
     """
     ids = arrow_ids(annotation.index)
     if not (
-        len(ids)
-        and len(sheet)
-        and sheet.index.is_unique
-        and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py()
+        len(ids) and len(sheet) and sheet.index.is_unique and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py()
     ):
         raise ValueError("A store needs unique sample ids, and CpG ids that are unique and sorted.")
     check_vacant(store)

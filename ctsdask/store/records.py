@@ -14,9 +14,7 @@ Record = dict[str, Any]
 
 def read_records(location: Location) -> list[Record]:
     """Every published result; of those with one name, the one that holds it comes last."""
-    found = (
-        location.read_record(f"results/{name}") for name in location.names("results") if name != "zarr.json"
-    )
+    found = (location.read_record(f"results/{name}") for name in location.names("results") if name != "zarr.json")
     return sorted(filter(None, found), key=lambda record: (record["sequence"], record["id"]))
 
 

@@ -65,6 +65,10 @@ def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
     return name
 
 
+def saved_names(store: StorePath) -> list[str]:
+    return sorted(current_records(Location.of(store)))
+
+
 def open_result(store: StorePath, name: str) -> xr.Dataset:
     """Open the newest saved result of that name, with the cohort's current sample sheet.
 
@@ -110,9 +114,7 @@ def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> d
     if result.attrs.get("cohort_id") != root["id"]:
         return {"columns": {}, "results": {}}
     # A column of the user's own is not the store's concern; one that was looked for in vain is.
-    columns = {
-        name: then for name, then in inputs.get("columns", {}).items() if name in sheet or then is None
-    }
+    columns = {name: then for name, then in inputs.get("columns", {}).items() if name in sheet or then is None}
     if inputs.get("samples") != ids_fingerprint(sheet.index):
         # The fingerprints are of a subset, so only later changes can be told.
         columns = {name: column_fingerprint(sheet[name]) if name in sheet else None for name in columns}
@@ -154,9 +156,7 @@ def _write_variables(
             stored.write([array.values] if array.chunks is None else iter_blocks(array))
         else:
             entry["stored_dims"] = entry["dims"]
-            columns[variable.dims][label] = (
-                result.indexes[key] if key in result.indexes else variable.values.ravel()
-            )
+            columns[variable.dims][label] = result.indexes[key] if key in result.indexes else variable.values.ravel()
     tables = []
     for table in columns.values():
         tables.append(write_table(location, f"{group}/table", pd.DataFrame(table)))
@@ -180,7 +180,5 @@ def _as_json(value: Any) -> Any:
     try:
         text = json.dumps(value, default=lambda item: item.tolist())
     except (AttributeError, TypeError) as error:
-        raise InputError(
-            f"An attribute of the result is not text, numbers or lists of them: {error}"
-        ) from error
+        raise InputError(f"An attribute of the result is not text, numbers or lists of them: {error}") from error
     return json.loads(text, parse_constant=lambda constant: None)

@@ -17,16 +17,13 @@ def read_root(location: Location) -> dict[str, Any]:
     record = location.read_record("")
     if record is None:
         if not location.path.exists():
-            raise StoreError(
-                f"There is no store at {location}. Check the path, or make one with ctsdask ingest."
-            )
+            raise StoreError(f"There is no store at {location}. Check the path, or make one with ctsdask ingest.")
         raise StoreError(
             f"{location} is not a ctsdask store. To make one from a matrix: ctsdask ingest FILE --to STORE"
         )
     if record.get("format") != FORMAT:
         raise StoreError(
-            f"The store {location} has format {record.get('format')}, and this release reads {FORMAT}. "
-            "Upgrade ctsdask."
+            f"The store {location} has format {record.get('format')}, and this release reads {FORMAT}. Upgrade ctsdask."
         )
     if not record.get("complete"):
         raise StoreError(

@@ -41,9 +41,7 @@ def read_sheet(location: Location, root: dict[str, Any]) -> pd.DataFrame:
     revisions = [read_table(location, key).set_index("") for key in _revisions(location, root)]
     columns = {name: column for revision in revisions for name, column in revision.items()}
     sheet = pd.DataFrame(columns, index=revisions[0].index).rename_axis("sample")
-    sheet.attrs = {
-        "readings": [line for revision in revisions for line in revision.attrs.get("readings", [])]
-    }
+    sheet.attrs = {"readings": [line for revision in revisions for line in revision.attrs.get("readings", [])]}
     return sheet
 
 

@@ -1,0 +1,61 @@
+"""Leaving probes out of an analysis (``exclude``)."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.catalog.annotation import probe_positions
+from ctsdask.model.arrays import Positions
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import as_list, counted
+from ctsdask.model.notes import note
+
+Exclude = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+"""``"sex"`` for the probes on X and Y, a file of probe ids, probe ids themselves, or several of those."""
+
+_UNPLACED = 0.01
+
+
+def kept_rows(cohort: xr.Dataset, exclude: Exclude) -> Positions | None:
+    """The rows that remain, or None where nothing is to be excluded."""
+    if isinstance(exclude, os.PathLike) or (isinstance(exclude, str) and Path(exclude).is_file()):
+        exclude = [exclude]
+    items = as_list(exclude) if isinstance(exclude, str | None) else [os.fspath(item) for item in exclude]
+    if not items:
+        return None
+    from ctsdask.readers.probes import plain_cpg_ids, read_probe_list
+
+    cpgs = cohort.indexes["cpg"]
+    given = pd.Index(items, dtype=str)
+    ids = np.asarray(given.str.fullmatch(r"(?i)(cg|rs)\d+(_\w+)?|ch\.\w+\.\w+") | given.isin(cpgs))
+    dropped = np.asarray(cpgs.isin(plain_cpg_ids(given[ids])))
+    for item in given[~ids]:
+        if item.casefold() == "sex":
+            dropped = dropped | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
+        else:
+            dropped = dropped | cpgs.isin(read_probe_list(Path(item).expanduser()))
+    if dropped.all():
+        raise InputError(f"All {counted(len(cpgs), 'CpG')} are excluded. --exclude lists the probes to leave out.")
+    note(f"Excluded {dropped.sum():,} of {counted(len(cpgs), 'CpG')}.")
+    return np.flatnonzero(~dropped)
+
+
+def chromosomes(cohort: xr.Dataset) -> pd.Series:
+    """Of each CpG: from the cohort's own annotation, or else that of the 450K array."""
+    cpgs = cohort.indexes["cpg"]
+    if "chromosome" in cohort.coords:
+        found = pd.Series(cohort["chromosome"].values, index=cpgs, dtype=str).str.removeprefix("chr")
+    else:
+        found = probe_positions()["chromosome"].reindex(cpgs)
+    unplaced = int((found.isna().to_numpy() & ~np.asarray(cpgs.str.startswith(("rs", "ctl")))).sum())
+    if unplaced > _UNPLACED * len(cpgs):
+        raise InputError(
+            f"The chromosome of {unplaced:,} of {counted(len(cpgs), 'probe')} is not known, so those on X and Y "
+            "cannot all be found; the built-in annotation is of the 450K array. Give --exclude a file of the "
+            "X and Y probes, or ingest with your array's manifest as --annotation."
+        )
+    return found

@@ -1,0 +1,126 @@
+"""What every test of a phenotype shares: its options, samples and designs, and the labels of its effects."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ctsdask.analysis.design import Columns, design_columns, for_each_group
+from ctsdask.analysis.fractions import Fractions, FractionsLike, resolve_fractions
+from ctsdask.analysis.inputs import cohort_inputs
+from ctsdask.analysis.merging import Merge
+from ctsdask.analysis.samples import Selection, Where, as_levels, select
+from ctsdask.analysis.terms import Model, specify
+from ctsdask.engine.scheduler import RunOptions
+from ctsdask.kernels.least_squares import Design
+from ctsdask.model.cohort import identity
+from ctsdask.model.effects import make_effects
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names
+from ctsdask.model.provenance import default_name, provenance
+
+
+class ModelOptions(RunOptions, total=False):
+    """The keywords of every test of a phenotype; ``celldmc`` describes them."""
+
+    baseline: object
+    covariates: Names
+    categorical: Names
+    age_model: str | None
+    donor: str | None
+    merge: Merge
+    where: Where
+    by: str | None
+
+
+class PhenotypeTest:
+    """The samples, model and designs of a test of one phenotype, and what its effects say of them."""
+
+    def __init__(
+        self,
+        data: xr.Dataset,
+        phenotype: str,
+        fractions: FractionsLike | None,
+        *,
+        by_type: bool = False,
+        merge: Merge = None,
+        where: Where = None,
+        by: str | None = None,
+        **terms: Any,
+    ) -> None:
+        if merge and fractions is None:
+            raise InputError("--merge sums cell fractions, so it needs --fractions.")
+        self.data = data
+        self.selection: Selection = select(data, where, by)
+        sheet = self.selection.sheet
+        self.model: Model = specify(sheet.iloc[self.selection.chosen], phenotype, **terms)
+        self.fractions: Fractions | None = None if fractions is None else resolve_fractions(data, fractions, merge)
+        table = None if self.fractions is None else self.fractions.table
+        self.groups: dict[str | None, Columns] = for_each_group(
+            self.selection,
+            lambda samples, prefix: design_columns(self.model, sheet, samples, table, by_type=by_type, prefix=prefix),
+        )
+        self.designs: list[Design] = [columns.factored(sheet) for columns in self.groups.values()]
+
+    def effects(
+        self,
+        function: str,
+        variables: dict[str, tuple[tuple[str, ...], np.ndarray]],
+        coords: dict[Any, Any],
+        *,
+        outcome: str,
+        distinction: dict[str, Any],
+        words: tuple[str, ...] = (),
+    ) -> xr.Dataset:
+        """Label ``variables``, whose first axis is the group. ``distinction`` has the function's own parameters."""
+        model, selection, fractions = self.model, self.selection, self.fractions
+        if selection.by is None:
+            labelled = {name: (dims, values[0]) for name, (dims, values) in variables.items()}
+        else:
+            labelled = {name: (("cohort", *dims), values) for name, (dims, values) in variables.items()}
+            coords = {"cohort": list(self.groups), **coords}
+        options = {
+            "covariates": list(model.covariates),
+            "categorical": sorted(model.categorical),
+            "age_model": model.age_model,
+            "donor": model.donor,
+            "where": selection.where,
+            "by": selection.by,
+        }
+        columns = [*model.columns, *selection.columns, *(fractions.columns if fractions else [])]
+        inputs = cohort_inputs(self.data, selection.sheet, columns) | (fractions.inputs() if fractions else {})
+        parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **distinction}
+        if fractions is not None:
+            parameters |= {"fractions": fractions.label, "merge": fractions.merge}
+        about = {
+            **identity(self.data),
+            **model.about(),
+            "outcome": outcome,
+            "panel": fractions and list(fractions.table),
+            "samples": sum(len(columns.samples) for columns in self.groups.values()),
+            "where": selection.where,
+            "by": selection.by,
+            "groups_share_donors": self._groups_share_donors(),
+        }
+        rest = options | distinction | {"fractions": fractions and fractions.distinction()}
+        rest["baseline"] = model.baseline if model.chosen_baseline else None
+        name = default_name([function, model.phenotype, *words, fractions.label if fractions else None], rest)
+        return make_effects(
+            labelled, coords, about=about, name=name, provenance=provenance(function, parameters, inputs)
+        )
+
+    def _groups_share_donors(self) -> bool | None:
+        if self.model.donor is None or self.selection.by is None:
+            return None
+        donors = as_levels(self.selection.sheet[self.model.donor])
+        seen = [set(donors.iloc[columns.samples].dropna()) for columns in self.groups.values()]
+        return sum(map(len, seen)) > len(set().union(*seen))
+
+
+def split_options(options: ModelOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for ``PhenotypeTest``, and those for ``running``."""
+    unknown = options.keys() - ModelOptions.__annotations__.keys()
+    if unknown:
+        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
+    run = {key: value for key, value in options.items() if key in RunOptions.__annotations__}
+    return {key: value for key, value in options.items() if key not in run}, run

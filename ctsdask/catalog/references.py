@@ -1,0 +1,239 @@
+"""Cell-type references: the published ones by name, and users' own."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctsdask.catalog.downloads import fetch
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import counted, find_name, listing, suggestion
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import fingerprint, table_fingerprint
+
+
+@dataclass(frozen=True)
+class Split:
+    """The profiles that divide one type into ``children``; they may have other types too."""
+
+    profiles: pd.DataFrame
+    children: list[str]
+
+
+@dataclass(frozen=True)
+class Reference:
+    profiles: pd.DataFrame
+    """marker × cell type."""
+    name: str = "reference"
+    tissues: tuple[str, ...] = ()
+    method: str = "rpc"
+    splits: dict[str, Split] = field(default_factory=dict)
+    merge: dict[str, list[str]] = field(default_factory=dict)
+    weights: pd.Series | None = None
+    """Of EpiSCORE's markers, which are genes."""
+
+    @property
+    def by_gene(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def good_fit(self) -> float:
+        """The share of a sample's variance that it should explain. EpiSCORE's profiles are only imputed."""
+        return 0.2 if self.by_gene else 0.6
+
+    @property
+    def fingerprint(self) -> str:
+        parts = {parent: table_fingerprint(split.profiles) for parent, split in self.splits.items()}
+        return fingerprint([table_fingerprint(self.profiles), parts, self.merge])
+
+
+@dataclass(frozen=True)
+class Published:
+    tissues: tuple[str, ...]
+    description: str
+    citation: str
+    load: Callable[[], Reference]
+    bundled: bool = False
+
+
+_TYPE_NAMES = {
+    "Mono": "monocyte",
+    "Neutro": "neutrophil",
+    "Neu": "neutrophil",
+    "Eosino": "eosinophil",
+    "Eos": "eosinophil",
+    "Baso": "basophil",
+    "CD4Tnv": "cd4t_naive",
+    "CD4Tmem": "cd4t_memory",
+    "CD8Tnv": "cd8t_naive",
+    "CD8Tmem": "cd8t_memory",
+    "Bnv": "b_naive",
+    "Bmem": "b_memory",
+    "Epi": "epithelial",
+    "Fib": "fibroblast",
+    "IC": "immune",
+    "Endothelial and Stromal": "endothelial_stromal",
+    "Microglial": "microglia",
+}
+_BLOOD9 = {kind: [f"{kind}_naive", f"{kind}_memory"] for kind in ("b", "cd4t", "cd8t")}
+_BLOOD3 = {"granulocyte": ["neutrophil", "eosinophil"], "lymphocyte": ["b", "nk", "cd4t", "cd8t"]}
+_HIBED_SPLITS = {
+    "endothelial_stromal": ("2A", ["endothelial", "stromal"]),
+    "glial": ("2B", ["astrocyte", "microglia", "oligodendrocyte"]),
+    "neuronal": ("2C", ["gaba", "glu"]),
+}
+_EPISCORE_FILES = {
+    "bladder": "BladderRef",
+    "brain": "BrainRef",
+    "breast": "BreastRef",
+    "colon": "ColonRef",
+    "heart": "HeartRef",
+    "kidney": "KidneyRef",
+    "liver": "LiverRef",
+    "lung": "LungRef",
+    "oesophagus": "EsoRef",
+    "olfactory": "OEref",
+    "pancreas": "PancreasRef",
+    "pancreas9": "PancreasRef9ct",
+    "prostate": "ProstateRef",
+    "skin": "SkinRef",
+}
+_LEAST_GENE_WEIGHT = 0.4
+
+
+def _objects(file: str) -> dict[str, Any]:
+    from ctsdask.readers.r import read_r
+
+    return read_r(fetch(file))
+
+
+def _renamed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns=lambda name: _TYPE_NAMES.get(name, name.lower()))
+
+
+def _epidish(matrix: str, merge: dict[str, list[str]] | None = None, subtypes: bool = False) -> Reference:
+    reference = Reference(_renamed(_objects(f"{matrix}.m.rda")[f"{matrix}.m"]), merge=merge or {})
+    if not subtypes:
+        return reference
+    immune = _epidish("centBloodSub").profiles
+    return replace(reference, splits={"immune": Split(immune, list(immune))})
+
+
+def _hibed(subtypes: bool) -> Reference:
+    libraries = _objects("HiBED_Libraries.rda")["HiBED_Libraries"]
+    layers = {name.removeprefix("Library_Layer"): _renamed(table) for name, table in libraries.items()}
+    splits = {parent: Split(layers[layer], children) for parent, (layer, children) in _HIBED_SPLITS.items()}
+    return Reference(layers["1"], method="cp", splits=splits if subtypes else {})
+
+
+def _episcore(file: str) -> Reference:
+    (table,) = (table for name, table in _objects(f"{file}.rda").items() if "mref" in name.lower())
+    table = table.dropna().rename(columns=str.lower, index=str)
+    table = table[(table["weight"] > _LEAST_GENE_WEIGHT) & ~table.index.duplicated()]
+    return Reference(table.drop(columns="weight"), weights=table["weight"])
+
+
+def _bundled(name: str) -> Reference:
+    with as_file(files(__package__) / "data" / f"{name}.csv") as path:
+        return Reference(pd.read_csv(path, index_col="cpg"))
+
+
+_EPIDISH = "Teschendorff et al. 2017, doi:10.1186/s12859-017-1511-5; EpiDISH (GPL-2)"
+_BLOOD12 = "Luo et al. 2023, doi:10.1186/s13073-023-01211-5; EpiDISH (GPL-2)"
+_HEPIDISH = "Zheng et al. 2018, doi:10.2217/epi-2018-0037; EpiDISH (GPL-2)"
+_HIBED = "Zhang et al. 2023, doi:10.3389/fnins.2023.1198243; HiBED (GPL-3)"
+_EPISCORE = "Zhu et al. 2022, doi:10.1038/s41592-022-01412-7; EpiSCORE (GPL-2)"
+_REINIUS = "Reinius et al. 2012, doi:10.1371/journal.pone.0041361; biolearn (BSD-3-Clause)"
+_SALAS = "Salas et al. 2018, doi:10.1186/s13059-018-1448-7; biolearn (BSD-3-Clause)"
+_BLOOD, _BRAIN, _LINING = ("blood",), ("brain",), ("buccal", "saliva", "cervix", "breast")
+
+REFERENCES: dict[str, Published] = {
+    "blood7": Published(_BLOOD, "7 types", _EPIDISH, partial(_epidish, "centDHSbloodDMC")),
+    "blood3": Published(_BLOOD, "blood7 merged to 3 types", _EPIDISH, partial(_epidish, "centDHSbloodDMC", _BLOOD3)),
+    "blood12": Published(_BLOOD, "12 types, for EPIC", _BLOOD12, partial(_epidish, "cent12CT")),
+    "blood12-450k": Published(_BLOOD, "12 types, for 450K", _BLOOD12, partial(_epidish, "cent12CT450k")),
+    "blood9": Published(_BLOOD, "blood12 merged to 9 types", _BLOOD12, partial(_epidish, "cent12CT", _BLOOD9)),
+    "blood9-450k": Published(
+        _BLOOD, "blood12-450k merged to 9 types", _BLOOD12, partial(_epidish, "cent12CT450k", _BLOOD9)
+    ),
+    "blood6": Published(_BLOOD, "6 types, for EPIC", _SALAS, partial(_bundled, "blood6"), bundled=True),
+    "blood6-450k": Published(_BLOOD, "6 types, for 450K", _REINIUS, partial(_bundled, "blood6-450k"), bundled=True),
+    "hibed3": Published(_BRAIN, "neuronal, glial, endothelial and stromal", _HIBED, partial(_hibed, False)),
+    "hibed7": Published(_BRAIN, "hibed3 split into 7 types", _HIBED, partial(_hibed, True)),
+    "epithelial3": Published(_LINING, "epithelial, fibroblast, immune", _HEPIDISH, partial(_epidish, "centEpiFibIC")),
+    "epithelial9": Published(
+        _LINING, "epithelial3 with 7 immune types", _HEPIDISH, partial(_epidish, "centEpiFibIC", subtypes=True)
+    ),
+    "breast4": Published(("breast",), "epithelial3 and fat", _HEPIDISH, partial(_epidish, "centEpiFibFatIC")),
+    "breast10": Published(
+        ("breast",), "breast4 with 7 immune types", _HEPIDISH, partial(_epidish, "centEpiFibFatIC", subtypes=True)
+    ),
+    **{
+        f"episcore-{name}": Published((name.rstrip("9"),), "by gene promoters", _EPISCORE, partial(_episcore, file))
+        for name, file in _EPISCORE_FILES.items()
+    },
+}
+
+
+def load_reference(reference: str | os.PathLike[str] | pd.DataFrame) -> Reference:
+    """A published reference by name, or the user's marker × cell type table."""
+    if isinstance(reference, pd.DataFrame):
+        labelled = reference if isinstance(reference.index, pd.RangeIndex) else reference.reset_index()
+        return Reference(_profiles(labelled, "The reference"), name="own")
+    if isinstance(reference, str) and (name := find_name(reference, REFERENCES)):
+        return _published(name)
+    path = Path(reference).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"The reference {str(reference)!r} is neither a name nor a file. {suggestion(path.name, list(REFERENCES))}"
+        )
+    from ctsdask.readers.tables import read_table
+
+    stem = path.name.partition(".")[0]
+    return Reference(
+        _profiles(read_table(path), str(path)), name=f"own-{stem}" if find_name(stem, REFERENCES) else stem
+    )
+
+
+@cache
+def _published(name: str) -> Reference:
+    return replace(REFERENCES[name].load(), name=name, tissues=REFERENCES[name].tissues)
+
+
+def _profiles(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    """From a table with a column of CpG ids; columns before that one, such as row numbers, are not types."""
+    from ctsdask.readers.probes import plain_cpg_ids
+
+    table = table.rename(columns=str)
+    numbers = table.apply(pd.to_numeric, errors="coerce")
+    texts = [place for place in range(table.shape[1]) if numbers.iloc[:, place].isna().all()]
+    layout = "It needs a row for each marker: its CpG id, then its β in each of two or more cell types."
+    if not texts or table.columns.has_duplicates:
+        raise InputError(f"{source} has no column of CpG ids, or names a cell type twice. {layout}")
+    profiles = numbers.iloc[:, texts[0] :].dropna(axis=1, how="all").astype(float)
+    profiles.index = plain_cpg_ids(table.iloc[:, texts[0]].astype(str))
+    rows, columns = np.nonzero(profiles.isna().to_numpy() & table[profiles.columns].notna().to_numpy())
+    if rows.size:
+        marker, kind = profiles.index[rows[0]], profiles.columns[columns[0]]
+        raise InputError(f"{source}: {kind!r} of {marker} is {table[kind].iloc[rows[0]]!r}, not a number. Correct it.")
+    if profiles.shape[1] < 2 or len(profiles.dropna()) <= profiles.shape[1]:
+        raise InputError(
+            f"{source} has {counted(len(profiles.dropna()), 'complete marker')} and "
+            f"{counted(profiles.shape[1], 'cell type')}. {layout}"
+        )
+    if (gaps := int(profiles.isna().any(axis=1).sum())) > 0:
+        note(f"Left out {counted(gaps, 'marker')} without a value for every cell type.")
+    profiles = profiles.dropna().groupby(level=0, sort=False).mean()
+    if (profiles.max() > 2).all() and profiles.stack().between(0, 100).all():
+        note("The reference is in percent.")
+        profiles = profiles / 100
+    outside = profiles.columns[(profiles.min() < -0.1) | (profiles.max() > 1.1)]
+    if len(outside):
+        raise InputError(f"{source}: the values of {listing(outside)} are not β, which lies in [0, 1]. {layout}")
+    return profiles

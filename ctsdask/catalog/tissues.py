@@ -1,0 +1,53 @@
+"""Telling whether a clock or reference was made for a cohort's tissue."""
+
+import re
+from collections.abc import Sequence
+
+import xarray as xr
+
+from ctsdask.model.cohort import find_column, sample_sheet
+from ctsdask.model.names import listing
+from ctsdask.model.notes import note
+
+# The first pattern that matches names the tissue.
+_TISSUES = {
+    "cord blood": r"cord blood|umbilical",
+    "kidney": r"kidney|renal",
+    "blood": r"blood|pbmc|pbl|leu[ck]ocyte|buffy|monocyte|lymphocyte|granulocyte|neutrophil|[tb].?cell",
+    "brain": r"brain|cort(ex|ical)|cerebell|hippocamp|neuron|glia|gyrus|striatum|frontal|\b(dl)?pfc\b",
+    "liver": r"liver|hepat",
+    "saliva": r"saliva",
+    "buccal": r"buccal|cheek",
+    "skin": r"skin|derm[ia]|keratinocyte",
+    "placenta": r"placent|chorion",
+    "breast": r"breast|mammary",
+    "lung": r"lung|bronch",
+    "colon": r"colon|colorect",
+    "oesophagus": r"esophag",
+    "heart": r"heart|cardi",
+    "pancreas": r"pancrea|islet",
+    "olfactory": r"olfactory",
+    "bladder": r"bladder",
+    "prostate": r"prostat",
+    "cervix": r"cervi",
+    "adipose": r"adipo|\bfat\b",
+    "muscle": r"muscle",
+}
+
+
+def tissue_of(description: str) -> str | None:
+    """Our word for the tissue that users' words describe, if we know it."""
+    return next((name for name, pattern in _TISSUES.items() if re.search(pattern, description.casefold())), None)
+
+
+def note_other_tissue(cohort: xr.Dataset, made_for: Sequence[str], subject: str) -> None:
+    """``made_for`` is empty for something that suits any tissue, or does not say."""
+    if not made_for:
+        return
+    sheet = sample_sheet(cohort)
+    column = find_column(sheet, "tissue")
+    described = sheet[column].dropna().astype(str).unique() if column else [cohort.attrs.get("tissue") or ""]
+    suited = {tissue_of(text) or text for text in made_for}
+    others = [text for text in described if tissue_of(text) not in (None, *suited)]
+    if others:
+        note(f"{subject} was made for {' or '.join(made_for)}, and these samples are {listing(others)}.")

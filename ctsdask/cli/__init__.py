@@ -1,0 +1,67 @@
+"""The command line. Each command parses its options, runs one step and prints.
+
+Nothing heavy is imported until a command runs, so that ``--help`` is instant.
+"""
+
+import gc
+import logging
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ctsdask.model.errors import CtsdaskError
+from ctsdask.model.version import __version__
+
+# Each command and the module that defines it, in the order of a study.
+COMMANDS = {
+    "demo": "demo",
+    "ingest": "ingest",
+    "samples": "samples",
+    "check": "check",
+    "info": "stores",
+    "deconvolve": "cell_types",
+    "celldmc": "cell_types",
+    "ewas": "cell_types",
+    "predict": "clocks",
+    "export": "stores",
+    "remove": "stores",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"ctsdask.cli.{COMMANDS[cmd_name]}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        logger, handler = logging.getLogger("ctsdask"), logging.StreamHandler(sys.stderr)
+        logger.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except CtsdaskError as error:
+            problem = str(error)
+        except MemoryError:
+            problem = "This machine ran out of memory. Try fewer --workers, or a larger machine."
+        finally:
+            logger.removeHandler(handler)
+        click.echo(f"error: {problem}", err=True)
+        raise click.exceptions.Exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ctsdask")
+def cli() -> None:
+    """Cell-type-specific DNA methylation analysis. To see it work: ctsdask demo"""
+
+
+def main() -> None:
+    # The imports make a great many objects that live to the end; sweeping them again and again is wasted time.
+    gc.set_threshold(100_000, 20, 20)
+    try:
+        cli(prog_name="ctsdask")
+    finally:
+        gc.freeze()

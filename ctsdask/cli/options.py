@@ -1,0 +1,84 @@
+"""The options that mean the same in every command, each defined once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def list_option(flag: str, metavar: str, help: str, required: bool = False) -> Decorator:
+    """Takes a comma-separated list, and may be repeated."""
+
+    def joined(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> str | None:
+        return ",".join(values) or None
+
+    return click.option(flag, metavar=metavar, multiple=True, required=required, callback=joined, help=help)
+
+
+def choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+def fractions(help: str, required: bool = False) -> Decorator:
+    return together(click.option("--fractions", metavar="REFERENCE|RESULT|FILE", required=required, help=help), merge)
+
+
+store = click.argument("store")
+out = click.option("--out", metavar="FILE", help="Write a table: .csv, .tsv or .parquet.")
+name = click.option("--name", metavar="NAME", help="Save the result under this name.")
+where = click.option(
+    "--where",
+    metavar="CONDITION",
+    multiple=True,
+    help='Choose samples: COLUMN=VALUE, COLUMN=A,B, "age>=18". Repeatable.',
+)
+by = click.option("--by", metavar="COLUMN", help="Do the analysis in each group of samples.")
+exclude = list_option("--exclude", "FILE|sex", "Leave out the listed probes, or those on X and Y.")
+merge = list_option("--merge", "NEW=A+B", "Sum cell types. Repeatable.")
+phenotype = together(
+    click.option("--phenotype", metavar="COLUMN", required=True, help="What to test: numbers, or two levels."),
+    click.option("--baseline", metavar="LEVEL", help="The level to compare with; by default the control."),
+)
+covariates = together(
+    list_option("--covariates", "COLUMN,...", "Adjust for these."),
+    list_option("--categorical", "COLUMN,...", "The covariates whose numbers are labels."),
+)
+model = together(
+    phenotype,
+    covariates,
+    click.option(
+        "--age-model",
+        type=choice("spline", "linear", "none"),
+        help="How age is adjusted for; by default a spline from 100 samples up, linear below.",
+    ),
+    click.option("--donor", metavar="COLUMN|none", help="Says which samples are of one person; by default 'donor'."),
+)
+quiet = click.option("--quiet", is_flag=True, help="Show no progress or notes.")
+running = together(
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
+    click.option("--workers", type=int, metavar="N", help="Threads to use here; by default one a core."),
+    quiet,
+)
+saving = together(out, name, running)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user gave. The defaults are the library's, and stand only there."""
+    return {key: value for key, value in options.items() if value is not None and value is not False and value != ()}
+
+
+def run(step: str, store: str, options: dict[str, Any]) -> None:
+    from ctsdask.study.steps import run_step
+
+    click.echo(run_step(step, store, **given(options)).summary)

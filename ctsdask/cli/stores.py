@@ -1,0 +1,51 @@
+"""Commands that look into a store, copy out of it, or delete from it."""
+
+import json
+from typing import Any
+
+import click
+
+from ctsdask.cli import options
+
+
+@click.command()
+@options.store
+@click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
+def info(store: str, as_json: bool) -> None:
+    """Show a store's cohort, how it was read, and its results."""
+    from ctsdask.report.summary import store_summary
+    from ctsdask.store import overview
+
+    described = overview.info(store)
+    click.echo(json.dumps(described, indent=2) if as_json else store_summary(described))
+
+
+@click.command()
+@options.store
+@click.argument("what", metavar="beta|samples|RESULT")
+@options.out
+@click.option("--details", is_flag=True, help="Add the sample sheet, annotation and measures of quality to a result.")
+@options.together(options.where, options.exclude, options.running)
+def export(store: str, what: str, out: str | None, **given: Any) -> None:
+    """Write β, the sample sheet or a result as a table.
+
+    Without --out it is printed as CSV.
+    """
+    from ctsdask.report.export import export as write
+    from ctsdask.store.cohort import open_cohort
+    from ctsdask.store.results import open_result
+
+    part = what.casefold()
+    data = open_cohort(store) if part in ("beta", "samples") else open_result(store, what)
+    write(data, out, samples=part == "samples", **options.given(given))
+
+
+@click.command()
+@options.store
+@click.argument("result", required=False)
+def remove(store: str, result: str | None) -> None:
+    """Delete a result, or a whole store."""
+    from ctsdask.store import removal
+
+    removal.remove(store, result)
+    click.echo(f"Removed {store}." if result is None else f"Removed {result} from {store}.")

@@ -1,0 +1,70 @@
+"""A clock's weighted sum over some of its CpGs. The sums over all its blocks add up to the whole."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsdask.kernels.least_squares import Design, residuals
+from ctsdask.model.arrays import Floats
+
+_LEAST_DF = 3
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Each is by sample."""
+
+    total: Floats
+    """Σ weight · input; NaN if a CpG has neither a value nor a fill value."""
+    weight: Floats
+    """Σ weight, over the CpGs that the sample has."""
+    size: Floats
+    """Σ |weight|, likewise."""
+    count: Floats
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.total + other.total, self.weight + other.weight, self.size + other.size, self.count + other.count
+        )
+
+
+def weighted_sums(inputs: np.ndarray, weights: Floats, fill: Floats | None = None) -> Sums:
+    """Of ``inputs`` (cpg × sample).
+
+    Without ``fill``, a missing input counts as 0. With it, it takes its CpG's mean over these samples, or
+    its CpG's ``fill`` where none has a value.
+    """
+    observed = np.isfinite(inputs)
+    factors = np.stack([weights, np.abs(weights), np.ones(len(weights))])
+    if observed.all():
+        return Sums(weights @ inputs, *np.repeat(factors.sum(axis=1, keepdims=True), inputs.shape[1], axis=1))
+    known, seen = np.where(observed, inputs, 0).astype(float, copy=False), observed.astype(float)
+    total = weights @ known
+    if fill is not None:
+        counts = seen.sum(axis=1)
+        typical = np.where(counts > 0, known.sum(axis=1) / np.maximum(counts, 1), fill)
+        total += (weights * typical) @ (1 - seen)
+    return Sums(total, *(factors @ seen))
+
+
+def standardised(beta: np.ndarray, design: Design) -> Floats:
+    """Each row's residuals on the design, over their sd (n − 1); NaN where they have no spread to speak of."""
+    left, fitted = residuals(beta, design)
+    usable = ~fitted.constant & (fitted.n - fitted.rank >= _LEAST_DF)
+    return left / np.where(usable, np.sqrt(np.abs(fitted.rss) / np.maximum(fitted.n - 1, 1)), np.nan)[:, None]
+
+
+def sample_moments(beta: np.ndarray) -> Floats:
+    """For each sample of ``beta``: its count of values, their sum and their sum of squares."""
+    moments = np.zeros((3, beta.shape[1]))
+    for start in range(0, len(beta), 64):  # float32 keeps its digits over so few rows
+        tile = beta[start : start + 64]
+        sums, counts = tile.sum(axis=0), len(tile)
+        if not np.isfinite(sums).all():
+            observed = np.isfinite(tile)
+            tile = np.where(observed, tile, 0)
+            sums, counts = tile.sum(axis=0), observed.sum(axis=0)
+        moments[0] += counts
+        moments[1] += sums
+        moments[2] += np.einsum("ij,ij->j", tile, tile)
+    return moments

@@ -1,0 +1,47 @@
+"""Where CpGs lie, from an Illumina manifest or a similar table."""
+
+import re
+
+import pandas as pd
+
+from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import listing
+from ctsdask.readers.cells import BLANKS, as_text
+from ctsdask.readers.files import FilePath
+from ctsdask.readers.probes import are_probes, plain_cpg_ids
+from ctsdask.readers.tables import flattened, read_cells
+
+# In order of preference, without punctuation.
+_HEADERS = {
+    "chromosome": ("chromosome", "chr", "chrom", "cpgchrm", "seqnames", "chrhg38"),
+    "position": ("position", "mapinfo", "pos", "genomiccoordinate", "cpgbeg", "start", "starthg38"),
+    "gene": ("gene", "ucscrefgenename", "genesymbol", "genesuniq", "genename", "genes", "symbol"),
+}
+
+
+def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """``chromosome``, ``position`` and ``gene``, as far as given, by plain CpG id; and how they were read."""
+    frame = isinstance(source, pd.DataFrame)
+    table, where = (flattened(source), "the annotation table") if frame else (read_cells(source), str(source))
+    names = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(table.columns)}
+    chosen = {ours: found[0] for ours, headers in _HEADERS.items() if (found := [names[key] for key in headers if key in names])}
+    ids = next((name for name in table if are_probes(arrow_ids(table[name].head(1000))).mean() > 0.5), None)
+    if ids is None or not chosen:
+        raise InputError(
+            f"{where} needs a column of probe ids, and a chromosome, position or gene column; it has "
+            f"{listing(table.columns, 10)}. Give the array's manifest."
+        )
+    texts = {ours: as_text(table[name]) for ours, name in chosen.items()}
+    columns = {ours: text.mask(text.str.lower().isin(BLANKS)) for ours, text in texts.items()}
+    if "chromosome" in columns:
+        chromosome = columns["chromosome"].str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
+        columns["chromosome"] = chromosome.mask(chromosome.isin(["0", "*"]))
+    if "position" in columns:
+        # sesame counts CpG_beg from 0, as BED does.
+        columns["position"] = pd.to_numeric(columns["position"], errors="coerce") + (chosen["position"] == "CpG_beg")
+    if "gene" in columns:
+        columns["gene"] = columns["gene"].map(lambda genes: ";".join(dict.fromkeys(genes.split(";"))), na_action="ignore").astype("str")
+    annotation = pd.DataFrame(columns).set_axis(plain_cpg_ids(table[ids]))
+    said = ", ".join(f"{ours} from {name!r}" for ours, name in chosen.items())
+    return annotation[~annotation.index.duplicated()], f"The CpG annotation is {where}: {said}."

@@ -1,0 +1,178 @@
+"""A matrix in delimited text of any size, read in slabs of whole lines on several threads."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import IO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ctsdask.engine.scheduler import thread_count
+from ctsdask.model.arrays import Positions
+from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.errors import InputError
+from ctsdask.readers.files import reading
+from ctsdask.readers.head import IS_PROBE, Head, Lines, read_head, split_line
+from ctsdask.readers.layouts import Layout, find_layout
+from ctsdask.readers.matrix import Block, Matrix, check_size
+from ctsdask.readers.other_rows import OtherRows
+from ctsdask.readers.probes import are_probes
+from ctsdask.readers.scan import MOST_ODD_LINES, SKIP, TEXT, Scanned, scan
+from ctsdask.readers.series import TABLE_END, series_sheet
+
+SLAB_BYTES = 2**21
+_MOST_THREADS = 8
+
+Slab = tuple[bytes, Scanned, int]
+"""Whole lines, what they hold, and the number of the first."""
+
+
+def text_matrix(stream: IO[bytes], where: str, detection_p: float, advance: Callable[[], None]) -> Matrix:
+    """``advance`` is called after each slab."""
+    with reading(where):
+        lines = Lines(stream, where)
+        head = read_head(lines)
+    slots = np.full(len(head.header), SKIP, np.int32)
+    slabs = _slabs(lines, head, slots, advance)
+    if head.id_column is None:
+        names = arrow_ids(head.header)
+        probes = are_probes(names)
+        check_size(where, cpgs=int(probes.sum()))
+        slots[:] = np.where(probes, np.cumsum(probes) - 1, TEXT)
+        matrix = Matrix(where, cpgs=names.filter(probes), readings=head.readings)
+        matrix.blocks = _sample_rows(slabs, lines, head, slots, matrix)
+        return matrix
+    layout = find_layout(head.header, head.rows, head.id_column, where, detection_p)
+    numbers = np.concatenate(list(layout.parts.values()))
+    slots[numbers], slots[layout.id_column] = np.arange(len(numbers)), TEXT
+    matrix = Matrix(where, samples=layout.samples, readings=head.readings + layout.readings)
+    matrix.is_beta = layout.has_signals
+    if head.series:
+        matrix.sheets.append(series_sheet(head.series, where).set_index("geo_accession"))
+    matrix.blocks = _probe_rows(slabs, lines, head, layout, detection_p, matrix)
+    return matrix
+
+
+def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], None]) -> Iterator[Slab]:
+    def parse(content: bytes) -> tuple[bytes, Scanned]:
+        scanned = scan(content, head.separator, slots)
+        if len(scanned.odd) and not content.isascii():
+            plain = lines.decode(content).replace("−", "-").replace("\u00a0", " ")
+            content = plain.encode(lines.encoding, "replace")
+            scanned = scan(content, head.separator, slots)
+        return content, scanned
+
+    def parse_read(content: "Future[bytes]") -> tuple[bytes, Scanned]:
+        return parse(content.result())
+
+    line, threads = head.first_line, min(thread_count(), _MOST_THREADS)
+    # One thread reads and inflates, in order, while the others parse.
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(threads) as parsers:
+        pending = deque([parsers.submit(parse, head.body)] if head.body else [])
+        while True:
+            while len(pending) < threads + 3:
+                pending.append(parsers.submit(parse_read, reader.submit(lines.read, SLAB_BYTES)))
+            with reading(f"{lines.where}, after line {line - 1:,},"):
+                content, scanned = pending.popleft().result()
+            if not content:
+                return
+            yield content, scanned, line
+            line += scanned.line_count
+            advance()
+
+
+def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list[str], InputError]]:
+    """The place and the cells of each line that is not a row of numbers, and the error if it should be."""
+    content, scanned, first = slab
+    for count, (line, start, end, bad) in enumerate(scanned.odd.tolist()):
+        cells = split_line(lines.decode(content[start:end]), head.separator)
+        place, width = f"{lines.where}, line {first + line}", len(head.header)
+        if len(cells) < width or any(cells[width:]) or bad < 0:
+            error = InputError(
+                f"{place}, column {min(len(cells), width) + 1}: the row has {len(cells)} cells, and the header "
+                f"{width}. The file is cut short or the row is damaged; get the file again, or correct the row."
+            )
+        else:
+            error = InputError(
+                f"{place}, column {bad + 1} ({head.header[bad]}): {cells[bad][:40]!r} is not a number. "
+                "Correct it, or leave the cell empty if the value is missing."
+            )
+        if count == MOST_ODD_LINES:
+            raise error
+        yield place, cells, error
+
+
+def _strings(cells: pa.Array, lines: Lines) -> pa.Array:
+    try:
+        return cells.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return pa.array(map(lines.decode, cells.to_pylist()), pa.large_string())
+
+
+def _place(where: str, lines: Positions, columns: Positions, row: int, column: int) -> str:
+    return f"{where}, line {lines[row]}, column {columns[column] + 1}"
+
+
+def _probe_rows(
+    slabs: Iterator[Slab], lines: Lines, head: Head, layout: Layout, detection_p: float, matrix: Matrix
+) -> Iterator[Block]:
+    where, columns = lines.where, next(iter(layout.parts.values()))
+    others = OtherRows(matrix)
+    ended = False
+    for slab in slabs:
+        content, scanned, first = slab
+        for place, cells, error in _odd_lines(slab, lines, head):
+            label = cells[layout.id_column] if layout.id_column < len(cells) else cells[0]
+            if label.lower() == TABLE_END:
+                ended = True
+            elif re.match(r"(?i)cg?$|cg\d", label) or any(map(IS_PROBE, [label, *cells[:2]])):
+                raise error
+            elif cells[-len(head.header) + 1 :] == head.header[1:] or _is_remark(cells, head):
+                continue
+            elif len(cells) < len(head.header) or any(cells[len(head.header) :]):
+                raise error
+            else:
+                others.add(label, [cells[at] for at in columns], place)
+        ids, numbers = _strings(scanned.texts, lines), scanned.lines + first
+        parts = dict(zip(layout.parts, np.hsplit(scanned.values, len(layout.parts)), strict=True))
+        probes = are_probes(ids)
+        if not probes.all():
+            texts = content.split(b"\n")
+            for row in np.flatnonzero(~probes):
+                cells = split_line(lines.decode(texts[scanned.lines[row]]), head.separator)
+                ended |= ids[row].as_py().lower() == TABLE_END
+                if cells[-len(head.header) + 1 :] != head.header[1:]:
+                    kept = [cells[at] if at < len(cells) else "" for at in columns]
+                    others.add(ids[row].as_py(), kept, f"{where}, line {numbers[row]}")
+            ids, numbers = ids.filter(probes), numbers[probes]
+            parts = {role: values[probes] for role, values in parts.items()}
+        if len(ids):
+            yield Block(layout.beta(parts, detection_p), partial(_place, where, numbers, columns), ids)
+    if head.series and not ended:
+        raise InputError(f"{where} is cut short: it lacks its last line, {TABLE_END}. Download it again.")
+    others.finish()
+
+
+def _is_remark(cells: list[str], head: Head) -> bool:
+    words = not any(re.fullmatch(r"[\d.,]+", cell) for cell in cells)
+    return cells[0].startswith("#") or (words and (len(cells) < len(head.header) or not any(cells[1:])))
+
+
+def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, matrix: Matrix) -> Iterator[Block]:
+    names, columns = [head.header[at] for at in np.flatnonzero(slots == TEXT)], np.flatnonzero(slots >= 0)
+    rows: list[list[str]] = []
+    for slab in slabs:
+        _, scanned, first = slab
+        for _, cells, error in _odd_lines(slab, lines, head):
+            if cells != head.header and (any(cells[1:]) or " " not in cells[0]) and not cells[0].startswith("#"):
+                raise error
+        texts = [text.replace('""', '"') for text in _strings(scanned.texts, lines).to_pylist()]
+        rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]
+        check_size(lines.where, samples=len(rows))
+        if len(scanned.lines):
+            yield Block(scanned.values, partial(_place, lines.where, scanned.lines + first, columns))
+    matrix.name_samples(pd.DataFrame(rows, columns=names, dtype="str"))

@@ -1,0 +1,184 @@
+"""A sheet's columns made ready for analysis: ``age`` in years, ``sex`` in words, and tidy levels."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+import pandas as pd
+
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import choose, counted, listing
+from ctsdask.readers.cells import NO_NUMBER, NUMBER, as_text, typed
+
+_YEARS_IN = {
+    **dict.fromkeys(["y", "yr", "yrs", "year", "years", "yo"], 1.0),
+    **dict.fromkeys(["mo", "mos", "month", "months"], 1 / 12),
+    **dict.fromkeys(["w", "wk", "wks", "week", "weeks"], 7 / 365.25),
+    **dict.fromkeys(["d", "day", "days"], 1 / 365.25),
+}
+# A name with any other word is another age: at menarche, of the mother, by a clock.
+_WHEN = "at in of the time sample sampling collection blood draw death visit exam baseline recruitment enrollment enrolment"
+_WHOSE = "chronological chron calendar actual current donor patient subject participant individual biological reported self is"
+_AGE_WORDS = {"age", *_YEARS_IN, *_WHEN.split(), *_WHOSE.split()} - {"biological"}
+_SEX_WORDS = {"sex", "gender", *_WHOSE.split()}
+_SEXES = {
+    **dict.fromkeys(["f", "female", "females", "woman", "women", "girl", "fem", "w", "xx"], "female"),
+    **dict.fromkeys(["m", "male", "males", "man", "men", "boy", "xy"], "male"),
+}
+_AGE_CODES = (-9, -99, -999, 999, 9999)
+_OLDEST = 125
+
+GENOTYPE = re.compile(r"(?i)(?:([a-z])[/|]?\1)+")
+"""A level in which letter case is meant: AA, Aa, aa."""
+
+
+def harmonise(
+    cells: pd.DataFrame,
+    *,
+    age_column: str | None = None,
+    sex_column: str | None = None,
+    sex_codes: Mapping[str, str] | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The typed sheet, and how it was read."""
+    sheet, readings = typed(cells), list[str]()
+    for name, column in sheet.items():
+        if pd.api.types.is_string_dtype(column):
+            sheet[name] = _one_spelling(column, readings)
+    sheet = _with_age(sheet, age_column, readings)
+    return _with_sex(sheet, sex_column, sex_codes or {}, readings), readings
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _one_spelling(column: pd.Series, readings: list[str]) -> pd.Series:
+    """Levels that differ only in letter case take their commonest spelling."""
+    levels = column.value_counts().index
+    commonest: dict[str, str] = {}
+    for level in levels:
+        commonest.setdefault(level.casefold(), level)
+    changed = {level: commonest[level.casefold()] for level in levels if commonest[level.casefold()] != level}
+    genotypes = all(map(GENOTYPE.fullmatch, changed))
+    if not changed or genotypes:
+        return column
+    pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(changed.items())[:5])
+    readings.append(f"In {column.name!r}, levels that differ only in letter case are one: {pairs}.")
+    return column.replace(changed)
+
+
+def _replaced(sheet: pd.DataFrame, used: list[str], name: str, values: pd.Series, lossy: bool) -> pd.DataFrame:
+    """With ``values`` for the ``used`` columns, which stay beside it if they say more."""
+    at = min(sheet.columns.get_loc(column) for column in used)
+    kept = sheet if lossy else sheet.drop(columns=used)
+    kept = kept.rename(columns={old: f"{old}_as_given" for old in kept if old.casefold() == name})
+    kept = kept.loc[:, ~kept.columns.duplicated()]
+    kept.insert(min(at, kept.shape[1]), name, values)
+    return kept
+
+
+def _agreed(found: dict[str, pd.Series], what: str, agree: Callable[[pd.Series, pd.Series], pd.Series]) -> dict[str, pd.Series]:
+    """The candidates that say the same where they overlap, or else the one that is called just that."""
+    first = _coalesced(found)
+    if all(agree(first, each)[each.notna()].all() for each in found.values()):
+        return found
+    exact = [name for name in found if name.casefold() == what]
+    if len(exact) != 1:
+        raise InputError(
+            f"The columns {listing(found)} could each be the {what}, and they differ. "
+            f"Say which it is with --{what}-column."
+        )
+    return {exact[0]: found[exact[0]]}
+
+
+def _coalesced(found: dict[str, pd.Series]) -> pd.Series:
+    return reduce(pd.Series.fillna, found.values())
+
+
+def _with_age(sheet: pd.DataFrame, chosen: str | None, readings: list[str]) -> pd.DataFrame:
+    names = [name for name in sheet if "age" in _words(name) and _AGE_WORDS.issuperset(_words(name))]
+    names += [name for name in sheet if name not in names and re.fullmatch(r"(?i)age_?(y|yrs?|years)?", name)]
+    if chosen is not None:
+        names = [choose(chosen, sheet.columns, "sample sheet column")]
+    found = {name: _years(sheet[name]) for name in sorted(names, key=lambda name: name.casefold() != "age")}
+    found = {name: years for name, years in found.items() if years.notna().any()} or dict(list(found.items())[:1])
+    if not found:
+        return sheet
+    used = _agreed(found, "age", lambda one, other: (one - other).abs() < 1)
+    age = _coalesced(used)
+    given = sheet[list(used)].apply(as_text)
+    unread = given[age.isna()].stack().dropna()
+    unread = unread[~unread.str.lower().isin(NO_NUMBER)]
+    same = len(used) == 1 and age.equals(pd.to_numeric(sheet[next(iter(used))], errors="coerce").astype(float))
+    if list(found) != ["age"] or not (same or len(unread)):
+        readings.append(f"age, in years, is from {listing(used)}.")
+    if len(unread):
+        readings.append(f"{counted(len(unread), 'sample')} without an age to compute with: {listing(unread.unique())}.")
+    return _replaced(sheet, list(used), "age", age, lossy=not same)
+
+
+def _years(column: pd.Series) -> pd.Series:
+    unit = next((_YEARS_IN[word] for word in _words(str(column.name)) if word in _YEARS_IN), 1.0)
+    parts = as_text(column).str.lower().str.extract(rf"^({NUMBER})\s*([a-z]*)\.?(?:[ -]old)?$")
+    numbers = parts[0].str.replace(",", ".").astype(float)
+    if column.dtype.kind in "iuf":
+        numbers = column.astype(float)
+    units = parts[1].fillna("").map({**_YEARS_IN, "": unit}).astype(float)
+    years = (numbers * units).mask(numbers.isin(_AGE_CODES) & (units > 1 / 13))
+    # Before birth, no age is below minus nine months.
+    possible = (years > -1) & (years <= _OLDEST)
+    if (years > _OLDEST).sum() > max(1, 0.2 * years.count()):
+        raise InputError(
+            f"The ages in {column.name!r} go up to {years.max():g}, so they are not years. "
+            f"Put their unit in the column's name, such as '{column.name} (months)'."
+        )
+    return years.where(possible)
+
+
+def _with_sex(sheet: pd.DataFrame, chosen: str | None, codes: Mapping[str, str], readings: list[str]) -> pd.DataFrame:
+    def is_sex(name: str) -> bool:
+        words = _words(re.sub(r"[(\[].*|\W+\d\s*[=:].*", "", name))
+        indicator = [word for word in words if word != "is"] in (["female"], ["male"])
+        return indicator or (bool({"sex", "gender"} & set(words)) and _SEX_WORDS.issuperset(set(words) - {"m", "f"}))
+
+    names = list(filter(is_sex, sheet)) if chosen is None else [choose(chosen, sheet.columns, "sample sheet column")]
+    names.sort(key=lambda name: name.casefold() != "sex")
+    found = {name: sexes for name in names if (sexes := _sexes(sheet[name], codes)) is not None}
+    if not found:
+        levels = as_text(sheet[names[0]]) if names else pd.Series()
+        if not levels.notna().any():
+            return sheet
+        readings.append(
+            f"sex is from {names[0]!r}, whose levels {listing(sorted(levels.dropna().unique()))} do not say which "
+            "is female. To name them: --sex-codes 1=male,2=female"
+        )
+        return _replaced(sheet, names[:1], "sex", levels, lossy=False)
+    used = _agreed(found, "sex", pd.Series.eq)
+    sex = _coalesced(used)
+    unread = sheet[list(used)].apply(as_text)[sex.isna()].stack().dropna()
+    if list(found) != ["sex"] or codes:
+        readings.append(f"sex is from {listing(used)}{''.join(f', {code} is {name}' for code, name in codes.items())}.")
+    if len(unread):
+        readings.append(f"{counted(len(unread), 'sample')} neither female nor male, so without a sex: {listing(unread.unique())}.")
+    return _replaced(sheet, list(used), "sex", sex, lossy=bool(len(unread)))
+
+
+def _sexes(column: pd.Series, codes: Mapping[str, str]) -> pd.Series | None:
+    """None where the levels do not say which is which."""
+    name = str(column.name).casefold()
+    meanings = dict(_SEXES)
+    stated = re.findall(r"(\d)\s*[=:]\s*([a-z]+)", name) or [pair[::-1] for pair in re.findall(r"([a-z]+)\s*[=:]\s*(\d)", name)]
+    meanings |= {code: _SEXES[word] for code, word in stated if word in _SEXES}
+    text = as_text(column).str.lower()
+    text = text.mask(text.isin(NO_NUMBER))
+    if (word := _words(name)[-1:]) in (["female"], ["male"]) and not stated and not text.eq("2").any():
+        other = "male" if word == ["female"] else "female"
+        meanings |= dict.fromkeys(["1", "true", "yes", "y"], word[0]) | dict.fromkeys(["0", "false", "no", "n"], other)
+    for code, sex in codes.items():
+        if sex.lower() not in _SEXES:
+            raise InputError(f"--sex-codes takes such as 1=male,2=female; {sex!r} is neither.")
+        meanings[str(code).lower()] = _SEXES[sex.lower()]
+    sexes = text.map(meanings).astype("str")
+    # Beside H, M is Spanish for a woman.
+    unnamed = text[sexes.isna()].dropna()
+    return None if sexes.count() <= len(unnamed) or unnamed.isin(["h", "hombre"]).any() else sexes

@@ -1,0 +1,96 @@
+"""β from whatever scale the values are on, converted only where there is no doubt."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from ctsdask.model.arrays import Float32
+from ctsdask.model.errors import InputError
+from ctsdask.readers.matrix import Block, Matrix
+
+SCALES = ("beta", "m", "percent")
+
+# Normalisation takes β a little outside [0, 1].
+_RANGES = {"beta": (-0.5, 1.5), "percent": (-50.0, 150.0), "m": (-np.inf, np.inf)}
+_READINGS = {"m": "The values are M-values: β is 2^M / (1 + 2^M).", "percent": "The values are percent: β is a hundredth of them."}
+_NAMES = {"beta": "β", "percent": "percent", "m": "M-values"}
+_ASK = "Say what they are with --values beta, m or percent, or correct the file."
+
+
+def as_beta(matrix: Matrix, scale: str | None) -> Iterator[Block]:
+    """The blocks as β. Unless ``scale`` is given, the first values decide it and the rest must agree."""
+    scale = "beta" if matrix.is_beta else scale
+    stated = scale is not None
+    held: list[Block] = []
+    for block in chain(matrix.blocks, [None]):
+        held += [block] if block else []
+        if scale is None and held:
+            known = sum(int(np.isfinite(each.values).sum()) for each in held)
+            if block and known < 20_000 and sum(each.values.size for each in held) < 2**22 and len(held) < 8:
+                continue
+            scale = _decide(held, matrix)
+        while held:
+            yield _converted(held.pop(0), scale or "beta", stated)
+    if scale in _READINGS:
+        matrix.readings.append(_READINGS[scale])
+
+
+def _decide(blocks: list[Block], matrix: Matrix) -> str | None:
+    """None while there are no values to go by."""
+    table = np.concatenate([block.values for block in blocks])
+    table = table if blocks[0].cpgs is not None else table.T
+    table = table[:: max(1, min(table.size // 2**18, len(table) // 200))]
+    finite = np.isfinite(table)
+    values = table[finite]
+    if not values.size:
+        return None
+
+    def share(chosen: np.ndarray) -> float:
+        return float(chosen.mean())
+
+    # A few stray values are then reported with their place; half below 0 are residuals.
+    outside = int(((values < -0.5) | (values > 1.5)).sum())
+    if outside <= max(1, 0.02 * values.size) and not (values.size >= 30 and share(values < 0) > 0.35):
+        return "beta"
+    # A sample that stays within [0, 1] while others do not is β among something else.
+    inside = ((table >= 0) & (table <= 1)).sum(axis=0)
+    mixed = ((inside == finite.sum(axis=0)) & (inside >= 10)).any()
+    if not mixed and values.min() >= -5 and values.max() <= 105 and share(values > 50) > 0.1 and share(values > 1.5) > 0.5:
+        return "percent"
+    # Unlike z-scores and residuals, M-values have both tails heavy and CpGs that are not centred.
+    centres = np.where(finite, table, 0).sum(axis=1, dtype=float) / np.maximum(finite.sum(axis=1), 1)
+    tails = min(share(values < -2), share(values > 2))
+    if not mixed and tails > 0.06 and share(np.abs(values) > 15) < 0.001 and share(np.abs(centres) > 0.1) > 0.3:
+        return "m"
+    block = next((block for block in blocks if _outside(block.values, "beta").any()), None)
+    example = f" ({_first_outside(block, 'beta')})" if block else ""
+    raise InputError(
+        f"The values of {matrix.where} run from {values.min():.3g} to {values.max():.3g}{example}. They are not β, "
+        f"and not clearly M-values or percent{' in every sample' if mixed else ''}. {_ASK}"
+    )
+
+
+def _outside(values: Float32, scale: str) -> np.ndarray:
+    low, high = _RANGES[scale]
+    return (values < low) | (values > high)
+
+
+def _first_outside(block: Block, scale: str) -> str:
+    row, column = np.unravel_index(_outside(block.values, scale).argmax(), block.values.shape)
+    return f"{block.place(int(row), int(column))} is {block.values[row, column]:g}"
+
+
+def _converted(block: Block, scale: str, stated: bool) -> Block:
+    values, (low, high) = block.values, _RANGES[scale]
+    if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
+        remedy = "" if stated else " If the values are on another scale, say which with --values."
+        raise InputError(
+            f"{_first_outside(block, scale)}, which cannot be {_NAMES[scale]}. Correct it, or leave the cell "
+            f"empty if it is a code for a missing value.{remedy}"
+        )
+    if scale == "m":
+        with np.errstate(over="ignore"):
+            return replace(block, values=1 / (1 + np.exp2(-values)))
+    return replace(block, values=values / 100) if scale == "percent" else block

@@ -1,0 +1,66 @@
+"""Writing β, a sample sheet or a result to a table."""
+
+import os
+from collections.abc import Iterator
+from typing import Unpack
+
+import polars as pl
+import xarray as xr
+
+from ctsdask.analysis.probes import Exclude, kept_rows
+from ctsdask.analysis.samples import Where, select
+from ctsdask.engine.blocks import iter_blocks
+from ctsdask.engine.progress import progress
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.model.arrays import Positions
+from ctsdask.model.cohort import beta_of, sample_sheet
+from ctsdask.model.errors import InputError
+from ctsdask.report.tables import as_frame, result_frames, write_frames
+
+
+def export(
+    data: xr.Dataset,
+    to: str | os.PathLike[str] | None,
+    *,
+    samples: bool = False,
+    details: bool = False,
+    where: Where = None,
+    exclude: Exclude = None,
+    **run: Unpack[RunOptions],
+) -> None:
+    """Write a cohort's β, block by block, or a result, to a ``.csv``, ``.tsv`` or ``.parquet`` file.
+
+    Parameters
+    ----------
+    to
+        Text may be compressed, as ``.csv.gz``. None writes CSV to stdout.
+    samples
+        Write the sample sheet instead.
+    details
+        See ``to_table``.
+    where, exclude, scheduler, workers, quiet
+        As for ``celldmc``.
+    """
+    with running(**run):
+        if (where and "sample" not in data.dims) or (exclude and "cpg" not in data.dims):
+            raise InputError("--where chooses samples and --exclude CpGs, and this result has no such rows.")
+        chosen = select(data, where).chosen if where else None
+        rows = kept_rows(data, exclude)
+        if "beta" in data and not samples:
+            write_frames(_beta_frames(data, rows, chosen), to)
+            return
+        data = data.isel({dim: kept for dim, kept in (("sample", chosen), ("cpg", rows)) if kept is not None})
+        write_frames([as_frame(sample_sheet(data).reset_index())] if samples else result_frames(data, details), to)
+
+
+def _beta_frames(cohort: xr.Dataset, rows: Positions | None, chosen: Positions | None) -> Iterator[pl.DataFrame]:
+    cpgs = cohort.indexes["cpg"] if rows is None else cohort.indexes["cpg"][rows]
+    samples = cohort.indexes["sample"] if chosen is None else cohort.indexes["sample"][chosen]
+    start = 0
+    with progress("export", len(cpgs)) as advance:
+        for block in iter_blocks(beta_of(cohort), rows=rows):
+            values = block if chosen is None else block[:, chosen]
+            frame = pl.DataFrame(values, schema=[str(name) for name in samples], orient="row", nan_to_null=True)
+            yield frame.insert_column(0, pl.Series("cpg", cpgs[start : start + len(block)].astype(str)))
+            start += len(block)
+            advance(len(block))

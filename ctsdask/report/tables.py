@@ -1,0 +1,136 @@
+"""Results as flat tables, and tables as files."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import xarray as xr
+
+from ctsdask.model.cohort import coords_table
+from ctsdask.model.errors import InputError
+from ctsdask.model.files import check_writable, replacing
+from ctsdask.model.variables import DIMENSIONS
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_ROWS_AT_A_TIME = 2**20
+# What a spreadsheet would run as a formula. A number, or a sign alone, is harmless.
+_FORMULA, _HARMLESS = r"^[=+\-@\t\r]", r"^[+\-]+$|^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
+
+
+def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
+    """A result as the table that ``--out`` writes.
+
+    Fractions have a row for each sample and a column for each cell type; anything else has a row for each
+    combination of its dimensions. ``details`` adds the sheet, the CpG annotation and measures of quality.
+    """
+    return pl.concat(result_frames(result, details)).to_pandas()
+
+
+def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.DataFrame]:
+    """The rows of ``to_table``, some at a time."""
+    if "fraction" in result:
+        wide = result["fraction"].transpose("sample", "cell_type").to_pandas()
+        if details:
+            by_sample = [name for name, array in result.items() if array.dims == ("sample",)]
+            wide = wide.join(coords_table(result.set_coords(by_sample), "sample"), rsuffix="_sheet")
+        yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
+        return
+    main = next(iter(result.values())).dims
+    dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
+    names = [name for name in result.data_vars if details or name != "detectable"]
+    names += [
+        name
+        for name, coord in result.coords.items()
+        if name not in dims and (details or name == "cohort" or coord.dims not in (("sample",), ("cpg",)))
+    ]
+    names = [name for name in names if set(result[name].dims) <= set(dims)]
+    if "cpg" not in dims:
+        yield _long(result, dims, names)
+        return
+    outer, step = dims[: dims.index("cpg")], max(1, _ROWS_AT_A_TIME // result.sizes.get("cell_type", 1))
+    for index in np.ndindex(*(result.sizes[dim] for dim in outer)):
+        for start in range(0, max(result.sizes["cpg"], 1), step):
+            part = {dim: slice(place, place + 1) for dim, place in zip(outer, index, strict=True)}
+            yield _long(result.isel({**part, "cpg": slice(start, start + step)}), dims, names)
+
+
+def _long(result: xr.Dataset, dims: list[str], names: list[Any]) -> pl.DataFrame:
+    sizes = {dim: result.sizes[dim] for dim in dims}
+    places = dict(zip(dims, np.indices(tuple(sizes.values()), dtype=np.uint32), strict=True))
+    columns = [_series(dim, result.get_index(dim)).gather(places[dim].ravel()) for dim in dims]
+    for name in names:
+        variable = result[name].variable.compute()
+        if variable.ndim == 1 and variable.dtype == object:  # convert text once, not once a row
+            columns.append(_series(name, variable.values).gather(places[str(variable.dims[0])].ravel()))
+        else:
+            columns.append(_series(name, variable.set_dims(sizes).values.ravel()))
+    frame = pl.DataFrame(columns)
+    return frame.with_columns(contrast=pl.lit(result.attrs["contrast"])) if "contrast" in result.attrs else frame
+
+
+def _series(name: Any, values: Any) -> pl.Series:
+    if values.dtype.kind in "fiub" and isinstance(values, np.ndarray):
+        return pl.Series(str(name), values, nan_to_null=True)
+    text = values.dtype.kind in "OUT"
+    series = pl.Series(str(name), pd.Series(values, dtype=str if text else None))
+    return series.replace("", None) if text else series
+
+
+def as_frame(table: pd.DataFrame) -> pl.DataFrame:
+    """The columns of ``table``, with missing values as nulls."""
+    return pl.DataFrame([_series(name, column) for name, column in table.items()])
+
+
+def table_format(path: str | os.PathLike[str]) -> str:
+    """The extension that decides how ``path`` is written; an error if it cannot be."""
+    name = check_writable(path).name.lower()
+    extension = "." + name.removesuffix(".gz").rpartition(".")[2]
+    if extension not in _SEPARATORS and not name.endswith(".parquet"):
+        raise InputError(f"Cannot tell how to write {path}. End its name in .csv, .tsv, .csv.gz, .tsv.gz or .parquet.")
+    return extension
+
+
+def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
+    """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
+    if path is None:
+        _write_text(frames, nullcontext(sys.stdout), ",")
+        return
+    extension = table_format(path)
+    with replacing(path) as partial:
+        if extension == ".parquet":
+            from pyarrow.parquet import ParquetWriter
+
+            tables = (frame.to_arrow() for frame in frames)
+            first = next(tables)
+            text = [
+                name for name, kind in zip(first.column_names, first.schema.types, strict=True) if "string" in str(kind)
+            ]
+            with ParquetWriter(partial, first.schema, use_dictionary=text) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
+        else:
+            from xopen import xopen
+
+            _write_text(frames, xopen(partial, "wb", threads=0), _SEPARATORS[extension])
+
+
+def _write_text(frames: Iterable[pl.DataFrame], opened: Any, separator: str) -> None:
+    with opened as file:
+        for number, frame in enumerate(frames):
+            safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
+            safe.columns = _as_text(pl.Series(frame.columns)).to_list()
+            safe.write_csv(file, separator=separator, include_header=number == 0)
+
+
+def _as_text(text: pl.Series) -> pl.Series:
+    """With a leading apostrophe where a spreadsheet would see a formula. Our readers take it off again."""
+    risky = text.str.contains(_FORMULA)
+    if not risky.any():
+        return text
+    return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text).alias(text.name)

@@ -1,0 +1,108 @@
+import json
+import re
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ctsdask as cts
+from ctsdask.analysis.simulate import true_reference
+from ctsdask.model.errors import StoreError
+
+
+def test_the_main_path_from_a_csv_to_a_table(command, truth, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    truth["beta"].to_pandas().to_csv("beta.csv")
+    truth[["age", "sex", "diagnosis"]].to_dataframe().iloc[::-1].to_csv("sheet.csv")
+    true_reference(truth).to_csv("cells.csv")
+    command("ingest", "beta.csv", "--to", "s.zarr", "--samples", "sheet.csv")
+    assert "Saved as mine" in command("deconvolve", "s.zarr", "--reference", "cells.csv", "--name", "mine").stdout
+    model = ["--phenotype", "diagnosis", "--covariates", "sex", "--fractions", "mine", "--where", "age>=25"]
+    shown = command("celldmc", "s.zarr", *model, "--out", "dmct.tsv").stdout
+    assert "case vs control" in shown
+    assert "detectable" in shown
+    fractions = cts.deconvolve(truth, reference=true_reference(truth))
+    expected = cts.celldmc(truth, phenotype="diagnosis", covariates="sex", fractions=fractions, where="age>=25")
+    np.testing.assert_allclose(pd.read_table("dmct.tsv")["t"], expected["t"].values.ravel(), atol=1e-6)
+
+    name = re.search(r"Saved as (\S+)\.", shown)[1]
+    assert command("export", "s.zarr", name).stdout.replace(",", "\t") == (tmp_path / "dmct.tsv").read_text()
+    assert name in command("info", "s.zarr").stdout
+    command("remove", "s.zarr", name)
+    assert [result["name"] for result in json.loads(command("info", "s.zarr", "--json").stdout)["results"]] == ["mine"]
+    command("remove", "s.zarr")
+    assert not (tmp_path / "s.zarr").exists()
+
+
+def test_notes_go_to_stderr_unless_quiet(command, store):
+    arguments = ["ewas", store, "--phenotype", "age", "--covariates", "sex", "--where", "sex=male"]
+    assert "note: 'sex' is the same" in command(*arguments).stderr
+    assert command(*arguments, "--quiet").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["info", "nowhere.zarr"], "There is no store"),
+        (["ewas", "STORE", "--phenotype", "age", "--out", "table.xls"], "Cannot tell how to write"),
+        (["ewas", "STORE", "--phenotype", "age", "--out", "no/such/table.csv"], "no folder"),
+        (["ewas", "STORE", "--phenotype", "age", "--name", "blood7"], "already means"),
+        (["ewas", "STORE", "--phenotype", "age", "--workers", "0"], "1 or more"),
+        (["ewas", "STORE", "--phenotype", "age", "--exclude", "absent.txt"], "absent.txt"),
+        (["predict", "STORE", "--clocks", "horvath"], "Did you mean 'horvath20"),
+        (["export", "STORE", "nothing"], "no result 'nothing'"),
+        (["remove", "STORE", "nothing"], "no result 'nothing'"),
+    ],
+)
+def test_bad_input_gets_one_error_and_saves_nothing(command, store, arguments, message):
+    result = command(*[store if argument == "STORE" else argument for argument in arguments], code=1)
+    assert result.stderr.startswith("error: ")
+    assert message in result.stderr
+    assert cts.info(store)["results"] == []
+
+
+def test_a_scheduler_that_does_not_answer_is_named(command, store, monkeypatch):
+    monkeypatch.setattr("ctsdask.engine.scheduler._CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert (
+            "No Dask scheduler" in command("ewas", store, "--phenotype", "age", "--scheduler", address, code=1).stderr
+        )
+
+
+def test_a_store_that_cannot_be_written_still_gives_its_table(command, store, tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise StoreError("Cannot write.")
+
+    monkeypatch.setattr("ctsdask.analysis.save.publish", refuse)
+    assert "add --out" in command("ewas", store, "--phenotype", "age", code=1).stderr
+    assert "not saved" in command("ewas", store, "--phenotype", "age", "--out", tmp_path / "t.csv").stderr
+    assert len(pd.read_csv(tmp_path / "t.csv")) == 600
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from ctsdask.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "pandas", "dask", "zarr"} & set(loaded)
+
+
+def test_the_demo_finds_what_it_planted_and_can_be_run_again(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("CTSDASK_MIRROR", "")
+    command("demo", "--to", tmp_path / "demo")
+    shown = command("demo", "--to", tmp_path / "demo").stdout
+    rows = re.findall(r"^[a-z_]+ +(\d+) +(\d+) +(\d+) +[\d.]+$", shown, re.MULTILINE)
+    planted, found, false = np.array(rows, dtype=int).sum(axis=0)
+    assert len(rows) == 6
+    assert found > 0.85 * planted
+    assert false < 0.1 * (found + false)
+    assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
+
+
+def test_the_brain_demo_reaches_the_stable_correlation_with_age(command, data, tmp_path):
+    command("demo", "brain", "--to", tmp_path / "demo")
+    ages = pd.read_csv(tmp_path / "demo/ages.csv").query("clock == 'neu-in'").set_index("sample")["dnam_age"]
+    assert ages.corr(cts.open_cohort(tmp_path / "demo/murphy.zarr")["age"].to_series()) >= 0.95

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
+
+
+@pytest.mark.parametrize("df", [1, 7, 19, 20, 21, 33.5, 85, 985, 99_000])
+def test_p_is_scipys_from_the_centre_to_the_far_tail(df):
+    t = np.r_[np.linspace(-45, 45, 4001), 0, 1e-9, 1e3, np.inf]
+    np.testing.assert_allclose(t_test_p(t, np.full(len(t), float(df))), 2 * stats.t.sf(np.abs(t), df), rtol=1e-9)
+
+
+def test_each_cpg_has_its_own_df_and_nan_stays_nan():
+    random = np.random.default_rng(0)
+    t, df = random.normal(0, 4, (3, 500)), random.integers(3, 90, 500).astype(float)
+    t[1, 5] = df[9] = np.nan
+    np.testing.assert_allclose(t_test_p(t, df), 2 * stats.t.sf(np.abs(t), df), rtol=1e-9)
+
+
+def test_fdr_is_scipys_over_the_tests_that_were_made():
+    p = np.random.default_rng(0).random(400).round(2) ** 3
+    p[::7] = np.nan
+    fdr = benjamini_hochberg(p)
+    assert np.isnan(fdr[::7]).all()
+    np.testing.assert_allclose(fdr[np.isfinite(p)], stats.false_discovery_control(p[np.isfinite(p)]), rtol=1e-12)
+    assert np.isnan(benjamini_hochberg(np.full(3, np.nan))).all()
