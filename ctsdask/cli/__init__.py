@@ -18,8 +18,6 @@ from ctsdask.model.version import __version__
 COMMANDS = {
     "demo": "demo",
     "ingest": "ingest",
-    "samples": "samples",
-    "check": "check",
     "info": "stores",
     "deconvolve": "cell_types",
     "celldmc": "cell_types",

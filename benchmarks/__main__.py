@@ -1,0 +1,34 @@
+"""python -m benchmarks [SUITE...]: prints a Markdown table of times, ratios and peak memory."""
+
+import tempfile
+from contextlib import nullcontext
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from benchmarks.harness import Bench, Row
+
+# Each is a module here, whose ``rows(bench)`` yields its rows of the table.
+SUITES = [
+    "core",
+]
+
+
+@click.command()
+@click.argument("suites", nargs=-1, type=click.Choice(SUITES))
+@click.option("--only", default="", metavar="PATTERN", help="Run just the jobs whose names match.")
+@click.option("--scale", default=1.0, help="Of the inputs' sizes; 0.05 for a quick look.")
+@click.option("--repeats", default=3, help="Each time is the best of so many.")
+@click.option("--data", type=Path, metavar="DIR", help="Keep the inputs here, to use them again.")
+def main(suites: tuple[str, ...], only: str, scale: float, repeats: int, data: Path | None) -> None:
+    with nullcontext(data) if data else tempfile.TemporaryDirectory() as base:
+        folder = Path(base, f"scale-{scale:g}").resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        click.echo(Row.HEADER)
+        for suite in suites or SUITES:
+            for row in import_module(f"benchmarks.{suite}").rows(Bench(folder, scale, repeats, only)):
+                click.echo(row)
+
+
+main()

@@ -1,0 +1,103 @@
+"""CellDMC, fractions and clocks, from a store."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import ctsdask as cts
+from benchmarks.harness import Bench, Row, Timing
+from ctsdask.analysis.simulate import true_reference
+from ctsdask.catalog.references import load_reference
+from ctsdask.engine.blocks import iter_blocks, map_blocks
+
+NINE_CLOCKS = ["neu-in", "neu-sin", "glia-in", "glia-sin", "brain", "hep", "liver", "horvath2013", "hannum"]
+_TYPES = 7
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    cpgs = bench.scaled(200_000)
+    for missing, target in ((0, "15x"), (0.01, "30x"), (0.15, "15x")):
+        job = f"CellDMC, {cpgs:,} × 1,000, {_TYPES} types, " + (f"{missing:.0%} missing" if missing else "complete")
+        if not bench.wants(job):
+            continue
+        store = _celldmc_store(bench, cpgs, 1000, missing)
+        # With missing values limma fits CpG by CpG, so a twentieth of them tells its time.
+        limma = _limma(bench, store, cpgs // 20 if missing else cpgs)
+        yield Row(job, bench.python(_celldmc, store), "limma", limma, target)
+        if not missing:
+            options = ["--phenotype", "age", "--covariates", "sex", "--fractions", "truth", "--quiet"]
+            yield Row("The same by the CLI, saved", bench.command("celldmc", store, *options), "limma", limma, "4x")
+
+    samples = bench.scaled(5000)
+    if bench.wants(job := f"rpc, 600 markers × 12 types × {samples:,} samples"):
+        truth = cts.simulate(1200, samples, cell_types=12)
+        store, reference = bench.store("rpc", lambda: truth), true_reference(truth)
+        reference.to_csv(bench.folder / "rpc.csv")
+        truth["beta"].sel(cpg=reference.index).values.tofile(bench.folder / "rpc.f32")
+        theirs = bench.r("rlm.R", bench.folder / "rpc.f32", bench.folder / "rpc.csv", repeats=1)
+        yield Row(job, bench.python(_rpc, store, bench.folder / "rpc.csv"), "MASS::rlm", theirs, "20x")
+
+    cpgs = bench.scaled(850_000)
+    if bench.wants(job := f"Nine clocks, {cpgs:,} × 1,000, open cohort"):
+        store = clocks_store(bench, cpgs)
+        yield Row(job, bench.python(_predict, store), "one scan of the store", bench.python(scan, store), "5x")
+
+    if bench.wants(job := f"CellDMC, {cpgs:,} × 5,000"):
+        store = _celldmc_store(bench, cpgs, 5000, 0)
+        ours, scanned = bench.python(_celldmc, store, repeats=1), bench.python(scan, store, repeats=1)
+        yield Row(job, ours, "one scan of the store", scanned, "under 2 GB")
+
+
+def clocks_store(bench: Bench, cpgs: int) -> Path:
+    """Brain tissue with every bundled clock's CpGs, scattered among the others as on a real array."""
+
+    def make() -> xr.Dataset:
+        from ctsdask.catalog.clocks import clock_names
+
+        needed = pd.Index([cpg for name in clock_names() for cpg in cts.load_clock(name).cpgs]).unique()
+        numbers = np.random.default_rng(0).choice(28_000_000, cpgs, replace=False)
+        ids = needed.append("cg" + pd.Index(numbers).astype(str).str.zfill(8)).unique()[: max(cpgs, len(needed))]
+        return cts.simulate(ids, 1000, cell_types=load_reference("hibed3").profiles)
+
+    return bench.store("clocks", make)
+
+
+def scan(store: Path) -> Callable[[], Any]:
+    """Reading all of β and doing nothing with it."""
+    return partial(map_blocks, lambda block, span: None, cts.open_cohort(store)["beta"])
+
+
+def _celldmc_store(bench: Bench, cpgs: int, samples: int, missing: float) -> Path:
+    truth = cts.simulate(cpgs, samples, cell_types=_TYPES, missing=missing)
+    store = bench.store(f"celldmc-{samples}-{missing}", lambda: truth)
+    cts.save(truth[["fraction"]], store, name="truth")
+    return store
+
+
+def _limma(bench: Bench, store: Path, cpgs: int) -> Timing | None:
+    cohort, f = cts.open_cohort(store), cts.open_result(store, "truth")["fraction"].values
+    design = np.column_stack([f, cohort["sex"].values == "male", f * cohort["age"].values[:, None]])
+    pd.DataFrame(design).to_csv(bench.folder / "design.csv", index=False)
+    with (bench.folder / "limma.f32").open("wb") as file:
+        for block in iter_blocks(cohort["beta"], rows=np.arange(cpgs)):
+            block.tofile(file)
+    timing = bench.r("limma.R", bench.folder / "limma.f32", bench.folder / "design.csv", cpgs, _TYPES)
+    (bench.folder / "limma.f32").unlink()
+    return timing and timing.times(cohort.sizes["cpg"] / cpgs)
+
+
+def _celldmc(store: Path) -> Callable[[], Any]:
+    return lambda: cts.celldmc(cts.open_cohort(store), phenotype="age", covariates="sex", fractions="truth", quiet=True)
+
+
+def _rpc(store: Path, reference: Path) -> Callable[[], Any]:
+    return lambda: cts.deconvolve(cts.open_cohort(store), reference=reference, quiet=True)
+
+
+def _predict(store: Path) -> Callable[[], Any]:
+    return partial(cts.predict, cts.open_cohort(store), clocks=NINE_CLOCKS, quiet=True)
