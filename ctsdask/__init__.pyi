@@ -1,11 +1,12 @@
 from .analysis.celldmc import celldmc as celldmc
 from .analysis.deconvolve import deconvolve as deconvolve
 from .analysis.ewas import ewas as ewas
-from .analysis.merging import merge_types as merge_types
 from .analysis.ingest import ingest as ingest
+from .analysis.merging import merge_types as merge_types
 from .analysis.predict import predict as predict
 from .analysis.save import save as save
 from .analysis.simulate import simulate as simulate
+from .analysis.simulate import true_reference as true_reference
 from .catalog.clocks import load_clock as load_clock
 from .engine.scheduler import running as running
 from .model.clock import Clock as Clock
@@ -14,6 +15,7 @@ from .model.errors import DamageError as DamageError
 from .model.errors import InputError as InputError
 from .model.errors import StoreError as StoreError
 from .model.version import __version__ as __version__
+from .report import plots as plots
 from .report.export import export as export
 from .report.tables import to_table as to_table
 from .store.cohort import open_cohort as open_cohort
