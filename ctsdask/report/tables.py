@@ -1,5 +1,6 @@
 """Results as flat tables, and tables as files."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -38,7 +39,8 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
         wide = result["fraction"].transpose("sample", "cell_type").to_pandas()
         if details:
             by_sample = [name for name, array in result.items() if array.dims == ("sample",)]
-            wide = wide.join(coords_table(result.set_coords(by_sample), "sample"), rsuffix="_sheet")
+            more = coords_table(result.set_coords(by_sample), "sample")
+            wide = wide.join(more.rename(columns={name: f"{name}_sheet" for name in wide}))
         yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
         return
     main = next(iter(result.values())).dims
@@ -99,7 +101,7 @@ def table_format(path: str | os.PathLike[str]) -> str:
 def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
     """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
     if path is None:
-        _write_text(frames, nullcontext(sys.stdout), ",")
+        _write_text(frames, nullcontext(sys.stdout.buffer), ",")
         return
     extension = table_format(path)
     with replacing(path) as partial:
@@ -125,7 +127,10 @@ def _write_text(frames: Iterable[pl.DataFrame], opened: Any, separator: str) -> 
         for number, frame in enumerate(frames):
             safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
             safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-            safe.write_csv(file, separator=separator, include_header=number == 0)
+            # Not straight to the file: Polars would write to its descriptor, past any compression.
+            text = io.BytesIO()
+            safe.write_csv(text, separator=separator, include_header=number == 0)
+            file.write(text.getbuffer())
 
 
 def _as_text(text: pl.Series) -> pl.Series:
