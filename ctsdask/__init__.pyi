@@ -1,4 +1,5 @@
 from .analysis.celldmc import celldmc as celldmc
+from .analysis.combine import combine as combine
 from .analysis.deconvolve import deconvolve as deconvolve
 from .analysis.ewas import ewas as ewas
 from .analysis.ingest import ingest as ingest
@@ -7,6 +8,7 @@ from .analysis.predict import predict as predict
 from .analysis.save import save as save
 from .analysis.simulate import simulate as simulate
 from .analysis.simulate import true_reference as true_reference
+from .analysis.update_samples import update_samples as update_samples
 from .catalog.clocks import load_clock as load_clock
 from .engine.scheduler import running as running
 from .model.clock import Clock as Clock
