@@ -18,6 +18,7 @@ from ctsdask.model.version import __version__
 COMMANDS = {
     "demo": "demo",
     "ingest": "ingest",
+    "samples": "samples",
     "info": "stores",
     "deconvolve": "cell_types",
     "celldmc": "cell_types",
