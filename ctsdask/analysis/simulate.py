@@ -1,22 +1,24 @@
 """Simulated cohorts of any size, with their truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.engine.blocks import BLOCK_BYTES
-from ctsdask.engine.source import lazy_array
+from ctsdask.analysis.drawn import drawn_cohort
+from ctsdask.analysis.scenarios import scenario_cohort
 from ctsdask.model.arrays import Float32, Floats, Mask, Positions
-from ctsdask.model.cohort import make_cohort
 from ctsdask.model.errors import InputError
 from ctsdask.model.provenance import fingerprint, ids_fingerprint, table_fingerprint
 
 _MARKERS_A_TYPE = 50
 _AGES = (20, 90)
 _BIOLOGY_PAGE = 4096  # CpGs drawn from one seed, so that any block can be made alone
+_FACTORS = 30
+_REGION = 4  # neighbouring CpGs that vary together
+_LOCAL_SHARE = 0.25  # of the shared noise
 
 
 @dataclass(frozen=True)
@@ -52,51 +54,49 @@ class _Tissue:
         return truth
 
     def rows(self, start: int, stop: int) -> Floats:
-        first = start // _BIOLOGY_PAGE
-        pages = [self.page(number) for number in range(first, (stop - 1) // _BIOLOGY_PAGE + 1)]
-        return np.concatenate(pages)[start - first * _BIOLOGY_PAGE :][: stop - start]
+        return _paged(self.page, start, stop)
+
+    def factor_page(self, number: int) -> Floats:
+        """cpg × factor. The k-th factor's variance falls as 1/k, and the first pulls most CpGs one way."""
+        pulls = np.random.default_rng([self.seed, 4, number]).standard_normal((_BIOLOGY_PAGE, _FACTORS))
+        pulls[:, 0] = (pulls[:, 0] + 1) / np.sqrt(2)
+        variance = 1 / np.arange(1, _FACTORS + 1)
+        return pulls * np.sqrt(variance / variance.sum())
 
 
 @dataclass(frozen=True)
-class _Beta:
-    """An ``engine.Source`` that makes its rows when they are asked for."""
+class _Mixture:
+    """Draws rows of β for one cohort of a tissue."""
 
-    token: str
-    shape: tuple[int, ...]
     tissue: _Tissue
     loadings: Float32
     """(profile, age effect, disease effect) × type, by sample."""
-    seed: int
     noise: float
-    missing: float
+    correlation: float
+    factors: Float32
+    """factor × sample: unmeasured causes, such as batches, that move many CpGs at once."""
 
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype("float32")
-
-    @property
-    def block_rows(self) -> int:
-        return 1 << min(12, max(0, (BLOCK_BYTES // (4 * self.shape[1])).bit_length() - 1))
-
-    @property
-    def chunk_rows(self) -> int:
-        return self.block_rows
-
-    def take(self, rows: Positions) -> Float32:
-        blocks, within = np.divmod(rows, self.block_rows)
-        parts = [self._block(int(block))[within[blocks == block]] for block in np.unique(blocks)]
-        return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, self.shape[1]), self.dtype), *parts])
-
-    def _block(self, number: int) -> Float32:
-        truth = self.tissue.rows(number * self.block_rows, min((number + 1) * self.block_rows, self.shape[0]))
-        random = np.random.default_rng([self.seed, 1, number])
-        beta = random.standard_normal((len(truth), self.shape[1]), dtype=np.float32)
+    def __call__(self, start: int, stop: int, random: np.random.Generator) -> Float32:
+        beta = random.standard_normal((stop - start, self.loadings.shape[1]), dtype=np.float32)
+        if self.correlation:
+            beta *= np.float32(np.sqrt(1 - self.correlation))
+            beta += self._shared_noise(start, stop, random)
         beta *= np.float32(self.noise)
-        beta += truth.reshape(len(truth), -1).astype(np.float32) @ self.loadings
-        np.clip(beta, 0, 1, out=beta)
-        if self.missing:
-            beta[random.random(beta.shape, dtype=np.float32) < self.missing] = np.nan
-        return beta
+        beta += self.tissue.rows(start, stop).reshape(stop - start, -1).astype(np.float32) @ self.loadings
+        return np.clip(beta, 0, 1, out=beta)
+
+    def _shared_noise(self, start: int, stop: int, random: np.random.Generator) -> Float32:
+        pulls = _paged(self.tissue.factor_page, start, stop) * np.sqrt(self.correlation * (1 - _LOCAL_SHARE))
+        region = np.arange(stop - start) // _REGION
+        local = random.standard_normal((region[-1] + 1, self.factors.shape[1]), dtype=np.float32)
+        local *= np.float32(np.sqrt(self.correlation * _LOCAL_SHARE))
+        return pulls.astype(np.float32) @ self.factors + local[region]
+
+
+def _paged(page: Callable[[int], Floats], start: int, stop: int) -> Floats:
+    first = start // _BIOLOGY_PAGE
+    pages = [page(number) for number in range(first, (stop - 1) // _BIOLOGY_PAGE + 1)]
+    return np.concatenate(pages)[start - first * _BIOLOGY_PAGE :][: stop - start]
 
 
 def simulate(
@@ -111,6 +111,9 @@ def simulate(
     disease_effect: float = 0.15,
     noise: float = 0.02,
     missing: float = 0.0,
+    correlation: float = 0.0,
+    age_noise: float = 0.0,
+    scenario: str | None = None,
 ) -> xr.Dataset:
     """A lazy cohort of bulk tissue with planted effects of age and of a disease in single cell types.
 
@@ -131,6 +134,14 @@ def simulate(
         The typical change of β within that type: per year, and in cases.
     noise, missing
         The sd of the noise, and the share of values missing at random.
+    correlation
+        The share of the noise's variance that CpGs have in common, through 30 unmeasured factors and with their
+        neighbours. 0.6 resembles a blood cohort on an array.
+    age_noise
+        The sd, in years, of the gap between the age that a person's CpGs show and the recorded one.
+    scenario
+        ``"i"`` to ``"iv"``: the blood of Tong et al.'s experiment instead. Its cell types, effects and noise are
+        fixed, so only the sizes, the seeds and ``missing`` apply. Its sheet has ``age`` alone.
 
     Returns
     -------
@@ -138,9 +149,21 @@ def simulate(
     ``beta``: ``fraction`` (sample × cell_type); ``profile``, ``age_effect`` and ``disease_effect``
     (cpg × cell_type); and ``marker`` (cpg).
     """
-    if samples < 1 or not (0 <= missing < 1 and 0 <= dmct_share <= 0.5 and noise >= 0 and min(seed, tissue_seed) >= 0):
-        raise InputError("simulate needs a sample, missing in [0, 1), dmct_share in [0, 0.5], and nothing negative.")
+    shares = 0 <= missing < 1 and 0 <= dmct_share <= 0.5 and 0 <= correlation <= 1
+    counts = samples >= 1 and (not isinstance(cpgs, int) or cpgs >= 1)
+    if not (shares and counts and all(value >= 0 for value in (noise, age_noise, seed, tissue_seed))):
+        raise InputError(
+            "simulate needs a CpG and a sample, missing in [0, 1), dmct_share in [0, 0.5], correlation in [0, 1], "
+            "and nothing negative."
+        )
     ids = "cg" + pd.RangeIndex(cpgs).astype(str).str.zfill(8) if isinstance(cpgs, int) else pd.Index(cpgs, dtype=str)
+    if scenario is not None:
+        defaults = simulate.__kwdefaults__ or {}
+        fixed = {"dmct_share": dmct_share, "age_effect": age_effect, "disease_effect": disease_effect, "noise": noise}
+        fixed |= {"correlation": correlation, "age_noise": age_noise}
+        if cell_types is not defaults["cell_types"] or any(value != defaults[name] for name, value in fixed.items()):
+            raise InputError("A scenario has its own cell types, effects and noise. Give only sizes, seeds and missing.")
+        return scenario_cohort(scenario, ids.unique().sort_values(), samples, seed, tissue_seed, missing)
     reference = cell_types if isinstance(cell_types, pd.DataFrame) else _markers(ids, cell_types, tissue_seed)
     ids = ids.append(reference.index.astype(str)).unique().sort_values()
     is_marker: Mask = np.asarray(ids.isin(reference.index))
@@ -149,12 +172,14 @@ def simulate(
     tissue = _Tissue(tissue_seed, len(ids), reference.shape[1], np.flatnonzero(is_marker), profiles, *effects)
 
     sheet, fractions = _people(samples, reference.shape[1], seed)
-    exposures = [np.ones(samples), sheet["age"].to_numpy() - np.mean(_AGES), sheet["diagnosis"].to_numpy() == "case"]
+    random = np.random.default_rng([seed, 5])
+    shown_age = sheet["age"].to_numpy() + age_noise * random.standard_normal(samples)
+    exposures = [np.ones(samples), shown_age - np.mean(_AGES), sheet["diagnosis"].to_numpy() == "case"]
     loadings = np.vstack([fractions.T * exposure for exposure in exposures]).astype(np.float32)
-    settings = [samples, seed, tissue_seed, *effects, noise, missing]
+    factors = random.standard_normal((_FACTORS, samples), dtype=np.float32)
+    settings = [samples, seed, tissue_seed, *effects, noise, missing, correlation, age_noise]
     token = fingerprint([ids_fingerprint(ids), table_fingerprint(reference), settings])
-    beta = _Beta(f"{token}/beta", (len(ids), samples), tissue, loadings, seed, noise, missing)
-    cohort = make_cohort(lazy_array(beta), pd.DataFrame(index=ids), sheet, {"cohort": "simulated", "cohort_id": token})
+    cohort = drawn_cohort(_Mixture(tissue, loadings, noise, correlation, factors), ids, sheet, token, seed, missing)
     truth = tissue.rows(0, len(ids))
     return cohort.assign_coords(cell_type=list(reference.columns)).assign(
         fraction=(("sample", "cell_type"), fractions),
