@@ -1,4 +1,5 @@
 from .analysis.celldmc import celldmc as celldmc
+from .analysis.check import check as check
 from .analysis.combine import combine as combine
 from .analysis.deconvolve import deconvolve as deconvolve
 from .analysis.ewas import ewas as ewas
