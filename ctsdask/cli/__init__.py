@@ -19,6 +19,7 @@ COMMANDS = {
     "demo": "demo",
     "ingest": "ingest",
     "samples": "samples",
+    "check": "check",
     "info": "stores",
     "deconvolve": "cell_types",
     "celldmc": "cell_types",
