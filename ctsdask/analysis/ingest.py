@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Unpack
+from typing import TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import check_vacant, create_store
 from ctsdask.store.location import StorePath
 
-Source = FilePath | Sequence[FilePath] | pd.DataFrame | np.ndarray | xr.Dataset | xr.DataArray
+Source: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame | np.ndarray | xr.Dataset | xr.DataArray
 
 
 def ingest(
@@ -88,10 +88,9 @@ def ingest(
     if not 0 <= detection_p <= 1:
         raise InputError(f"--detection-p must lie between 0 and 1, not {detection_p}. 1 keeps every value.")
     options = SheetOptions(id_column, age_column, sex_column, sex_codes)
-    sheets = [] if samples is None else list(samples) if isinstance(samples, list | tuple) else [samples]
     with running(**run), ExitStack() as stack:
         # The small files come first, so that a fault in one does not wait for the matrix.
-        cells = SheetCells.read(sheets) if sheets else None
+        cells = None if samples is None else SheetCells.read(samples)
         known = None if annotation is None else read_annotation(annotation)
         if isinstance(source, xr.Dataset):
             tissue = tissue or source.attrs.get("tissue")
@@ -111,7 +110,9 @@ def ingest(
             readings += read.readings
             if read.spellings:
                 old, new = next(iter(read.spellings.items()))
-                readings.append(f"Undid R's changes to {counted(len(read.spellings), 'sample id')}: {old!r} is {new!r}.")
+                readings.append(
+                    f"Undid R's changes to {counted(len(read.spellings), 'sample id')}: {old!r} is {new!r}."
+                )
         probes = cohort.annotation
         if known is not None:
             probes = _annotated(probes, *known, readings)

@@ -93,12 +93,11 @@ def _get(url: str, series: str) -> Iterator[Any]:
     shown = re.sub(r"(?<=://)[^/]*@", "", url)  # without any password
     try:
         with requests.get(url, stream=True, timeout=_TIMEOUTS, headers={"Accept-Encoding": "identity"}) as response:
-            response.raise_for_status()
+            if not response.ok:
+                status = response.status_code
+                advice = "Check the accession, and that the series is public." if status == 404 else "Try again later."
+                raise DownloadError(f"Cannot get {series}: {shown} answers {status}. {advice}")
             yield response
-    except requests.HTTPError as error:
-        status = error.response.status_code
-        advice = "Check the accession, and that the series is public." if status == 404 else "Try again later."
-        raise DownloadError(f"Cannot get {series}: {shown} answers {status}. {advice}") from error
     except requests.RequestException as error:
         raise DownloadError(
             f"Cannot get {series}: the connection to {shown} failed. Try again, or download the files on a "

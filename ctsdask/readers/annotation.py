@@ -25,7 +25,11 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
     frame = isinstance(source, pd.DataFrame)
     table, where = (flattened(source), "the annotation table") if frame else (read_cells(source), str(source))
     names = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(table.columns)}
-    chosen = {ours: found[0] for ours, headers in _HEADERS.items() if (found := [names[key] for key in headers if key in names])}
+    chosen = {
+        ours: found[0]
+        for ours, headers in _HEADERS.items()
+        if (found := [names[key] for key in headers if key in names])
+    }
     ids = next((name for name in table if are_probes(arrow_ids(table[name].head(1000))).mean() > 0.5), None)
     if ids is None or not chosen:
         raise InputError(
@@ -41,7 +45,11 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
         # sesame counts CpG_beg from 0, as BED does.
         columns["position"] = pd.to_numeric(columns["position"], errors="coerce") + (chosen["position"] == "CpG_beg")
     if "gene" in columns:
-        columns["gene"] = columns["gene"].map(lambda genes: ";".join(dict.fromkeys(genes.split(";"))), na_action="ignore").astype("str")
+        columns["gene"] = (
+            columns["gene"]
+            .map(lambda genes: ";".join(dict.fromkeys(genes.split(";"))), na_action="ignore")
+            .astype("str")
+        )
     annotation = pd.DataFrame(columns).set_axis(plain_cpg_ids(table[ids]))
     said = ", ".join(f"{ours} from {name!r}" for ours, name in chosen.items())
     return annotation[~annotation.index.duplicated()], f"The CpG annotation is {where}: {said}."

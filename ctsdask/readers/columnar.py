@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from ctsdask.model.cohort import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.readers.cells import NO_NUMBER, as_text
 from ctsdask.readers.files import reading
-from ctsdask.readers.layouts import Layout, find_layout
+from ctsdask.readers.layouts import ANNOTATION, Layout, find_layout
 from ctsdask.readers.matrix import Block, Matrix, check_size, no_probes
 from ctsdask.readers.other_rows import OtherRows
 from ctsdask.readers.probes import are_probes
@@ -22,7 +23,7 @@ from ctsdask.readers.probes import are_probes
 _BLOCK_VALUES = 2**23
 _MOST_BLOCK_COLUMNS = 4096
 
-Column = np.ndarray | pd.Series
+Column: TypeAlias = np.ndarray | pd.Series
 """Floats as an array, and anything else as a Series."""
 
 
@@ -32,21 +33,27 @@ class _Table:
     names: list[str]
     height: int
     floats: Mask
-    """The columns that hold floats, and so neither ids nor annotation."""
+    """The columns that hold floats, and so no ids."""
     read: Callable[[Sequence[int]], list[Column]]
 
 
 def frame_matrix(frame: pd.DataFrame, where: str, detection_p: float) -> Matrix:
     """The index counts as a first column, unless it only numbers the rows."""
     levels = 0 if isinstance(frame.index, pd.RangeIndex) else frame.index.nlevels
-    names = [str(name or "") for name in frame.index.names[:levels]] + as_text(pd.Series(frame.columns.to_flat_index())).fillna("").tolist()
-    floats = np.array([False] * levels + [isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes], bool)
+    names = [str(name or "") for name in frame.index.names[:levels]] + as_text(
+        pd.Series(frame.columns.to_flat_index())
+    ).fillna("").tolist()
+    floats = np.array(
+        [False] * levels + [isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes], bool
+    )
 
     def read(columns: Sequence[int]) -> list[Column]:
         if floats[columns].all():
             return list(frame.iloc[:, np.asarray(columns) - levels].to_numpy().T)
         return [
-            pd.Series(frame.index.get_level_values(at)) if at < levels else frame.iloc[:, at - levels].reset_index(drop=True)
+            pd.Series(frame.index.get_level_values(at))
+            if at < levels
+            else frame.iloc[:, at - levels].reset_index(drop=True)
             for at in columns
         ]
 
@@ -95,7 +102,7 @@ def _matrix(table: _Table, detection_p: float) -> Matrix:
     check_size(table.where, cpgs=table.height)
     first_rows = np.full((min(table.height, 100), len(table.names)), "0.5", dtype=object)
     ids, id_column = None, 0
-    for at in np.flatnonzero(~table.floats).tolist():
+    for at in [at for at, name in enumerate(table.names) if not table.floats[at] or ANNOTATION.fullmatch(name)]:
         column = pd.Series(table.read([at])[0])
         first_rows[:, at] = as_text(column.iloc[:100]).fillna("")
         if ids is None and column.dtype.kind not in "biuf":
@@ -118,7 +125,7 @@ def _steps(table: _Table, count: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def _place(table: _Table, columns: Sequence[int], rows: Sequence[int], column: int, row: int) -> str:
+def _place(table: _Table, columns: Sequence[int], rows: np.ndarray, column: int, row: int) -> str:
     return f"{table.where}, row {rows[row] + 1}, column {table.names[columns[column]]!r}"
 
 
@@ -149,12 +156,15 @@ def _probe_columns(table: _Table, names: pa.Array, probes: np.ndarray) -> Iterat
         yield Block(_numbers(table, at, table.read(at), rows), partial(_place, table, at, rows), names.take(at))
 
 
-def _sample_columns(table: _Table, layout: Layout, ids: pa.Array, detection_p: float, matrix: Matrix) -> Iterator[Block]:
+def _sample_columns(
+    table: _Table, layout: Layout, ids: pa.Array, detection_p: float, matrix: Matrix
+) -> Iterator[Block]:
     probes = are_probes(ids)
     rows, other_rows = np.flatnonzero(probes), np.flatnonzero(~probes)
     other_cells: list[list[str]] = []
     for step in _steps(table, len(layout.samples)):
-        parts, places = {}, []
+        parts: dict[str, Float32] = {}
+        places = []
         for role, columns in layout.parts.items():
             at = columns[step].tolist()
             read = table.read(at)

@@ -61,8 +61,7 @@ def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], No
     def parse(content: bytes) -> tuple[bytes, Scanned]:
         scanned = scan(content, head.separator, slots)
         if len(scanned.odd) and not content.isascii():
-            plain = lines.decode(content).replace("−", "-").replace("\u00a0", " ")
-            content = plain.encode(lines.encoding, "replace")
+            content = lines.decode(content).replace("−", "-").replace("\u00a0", " ").encode()
             scanned = scan(content, head.separator, slots)
         return content, scanned
 
@@ -106,11 +105,8 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
         yield place, cells, error
 
 
-def _strings(cells: pa.Array, lines: Lines) -> pa.Array:
-    try:
-        return cells.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return pa.array(map(lines.decode, cells.to_pylist()), pa.large_string())
+def _strings(cells: pa.Array, lines: Lines) -> list[str]:
+    return lines.decode(b"\n".join(cells.to_pylist())).replace('""', '"').split("\n")[: len(cells)]
 
 
 def _place(where: str, lines: Positions, columns: Positions, row: int, column: int) -> str:
@@ -137,21 +133,24 @@ def _probe_rows(
                 raise error
             else:
                 others.add(label, [cells[at] for at in columns], place)
-        ids, numbers = _strings(scanned.texts, lines), scanned.lines + first
+        ids, numbers = scanned.texts, scanned.lines + first
         parts = dict(zip(layout.parts, np.hsplit(scanned.values, len(layout.parts)), strict=True))
         probes = are_probes(ids)
         if not probes.all():
             texts = content.split(b"\n")
             for row in np.flatnonzero(~probes):
                 cells = split_line(lines.decode(texts[scanned.lines[row]]), head.separator)
-                ended |= ids[row].as_py().lower() == TABLE_END
+                label = lines.decode(ids[row].as_py()).strip()
+                ended |= label.lower() == TABLE_END
                 if cells[-len(head.header) + 1 :] != head.header[1:]:
                     kept = [cells[at] if at < len(cells) else "" for at in columns]
-                    others.add(ids[row].as_py(), kept, f"{where}, line {numbers[row]}")
+                    others.add(label, kept, f"{where}, line {numbers[row]}")
             ids, numbers = ids.filter(probes), numbers[probes]
             parts = {role: values[probes] for role, values in parts.items()}
         if len(ids):
-            yield Block(layout.beta(parts, detection_p), partial(_place, where, numbers, columns), ids)
+            yield Block(
+                layout.beta(parts, detection_p), partial(_place, where, numbers, columns), ids.cast(pa.large_string())
+            )
     if head.series and not ended:
         raise InputError(f"{where} is cut short: it lacks its last line, {TABLE_END}. Download it again.")
     others.finish()
@@ -170,7 +169,7 @@ def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndar
         for _, cells, error in _odd_lines(slab, lines, head):
             if cells != head.header and (any(cells[1:]) or " " not in cells[0]) and not cells[0].startswith("#"):
                 raise error
-        texts = [text.replace('""', '"') for text in _strings(scanned.texts, lines).to_pylist()]
+        texts = _strings(scanned.texts, lines)
         rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]
         check_size(lines.where, samples=len(rows))
         if len(scanned.lines):

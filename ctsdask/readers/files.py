@@ -94,7 +94,16 @@ def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
     """Words a failure to read for the user. ``errors`` are those by which a library reports damage."""
     from isal.isal_zlib import error as isal_error
 
-    damage = (OSError, EOFError, UnicodeError, zlib.error, isal_error, lzma.LZMAError, zipfile.BadZipFile)
+    damage: tuple[type[Exception], ...] = (
+        OSError,
+        EOFError,
+        UnicodeError,
+        zlib.error,
+        isal_error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        *errors,
+    )
     try:
         yield
     except InputError:
@@ -103,7 +112,7 @@ def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"There is no file {path}. Check the path.") from error
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (*damage, *errors) as error:
+    except damage as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise InputError(f"{path} is truncated or corrupt ({cause}). Download or save it again.") from error
 
@@ -137,7 +146,10 @@ def encoding_of(content: bytes, path: FilePath) -> str:
     return best.encoding
 
 
+def decode(content: bytes, path: FilePath) -> str:
+    return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+
+
 def read_text(path: FilePath) -> str:
     with open_bytes(path) as stream, reading(path):
-        content = stream.read()
-        return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+        return decode(stream.read(), path)

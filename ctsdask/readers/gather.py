@@ -17,8 +17,8 @@ from ctsdask.model.arrays import Float32
 from ctsdask.model.cohort import arrow_ids, beta_of, coords_table, sample_sheet
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
-from ctsdask.readers.columnar import frame_matrix
 from ctsdask.readers.cells import typed
+from ctsdask.readers.columnar import frame_matrix
 from ctsdask.readers.files import FilePath
 from ctsdask.readers.files import reading as reading_file
 from ctsdask.readers.head import EmptySeriesError
@@ -100,7 +100,9 @@ def gather_files(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, sc
             read = read_sheet(SheetCells.read(series), sheet.index, options)
             sheet, readings = overlaid(sheet, read.table), readings + read.readings
         if 1 < count < len(sheet) and FILE_COLUMN not in sheet:
-            sheet[FILE_COLUMN] = list(file_of.values()) if len({Path(file).name for file in file_of.values()}) < count else [Path(file).name for file in file_of.values()]
+            names = {file: Path(file).name for file in file_of.values()}
+            distinct = len(set(names.values())) == count
+            sheet[FILE_COLUMN] = [names[file] if distinct else file for file in file_of.values()]
         yield Gathered(pd.DataFrame(index=cpgs), sheet, spill.blocks(), readings)
 
 
@@ -115,7 +117,9 @@ def _matrices(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, serie
     with progress("Reading", size) as advance:
         for path in source:
             try:
-                with open_matrix(path, detection_p=reading.detection_p, r_object=reading.r_object, advance=advance) as matrix:
+                with open_matrix(
+                    path, detection_p=reading.detection_p, r_object=reading.r_object, advance=advance
+                ) as matrix:
                     yield matrix
             except EmptySeriesError:
                 series.append(path)
@@ -152,9 +156,11 @@ def as_cohort(
     coords = {"cpg": pd.Index(list(cpgs)).astype(str), "sample": pd.Index(list(samples)).astype(str)}
     shape = (len(coords["cpg"]), len(coords["sample"]))
     if source.shape not in (shape, shape[::-1]):
-        raise InputError(f"The array has the shape {source.shape}, but there are {shape[0]:,} cpgs and {shape[1]:,} sample_ids.")
+        raise InputError(
+            f"The array has the shape {source.shape}, but there are {shape[0]:,} cpgs and {shape[1]:,} sample_ids."
+        )
     if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(np.float32).filled(np.nan)
+        source = np.ma.filled(source.astype(np.float32), np.nan)
     return xr.Dataset({"beta": (("cpg", "sample"), source if source.shape == shape else source.T)}, coords)
 
 

@@ -10,7 +10,7 @@ from typing import IO
 
 from ctsdask.model.errors import InputError
 from ctsdask.readers.cells import NO_NUMBER, is_number
-from ctsdask.readers.files import encoding_of
+from ctsdask.readers.files import decode, encoding_of
 from ctsdask.readers.layouts import ID_HEADER
 from ctsdask.readers.matrix import no_probes
 from ctsdask.readers.probes import PROBE
@@ -21,24 +21,23 @@ _MOST_TITLE_LINES = 5000
 _MOST_TITLE_BYTES = 2**28
 _SAMPLED_BYTES = 2**18
 _SAMPLED_ROWS = 100
+_NOT_ASCII = bytes(range(128, 256))
 
 _PROBE_CELL = re.compile(rf'(?i)(?:^|(?P<before>[\t,;| ])) *"? *(?:{PROBE})(?: *")?(?P<after> *[\t,;|]| +|\r?$)')
 IS_PROBE = re.compile(rf"(?i)\s*(?:{PROBE})\s*").fullmatch
 
 
 class Lines:
-    """A stream of text as bytes in which ASCII is itself and each line ends with a line feed."""
+    """A stream of text as whole lines of UTF-8, each ending with a line feed."""
 
     def __init__(self, stream: IO[bytes], where: str) -> None:
-        start = stream.read(2**16)
+        start = stream.read(2**16).rstrip(_NOT_ASCII)  # so as not to split a character
         stream.seek(0)
+        encoding = encoding_of(start, where)
+        # Nearly every large file is that already, and decoding it would take as long as parsing it.
+        ready = encoding == "utf_8" and start.count(b"\r") <= 2 * start.count(b"\n")
+        self.stream: IO[bytes] | IO[str] = stream if ready else io.TextIOWrapper(stream, encoding)
         self.where = where
-        # Cut at a line's end, so as not to split a character.
-        wide = b"\0" in start[:200]
-        self.encoding = encoding_of(start if wide else start[: start.rfind(b"\n") + 1 or None], where)
-        self.stream: IO[bytes] | IO[str] = stream
-        if "\n".encode(self.encoding)[-2:] != b"\n" or start.count(b"\r") > 2 * start.count(b"\n"):
-            self.stream, self.encoding = io.TextIOWrapper(stream, self.encoding), "utf_8"
 
     def read(self, size: int = 0) -> bytes:
         """At least ``size`` bytes, and on to the end of the line; nothing at the end of the file."""
@@ -50,7 +49,7 @@ class Lines:
         return content if content.endswith(b"\n") or not content else content + b"\n"
 
     def decode(self, content: bytes) -> str:
-        return content.decode(self.encoding, "replace").removeprefix("\ufeff")
+        return content.decode() if content.isascii() else decode(content, self.where)
 
 
 @dataclass(frozen=True)
@@ -126,7 +125,7 @@ def read_head(lines: Lines) -> Head:
     upper = above.get(at - 1, [])
     if upper and upper[0].lower() == "hybridization ref" and len(upper) == len(header):
         # TCGA's legacy files name the sample in one line and the quantity in the next.
-        header = [name if ID_HEADER.fullmatch(name) or "beta" not in name.lower() else f"{sample} {name}" for sample, name in zip(upper, header, strict=True)]
+        header = [f"{top} {name}" if "beta" in name.lower() else name for top, name in zip(upper, header, strict=True)]
     header, said = _fitted(header, probe_rows, id_column, f"{where}, line {at + 1}")
     return head(header, probe_rows, id_column, at + 1, said)
 
@@ -166,7 +165,11 @@ def _separator(found: re.Match[str], texts: list[str]) -> str:
         return separator
     widths = {len(text.rstrip().split(" ")) for text in texts if text.strip()}
     aligned = all("  " in text or text.startswith(" ") for text in texts if text.strip())
-    return "  " if aligned or (len(widths) > 1 and len({len(text.split()) for text in texts if text.strip()}) == 1) else " "
+    return (
+        "  "
+        if aligned or (len(widths) > 1 and len({len(text.split()) for text in texts if text.strip()}) == 1)
+        else " "
+    )
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -213,7 +216,7 @@ def _fitted(header: list[str], rows: list[list[str]], id_column: int, where: str
     length = Counter(map(len, rows)).most_common(1)[0][0]
     named = ID_HEADER.fullmatch(header[id_column]) if id_column < len(header) else None
     if length != len(header) + 1 or named or re.fullmatch(r"(?i)sample[\W_]?(id|name)?", header[0]):
-        return _trimmed(header) + [""] * max(0, max(len(_trimmed(row)) for row in rows[:1]) - len(_trimmed(header))) * (len(header) >= length), []
+        return header[: max(len(_trimmed(header)), len(_trimmed(rows[0])))], []
     if not any(row[-1] for row in rows) and not IS_PROBE(header[0]):
         raise InputError(
             f"{where}: the rows have one cell more than the header, and it is empty. Either {header[0]!r} names "

@@ -33,7 +33,7 @@ _ANY_ROLE = "|".join(f"(?P<{role}>{words})" for role, words in _ROLES.items())
 # R and pandas number the columns that share a name: 'Detection.Pval.1'.
 _SUFFIXED = re.compile(rf"(?i)(?P<sample>.*?)[\s._:|-]*(?<![a-z])(?:{_ANY_ROLE})(?P<copy>[._]+\d+)?")
 _PREFIXED = re.compile(rf"(?i)(?:{_ANY_ROLE})[\s._:|-]+(?P<sample>.+)(?P<copy>)")
-_ANNOTATION = re.compile(
+ANNOTATION = re.compile(
     r"(?i)chr(om(osome)?)?(_\w+)?|mapinfo|pos(ition)?|start|end|strand|(genomic_)?coordinate(_\d+)?|index|ucsc_\w+"
     r"|gene([\W_]?(symbol|name|id|type))?|address[ab]?_id|probeid_[ab]|genome_?build|(ilmn|target)id|name"
     r"|transcript_id|position_to_tss|cgi_coordinate|feature_type|infinium_design_type|color_channel"
@@ -71,7 +71,11 @@ def find_layout(
 ) -> Layout:
     """``rows`` are the first few, as text, each as long as the header."""
     names = as_text(pd.Series(header, dtype="str")).tolist()
-    left_out = [at for at in range(len(names)) if at != id_column and _is_aside(names[at], [row[at] for row in rows], at < id_column)]
+    left_out = [
+        at
+        for at in range(len(names))
+        if at != id_column and _is_aside(names[at], [row[at] for row in rows], at < id_column)
+    ]
     columns = sorted(set(range(len(names))) - {id_column, *left_out})
     roles = _roles(names, columns)
     if unnamed := [at for at in columns if not names[at]]:
@@ -112,7 +116,8 @@ def find_layout(
 
 def _is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
     """A column of annotation, of row numbers, or of nothing."""
-    if _ANNOTATION.fullmatch(name):
+    # A control sample can be called 'pos'; no annotation has values such as 0.93.
+    if ANNOTATION.fullmatch(name) and not any(re.fullmatch(r"0[.,]\d*[1-9]\d*", cell) for cell in cells):
         return True
     known = (cell for cell in map(str.strip, cells) if cell.lower() not in NO_NUMBER)
     first = next(known, None)

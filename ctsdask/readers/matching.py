@@ -40,6 +40,11 @@ def r_name(text: str) -> str:
     return re.sub(r"[^\w.]", ".", text if re.match(r"[^\W\d_]|\.(?!\d)", text) else f"X{text}")
 
 
+def is_unique_anywhere(sample: str) -> bool:
+    """Whether an id can mean only one sample in the world: a GEO accession, or a place on a chip."""
+    return bool(_accession(sample) or _chip_place(sample))
+
+
 def _mangled(text: str) -> str:
     return r_name(text).casefold()
 

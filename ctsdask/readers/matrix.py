@@ -48,19 +48,21 @@ class Matrix:
         """From the columns beside the probes, where samples are rows. All but the ids go to the sheet."""
         names = [str(name) for name in table.columns]
         texts = [as_text(table.iloc[:, at]).fillna("") for at in range(len(names))]
-        named = [at for at, name in enumerate(names) if ID_NAME.fullmatch(name)]
-        counting = [at for at, text in enumerate(texts) if text.str.fullmatch(r"[\d.,-]{0,8}").all()]
-        labels = [at for at, text in enumerate(texts) if at not in counting and text.is_unique]
-        first = [at for at, name in enumerate(names[:1]) if not name or at not in counting]
-        leading = [at for at in first if at not in counting]
-        chosen = next(iter([at for at in named if texts[at].is_unique] + named + [at for at in leading if at in labels or not names[at]] + labels + first), None)
+        numbers = [text.str.fullmatch(r"[\d.,-]{0,8}").all() for text in texts]
+
+        def doubt(at: int) -> tuple[bool, ...]:
+            """A column that is called an id, then row names, then any distinct labels; never phenotypes."""
+            return not ID_NAME.fullmatch(names[at]), numbers[at], bool(names[at]), not texts[at].is_unique
+
+        possible = [at for at, name in enumerate(names) if ID_NAME.fullmatch(name) or not (name and numbers[at])]
+        chosen = min(possible, key=doubt, default=None)
         if chosen is None:
             raise InputError(f"{self.where} has samples in rows, but no column of their ids. Add one called 'sample'.")
         self.samples = texts[chosen].tolist()
         check_sample_ids(self.samples, f"{self.where}, column {names[chosen]!r}")
         rest = [at for at, name in enumerate(names) if at != chosen and name]
         if rest:
-            self.readings.append(f"The sample ids are in the column {names[chosen]!r}; the other columns that are not probes are in the sample sheet.")
+            self.readings.append(f"The sample ids are in the column {names[chosen]!r}, and the others form the sheet.")
             self.sheets.append(flattened(table.iloc[:, rest].reset_index(drop=True)).set_axis(self.samples))
 
 

@@ -39,5 +39,7 @@ class OtherRows:
         if self.empty:
             self.matrix.readings.append(f"Left out {counted(self.empty, 'row')} with no probe id and no values.")
         if self.phenotypes:
-            self.matrix.readings.append(f"Rows that are not probes are in the sample sheet: {listing(self.phenotypes)}.")
+            self.matrix.readings.append(
+                f"Rows that are not probes are in the sample sheet: {listing(self.phenotypes)}."
+            )
             self.matrix.sheets.append(pd.DataFrame(self.phenotypes, index=self.matrix.samples, dtype="str"))

@@ -17,10 +17,12 @@ _YEARS_IN = {
     **dict.fromkeys(["d", "day", "days"], 1 / 365.25),
 }
 # A name with any other word is another age: at menarche, of the mother, by a clock.
-_WHEN = "at in of the time sample sampling collection blood draw death visit exam baseline recruitment enrollment enrolment"
-_WHOSE = "chronological chron calendar actual current donor patient subject participant individual biological reported self is"
-_AGE_WORDS = {"age", *_YEARS_IN, *_WHEN.split(), *_WHOSE.split()} - {"biological"}
-_SEX_WORDS = {"sex", "gender", *_WHOSE.split()}
+_WHEN = (
+    "at in of the time sample sampling collection blood draw death visit exam baseline recruitment enrollment enrolment"
+)
+_WHOSE = "chronological chron calendar actual current donor patient subject participant individual reported self is"
+_AGE_WORDS = {"age", *_YEARS_IN, *_WHEN.split(), *_WHOSE.split()}
+_SEX_WORDS = {"sex", "gender", "biological", *_WHOSE.split()}
 _SEXES = {
     **dict.fromkeys(["f", "female", "females", "woman", "women", "girl", "fem", "w", "xx"], "female"),
     **dict.fromkeys(["m", "male", "males", "man", "men", "boy", "xy"], "male"),
@@ -28,7 +30,7 @@ _SEXES = {
 _AGE_CODES = (-9, -99, -999, 999, 9999)
 _OLDEST = 125
 
-GENOTYPE = re.compile(r"(?i)(?:([a-z])[/|]?\1)+")
+_GENOTYPE = re.compile(r"(?i)(?:([a-z])[/|]?\1)+")
 """A level in which letter case is meant: AA, Aa, aa."""
 
 
@@ -43,7 +45,7 @@ def harmonise(
     sheet, readings = typed(cells), list[str]()
     for name, column in sheet.items():
         if pd.api.types.is_string_dtype(column):
-            sheet[name] = _one_spelling(column, readings)
+            sheet[name] = one_spelling(column, readings)
     sheet = _with_age(sheet, age_column, readings)
     return _with_sex(sheet, sex_column, sex_codes or {}, readings), readings
 
@@ -52,14 +54,14 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def _one_spelling(column: pd.Series, readings: list[str]) -> pd.Series:
+def one_spelling(column: pd.Series, readings: list[str]) -> pd.Series:
     """Levels that differ only in letter case take their commonest spelling."""
     levels = column.value_counts().index
     commonest: dict[str, str] = {}
     for level in levels:
         commonest.setdefault(level.casefold(), level)
     changed = {level: commonest[level.casefold()] for level in levels if commonest[level.casefold()] != level}
-    genotypes = all(map(GENOTYPE.fullmatch, changed))
+    genotypes = all(map(_GENOTYPE.fullmatch, changed))
     if not changed or genotypes:
         return column
     pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(changed.items())[:5])
@@ -77,7 +79,9 @@ def _replaced(sheet: pd.DataFrame, used: list[str], name: str, values: pd.Series
     return kept
 
 
-def _agreed(found: dict[str, pd.Series], what: str, agree: Callable[[pd.Series, pd.Series], pd.Series]) -> dict[str, pd.Series]:
+def _agreed(
+    found: dict[str, pd.Series], what: str, agree: Callable[[pd.Series, pd.Series], pd.Series]
+) -> dict[str, pd.Series]:
     """The candidates that say the same where they overlap, or else the one that is called just that."""
     first = _coalesced(found)
     if all(agree(first, each)[each.notna()].all() for each in found.values()):
@@ -159,7 +163,9 @@ def _with_sex(sheet: pd.DataFrame, chosen: str | None, codes: Mapping[str, str],
     if list(found) != ["sex"] or codes:
         readings.append(f"sex is from {listing(used)}{''.join(f', {code} is {name}' for code, name in codes.items())}.")
     if len(unread):
-        readings.append(f"{counted(len(unread), 'sample')} neither female nor male, so without a sex: {listing(unread.unique())}.")
+        readings.append(
+            f"{counted(len(unread), 'sample')} neither female nor male, so without a sex: {listing(unread.unique())}."
+        )
     return _replaced(sheet, list(used), "sex", sex, lossy=bool(len(unread)))
 
 
@@ -167,7 +173,9 @@ def _sexes(column: pd.Series, codes: Mapping[str, str]) -> pd.Series | None:
     """None where the levels do not say which is which."""
     name = str(column.name).casefold()
     meanings = dict(_SEXES)
-    stated = re.findall(r"(\d)\s*[=:]\s*([a-z]+)", name) or [pair[::-1] for pair in re.findall(r"([a-z]+)\s*[=:]\s*(\d)", name)]
+    stated = re.findall(r"(\d)\s*[=:]\s*([a-z]+)", name) or [
+        pair[::-1] for pair in re.findall(r"([a-z]+)\s*[=:]\s*(\d)", name)
+    ]
     meanings |= {code: _SEXES[word] for code, word in stated if word in _SEXES}
     text = as_text(column).str.lower()
     text = text.mask(text.isin(NO_NUMBER))

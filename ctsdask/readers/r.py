@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,10 @@ def read_r(path: FilePath, *, with_col_data: bool = False) -> dict[str, object]:
         raise InputError(f"{path} is not an R file. Save it with saveRDS or save.")
     content = _load(path)
     named = content.startswith(b"RD")
-    constructors = _Constructors(rdata.conversion.DEFAULT_CLASS_MAP, factor=_factor, ordered=_factor, Date=_date)
+    constructors = _Constructors({**rdata.conversion.DEFAULT_CLASS_MAP, **_CLASSES})
     # The parser has no error class of its own: a damaged file can trip it anywhere.
     with reading(path, Exception):
-        parsed = rdata.parser.parse_data(memoryview(content), extension=".rda" if named else ".rds")
+        parsed = rdata.parser.parse_data(cast(bytes, memoryview(content)), extension=".rda" if named else ".rds")
         del content
         objects = rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")
         if not named:
@@ -89,6 +89,9 @@ def _factor(codes: Any, attrs: Mapping[str, Any]) -> np.ndarray:
 
 def _date(days: Any, attrs: Mapping[str, Any]) -> np.ndarray:
     return pd.to_datetime(np.ma.filled(np.ma.asarray(days, dtype=float), np.nan), unit="D").to_numpy()
+
+
+_CLASSES = {"factor": _factor, "ordered": _factor, "Date": _date}
 
 
 def _plain(value: Any, with_col_data: bool) -> object:

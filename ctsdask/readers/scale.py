@@ -14,38 +14,58 @@ SCALES = ("beta", "m", "percent")
 
 # Normalisation takes β a little outside [0, 1].
 _RANGES = {"beta": (-0.5, 1.5), "percent": (-50.0, 150.0), "m": (-np.inf, np.inf)}
-_READINGS = {"m": "The values are M-values: β is 2^M / (1 + 2^M).", "percent": "The values are percent: β is a hundredth of them."}
+_READINGS = {
+    "m": "The values are M-values: β is 2^M / (1 + 2^M).",
+    "percent": "The values are percent: β is a hundredth of them.",
+}
 _NAMES = {"beta": "β", "percent": "percent", "m": "M-values"}
-_ASK = "Say what they are with --values beta, m or percent, or correct the file."
+_ENOUGH = 10  # values, to tell a sample's scale
 
 
 def as_beta(matrix: Matrix, scale: str | None) -> Iterator[Block]:
     """The blocks as β. Unless ``scale`` is given, the first values decide it and the rest must agree."""
     scale = "beta" if matrix.is_beta else scale
-    stated = scale is not None
+    stated, decided = scale is not None, scale == "beta"
     held: list[Block] = []
     for block in chain(matrix.blocks, [None]):
         held += [block] if block else []
-        if scale is None and held:
+        if not decided and held:
             known = sum(int(np.isfinite(each.values).sum()) for each in held)
             if block and known < 20_000 and sum(each.values.size for each in held) < 2**22 and len(held) < 8:
                 continue
-            scale = _decide(held, matrix)
+            table = _first_values(held)
+            if decided := bool(np.isfinite(table).any()):
+                scale = scale or _decide(table, held, matrix.where)
+                _check_not_beta(table, scale, matrix.where)
+        elif block and block.cpgs is None:
+            _check_not_beta(block.values.T, scale, matrix.where)
         while held:
             yield _converted(held.pop(0), scale or "beta", stated)
     if scale in _READINGS:
         matrix.readings.append(_READINGS[scale])
 
 
-def _decide(blocks: list[Block], matrix: Matrix) -> str | None:
-    """None while there are no values to go by."""
+def _first_values(blocks: list[Block]) -> Float32:
+    """cpg × sample, thinned."""
     table = np.concatenate([block.values for block in blocks])
     table = table if blocks[0].cpgs is not None else table.T
-    table = table[:: max(1, min(table.size // 2**18, len(table) // 200))]
+    return table[:: max(1, min(table.size // 2**18, len(table) // 200))]
+
+
+def _check_not_beta(table: Float32, scale: str | None, where: str) -> None:
+    """Converting a sample that is β already would go unnoticed."""
+    if scale in _READINGS:
+        within = (np.fmin.reduce(table) >= 0) & (np.fmax.reduce(table) <= 1)
+        if (np.count_nonzero(table[:, within] > 0, axis=0) >= _ENOUGH).any():
+            raise InputError(
+                f"In {where}, {'every' if within.all() else 'a'} sample lies between 0 and 1, so it is β, not "
+                f"{_NAMES[scale]} (55% is read as 0.55). Put all on one scale, and leave out --values for β."
+            )
+
+
+def _decide(table: Float32, blocks: list[Block], where: str) -> str:
     finite = np.isfinite(table)
     values = table[finite]
-    if not values.size:
-        return None
 
     def share(chosen: np.ndarray) -> float:
         return float(chosen.mean())
@@ -54,21 +74,18 @@ def _decide(blocks: list[Block], matrix: Matrix) -> str | None:
     outside = int(((values < -0.5) | (values > 1.5)).sum())
     if outside <= max(1, 0.02 * values.size) and not (values.size >= 30 and share(values < 0) > 0.35):
         return "beta"
-    # A sample that stays within [0, 1] while others do not is β among something else.
-    inside = ((table >= 0) & (table <= 1)).sum(axis=0)
-    mixed = ((inside == finite.sum(axis=0)) & (inside >= 10)).any()
-    if not mixed and values.min() >= -5 and values.max() <= 105 and share(values > 50) > 0.1 and share(values > 1.5) > 0.5:
+    if values.min() >= -5 and values.max() <= 105 and share(values > 50) > 0.1 and share(values > 1.5) > 0.5:
         return "percent"
     # Unlike z-scores and residuals, M-values have both tails heavy and CpGs that are not centred.
     centres = np.where(finite, table, 0).sum(axis=1, dtype=float) / np.maximum(finite.sum(axis=1), 1)
     tails = min(share(values < -2), share(values > 2))
-    if not mixed and tails > 0.06 and share(np.abs(values) > 15) < 0.001 and share(np.abs(centres) > 0.1) > 0.3:
+    if tails > 0.06 and share(np.abs(values) > 15) < 0.001 and share(np.abs(centres) > 0.1) > 0.3:
         return "m"
     block = next((block for block in blocks if _outside(block.values, "beta").any()), None)
     example = f" ({_first_outside(block, 'beta')})" if block else ""
     raise InputError(
-        f"The values of {matrix.where} run from {values.min():.3g} to {values.max():.3g}{example}. They are not β, "
-        f"and not clearly M-values or percent{' in every sample' if mixed else ''}. {_ASK}"
+        f"The values of {where} run from {values.min():.3g} to {values.max():.3g}{example}. They are not β, "
+        "and not clearly M-values or percent. Say what they are with --values beta, m or percent, or correct them."
     )
 
 
@@ -92,5 +109,5 @@ def _converted(block: Block, scale: str, stated: bool) -> Block:
         )
     if scale == "m":
         with np.errstate(over="ignore"):
-            return replace(block, values=1 / (1 + np.exp2(-values)))
+            return replace(block, values=np.reciprocal(1 + np.exp2(-values)))
     return replace(block, values=values / 100) if scale == "percent" else block

@@ -5,6 +5,7 @@ has to be transposed afterwards; nor does it take a million fields a line, or sa
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -52,7 +53,18 @@ def scan(content: bytes, separator: str, slots: np.ndarray) -> Scanned:
     text, ends = np.empty(len(data), np.uint8), np.zeros(most * text_count + 1, np.int64)
     lines, odd = np.empty(most, np.intp), np.empty((MOST_ODD_LINES + 1, 4), np.intp)
     rows, odd_count = _scan(
-        data, ord(separator[0]), len(separator) > 1, slots, _WORDS, _WORD_VALUES, values, text, ends, text_count, lines, odd
+        data,
+        ord(separator[0]),
+        len(separator) > 1,
+        slots,
+        _WORDS,
+        _WORD_VALUES,
+        values,
+        text,
+        ends,
+        text_count,
+        lines,
+        odd,
     )
     buffers = [None, pa.py_buffer(ends), pa.py_buffer(text[: ends[rows * text_count]].copy())]
     texts = pa.Array.from_buffers(pa.large_binary(), rows * text_count, buffers)
@@ -67,16 +79,16 @@ def _count_lines(data: np.ndarray) -> int:
     return count
 
 
-@njit(inline="always")
+@njit(nogil=True, cache=True)
 def _digits(data: np.ndarray, at: np.uint64, number: np.uint64) -> tuple[np.uint64, np.uint64]:
-    while (digit := np.uint8(data[at] - _ZERO)) < 10:
-        number = number * np.uint64(10) + np.uint64(digit)
+    while np.uint8(data[at] - _ZERO) < 10:
+        number = number * np.uint64(10) + np.uint64(data[at] - _ZERO)
         at += _ONE
     return at, number
 
 
 @njit(nogil=True, cache=True)
-def _cell(data: np.ndarray, at: int, separator: int) -> tuple[int, int, int]:
+def _cell(data: np.ndarray, at: Any, separator: int) -> tuple[int, int, int]:
     """Where the cell's content starts and ends, inside any spaces and quotes, and where the cell ends."""
     while data[at] == _SPACE and separator != _SPACE:
         at += 1
@@ -131,7 +143,7 @@ def _number(data: np.ndarray, at: int, end: int, words: np.ndarray, meanings: np
         stop, exponent = _digits(data, np.uint64(first), np.uint64(0))
         if not 0 < np.int64(stop) - first < 6:
             return np.nan, False
-        at, power = np.int64(stop), power + (-1 if negative else 1) * np.int64(exponent)
+        at, power = np.int64(stop), power + (-1 if negative else 1) * np.int64(exponent)  # type: ignore[assignment]
     if at < end and data[end - 1] == _PERCENT and (at == end - 1 or (at == end - 2 and data[at] == _SPACE)):
         at, power = end, power - 2
     return sign * number * _POWERS[300 + max(-300, min(power, 280))], at == end and digits > 0
@@ -175,7 +187,7 @@ def _scan(
                 if (data[stop] == separator or data[stop] == _LF) and point > first and stop - first < 20:
                     value = np.int64(number) * _POWERS[np.uint64(300) - decimals]
                     values[np.uint64(row), np.uint64(slot)] = -value if negative else value
-                    at, done, filled = stop, np.int64(number) >= 0, True
+                    at, done, filled = stop, bool(np.int64(number) >= 0), True
                     if not done:
                         at = first - np.uint64(negative)
             if not done:

@@ -6,7 +6,7 @@ from itertools import dropwhile, islice
 import pandas as pd
 
 from ctsdask.model.errors import InputError
-from ctsdask.readers.files import FilePath, encoding_of, open_bytes, reading
+from ctsdask.readers.files import FilePath, decode, open_bytes, reading
 from ctsdask.readers.tables import split_rows
 
 TABLE_BEGIN, TABLE_END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -28,8 +28,7 @@ def read_series_text(path: FilePath) -> str | None:
             return None
         while TABLE_BEGIN.encode() not in content[-(2**21) :] and (piece := stream.read(2**20)):
             content += piece
-        above = bytes(content.partition(TABLE_BEGIN.encode())[0])
-        text = above.decode(encoding_of(above, path)).partition(TABLE_BEGIN)[0]
+        text = decode(bytes(content.partition(TABLE_BEGIN.encode())[0]), path).partition(TABLE_BEGIN)[0]
     return text if is_series(text) else None
 
 

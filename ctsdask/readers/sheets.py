@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,11 +12,13 @@ from ctsdask.model.names import as_list, counted, find_name, listing
 from ctsdask.readers.cells import as_text, typed
 from ctsdask.readers.files import FilePath, kind_of
 from ctsdask.readers.matching import Match, match_samples, r_name
-from ctsdask.readers.phenotypes import GENOTYPE, harmonise
+from ctsdask.readers.phenotypes import harmonise, one_spelling
 from ctsdask.readers.series import HIDDEN, read_series_text, series_sheet
 from ctsdask.readers.tables import ROW_NAMES, flattened, read_cells
 
-SheetSource = FilePath | pd.DataFrame
+SheetSource: TypeAlias = FilePath | pd.DataFrame
+
+_SOURCE, _SPARE = "The sample sheet is", "The sheet has"
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,16 @@ class SheetCells:
     is_series: bool
 
     @classmethod
-    def read(cls, sources: Sequence[SheetSource]) -> "SheetCells":
+    def read(cls, sources: SheetSource | Sequence[SheetSource]) -> "SheetCells":
         """Of several sheets, the rows one under another."""
-        sheets = [cls._read_one(source) for source in sources]
-        table = pd.concat([sheet.table for sheet in sheets], ignore_index=True)
+        sheets = [cls._read_one(source) for source in (sources if isinstance(sources, list | tuple) else [sources])]
+        if not sheets:
+            raise InputError("The list of sample sheets is empty. Give a sheet, or None.")
+        table = stacked([sheet.table for sheet in sheets]).reset_index(drop=True) if sheets[1:] else sheets[0].table
         return cls(table, " and ".join(sheet.where for sheet in sheets), any(sheet.is_series for sheet in sheets))
 
     @classmethod
-    def _read_one(cls, source: SheetSource) -> "SheetCells":
+    def _read_one(cls, source: object) -> "SheetCells":
         if isinstance(source, pd.DataFrame):
             # What is left of a default index after filtering or sorting is no id.
             numbered = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
@@ -76,13 +81,14 @@ class Sheet:
 
 def read_sample_table(source: SheetSource, samples: pd.Index) -> pd.DataFrame:
     """A table indexed by exactly ``samples``, without its id column; a sample that it lacks is all NaN."""
-    cells = SheetCells.read([source])
+    cells = SheetCells.read(source)
     match = cells.match(samples)
     rows = _matched_rows(cells.table.drop(columns=match.column, errors="ignore"), match, samples)
     return typed(rows).reindex(samples)
 
 
-def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions) -> Sheet:
+def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions, partial: bool = False) -> Sheet:
+    """``partial`` is for corrections, which need not have every sample."""
     match = cells.match(samples, options.id_column)
     found = {sample: match.ids[row] for sample, row in zip(samples, match.rows, strict=True) if row >= 0}
     spellings = {sample: text for sample, text in found.items() if sample != text and r_name(text) == sample}
@@ -91,13 +97,19 @@ def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions) -> S
     rows = _matched_rows(cells.table.drop(columns=[match.column] * same, errors="ignore"), match, samples)
     table, readings = options.harmonise(rows)
 
-    said = [f"The sample sheet is {cells.where}, matched by its column {match.column.lstrip(HIDDEN)!r}."]
-    if lacking := [sample for sample in samples if sample not in found]:
+    said = [f"{_SOURCE} {cells.where}, matched by its column {match.column.lstrip(HIDDEN)!r}."]
+    if lacking := [sample for sample in samples if sample not in found and not partial]:
         said.append(f"{counted(len(lacking), 'sample')} not in the sheet: {listing(lacking)}.")
     if spare := sorted(set(range(len(cells.table))) - set(match.rows.tolist())):
         ids = [match.ids[row] for row in spare]
-        said.append(f"Left out {counted(len(spare), 'row')} of the sheet without a sample: {listing(ids)}.")
+        said.append(f"{_SPARE} {counted(len(spare), 'row')} without a sample: {listing(ids)}.")
     return Sheet(table, spellings, said + readings)
+
+
+def spare_rows(readings: Sequence[str]) -> str | None:
+    """What a store's readings say of the latest sheet's rows that matched no sample, if there were any."""
+    last = next((line for line in reversed(readings) if line.startswith((_SOURCE, _SPARE))), "")
+    return last if last.startswith(_SPARE) else None
 
 
 def _matched_rows(table: pd.DataFrame, match: Match, samples: pd.Index) -> pd.DataFrame:
@@ -112,26 +124,36 @@ def without_hidden(table: pd.DataFrame) -> pd.DataFrame:
     return table[[name for name in table if not name.startswith(HIDDEN)]]
 
 
+def stacked(sheets: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """The rows of typed sheets, one under another. Columns and levels that differ in letter case are one."""
+    index = sheets[0].index.append([sheet.index for sheet in sheets[1:]])
+    parts: dict[str, list[pd.Series]] = {}
+    start = 0
+    for sheet in sheets:
+        earlier = [name for name in parts if name not in sheet]
+        for name, column in sheet.set_axis(range(start, start + len(sheet))).items():
+            known = name if name in parts else find_name(name, earlier) or name
+            parts.setdefault(known, []).append(column.dropna())
+            earlier = [each for each in earlier if each != known]
+        start += len(sheet)
+    return pd.DataFrame({name: _joined(each, start) for name, each in parts.items()}, range(start)).set_axis(index)
+
+
+def _joined(parts: list[pd.Series], length: int) -> pd.Series:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    kinds = {"number" if part.dtype.kind in "biuf" else part.dtype.kind for part in parts}
+    if len(parts) > 1 and kinds not in ({"number"}, {"M"}):
+        column = one_spelling(pd.concat(map(as_text, parts)), [])
+    elif kinds == {"number"} and (len({part.dtype for part in parts}) > 1 or sum(map(len, parts)) < length):
+        column = pd.concat([part.astype(float) for part in parts])
+    else:
+        column = pd.concat(parts)
+    return column.reindex(range(length))
+
+
 def overlaid(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    """``old`` with the values of ``new``; the samples and columns that ``new`` lacks keep what they had."""
-    columns = dict(old.items())
-    for name, column in new.items():
-        known = find_name(name, old.columns) or name
-        kept = old[known].drop(new.index).dropna() if known in old else column[:0]
-        if len(kept) and column.notna().any():
-            if (kept.dtype.kind in "biuf") != (column.dtype.kind in "biuf") or (kept.dtype.kind == "M") != (column.dtype.kind == "M"):
-                kept, column = as_text(kept), as_text(column)
-            if column.dtype.kind not in "biufM":
-                levels = {level.casefold(): level for level in kept.unique()}
-                if not any(map(GENOTYPE.fullmatch, levels)):
-                    column = column.str.casefold().map(levels).fillna(column).astype("str")
-            column = pd.concat([kept, column.dropna()])
-        elif len(kept):
-            column = kept
-        columns[known] = _reindexed(column, old.index)
-    return pd.DataFrame(columns, index=old.index)
-
-
-def _reindexed(column: pd.Series, samples: pd.Index) -> pd.Series:
-    gaps = column.dtype.kind == "b" and len(column) < len(samples)
-    return (column.astype(float) if gaps else column).reindex(samples)
+    """``old`` with the cells of ``new``; the samples and columns that ``new`` lacks keep what they had."""
+    others = [name for name in old if name not in new]
+    new = new.rename(columns=lambda name: name if name in old else find_name(name, others) or name)
+    rest = old.drop(new.index)[old.columns.intersection(new.columns)]
+    return pd.DataFrame(dict(old.items()) | dict(stacked([rest, new]).reindex(old.index).items()), old.index)

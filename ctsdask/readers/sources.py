@@ -48,7 +48,9 @@ def open_matrix(
 
 def _workbook_as_text(path: FilePath) -> io.BytesIO:
     rows = dict(excel_rows(path))
-    lines = ("\t".join(" ".join(cell.split()) for cell in rows.get(line, [])) for line in range(1, max(rows, default=0) + 1))
+    lines = (
+        "\t".join(" ".join(cell.split()) for cell in rows.get(line, [])) for line in range(1, max(rows, default=0) + 1)
+    )
     return io.BytesIO("\n".join(lines).encode())
 
 
@@ -72,8 +74,7 @@ def _r_matrix(path: FilePath, wanted: str | None, detection_p: float) -> Matrix:
     if len(chosen) != 1:
         shapes = [f"{name} ({len(tables[name]):,} × {tables[name].shape[1]:,})" for name in candidates]
         raise InputError(
-            f"{path} holds the matrices {listing(shapes, 20)}. "
-            f"Say which to ingest, such as: --object '{candidates[0]}'"
+            f"{path} holds the matrices {listing(shapes, 20)}. Say which to ingest, such as: --object '{candidates[0]}'"
         )
     matrix = frame_matrix(tables[chosen[0]], str(path), detection_p)
     if len(tables) > 1:

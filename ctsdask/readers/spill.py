@@ -197,7 +197,9 @@ class Spill:
         ascending = rows[order].astype(np.int64)
         starts = np.flatnonzero(np.diff(ascending, prepend=-2) != 1)
         size, target = 4 * part.width, values.data.cast("B")
-        for start, stop, row in zip(starts.tolist(), [*starts[1:].tolist(), len(rows)], ascending[starts].tolist(), strict=True):
+        for start, stop, row in zip(
+            starts.tolist(), [*starts[1:].tolist(), len(rows)], ascending[starts].tolist(), strict=True
+        ):
             self._file.seek(part.offset + row * size)
             if self._file.readinto(target[start * size : stop * size]) != (stop - start) * size:  # type: ignore[attr-defined]
                 raise StoreError(f"The temporary file in {self._folder} was cut short. Ingest again.")

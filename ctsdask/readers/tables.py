@@ -55,9 +55,9 @@ def flattened(table: pd.DataFrame) -> pd.DataFrame:
     """With distinct column names that are strings, and any index of labels as first columns."""
     names = [str(name).strip() for name in table.columns]
     if isinstance(table.index, pd.RangeIndex) and table.index.name is None:
-        return table.set_axis(_distinct(names), axis=1).reset_index(drop=True)
+        return table.set_axis(distinct_names(names), axis=1).reset_index(drop=True)
     labels = [str(name or ROW_NAMES) for name in table.index.names]
-    distinct = _distinct(names + labels)
+    distinct = distinct_names(names + labels)
     return table.set_axis(distinct[: len(names)], axis=1).rename_axis(distinct[len(names) :]).reset_index()
 
 
@@ -139,7 +139,7 @@ def _table(rows: list[Row], path: FilePath) -> pd.DataFrame:
     )
     kept = [at for at, name in enumerate(header) if name or table[at].str.strip().ne("").any()]
     names = as_text(pd.Series([header[at] or (ROW_NAMES if at == kept[0] else f"column_{at + 1}") for at in kept]))
-    return table[kept].set_axis(_distinct(names), axis=1)
+    return table[kept].set_axis(distinct_names(names), axis=1)
 
 
 def _section(rows: list[Row]) -> list[Row]:
@@ -175,7 +175,7 @@ def _is_remark(cells: list[str], filled: int, usual: int) -> bool:
     return filled == 1 < usual and (cells[0].startswith("#") or cells[0].strip().count(" ") >= 2)
 
 
-def _distinct(names: Iterable[str]) -> list[str]:
+def distinct_names(names: Iterable[str]) -> list[str]:
     """A repeated name gets a number: ``age``, ``age_2``."""
     seen: dict[str, None] = {}
     for name in names:

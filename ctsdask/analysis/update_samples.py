@@ -1,0 +1,77 @@
+"""Attaching or correcting a store's sample sheet."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+import xarray as xr
+
+from ctsdask.model.cohort import opened_sheet
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import counted, find_name
+from ctsdask.model.notes import collecting, note
+from ctsdask.readers.cells import as_text
+from ctsdask.readers.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
+from ctsdask.store import sheet as sheets
+from ctsdask.store.cohort import open_cohort
+from ctsdask.store.location import Location, StorePath
+from ctsdask.store.root import read_root
+
+
+def update_samples(
+    store: StorePath,
+    samples: SheetSource | Sequence[SheetSource] | None = None,
+    *,
+    id_column: str | None = None,
+    age_column: str | None = None,
+    sex_column: str | None = None,
+    sex_codes: str | Mapping[str, str] | None = None,
+    quiet: bool = False,
+) -> xr.Dataset:
+    """Add or correct columns of the sample sheet, and open the cohort. β is not rewritten.
+
+    Parameters
+    ----------
+    samples
+        A sheet, as for ``ingest``. Its cells replace the stored ones, and an empty cell makes a value missing.
+        Samples and columns that it lacks stay as they are. Without it, the stored sheet is read again with
+        the options below.
+    id_column, age_column, sex_column, sex_codes
+        As for ``ingest``.
+
+    Returns
+    -------
+    The cohort, as from ``open_cohort``. Saved results that used a changed column show as stale in ``info``.
+    """
+    location = Location.of(store)
+    old = sheets.read_sheet(location, read_root(location))
+    options = SheetOptions(id_column, age_column, sex_column, sex_codes)
+    if samples is None and not (age_column or sex_column or sex_codes):
+        raise InputError("Give a sample sheet, or --age-column, --sex-column or --sex-codes to reread the stored one.")
+    with collecting(quiet):
+        if samples is None:
+            table, readings = options.harmonise(old)
+        else:
+            read = read_sheet(SheetCells.read(samples), old.index, options, partial=True)
+            table, readings = read.table, read.readings
+        # An export has the columns under the names that they open as.
+        stored = dict(zip(opened_sheet(old).columns, old.columns, strict=True))
+        table = table.rename(columns=lambda name: stored.get(find_name(name, stored) or name, name))
+        new = overlaid(old, table.loc[:, ~table.columns.duplicated()])
+        changes = {name: said for name in new if (said := _change(name, old.get(name), new[name]))}
+        if changes:
+            sheets.revise_sheet(store, new[list(changes)], [*readings, *changes.values()])
+        for line in [*readings, *(changes.values() or ["The store has all these values already."])]:
+            note(line)
+    return open_cohort(store)
+
+
+def _change(name: str, old: pd.Series | None, new: pd.Series) -> str | None:
+    if old is None:
+        return f"Added the column {name!r}."
+    before, after = as_text(old).fillna(""), as_text(new).fillna("")
+    changed = new.index[before != after]
+    if not len(changed):
+        return None
+    first = changed[0]
+    example = f"{first!r} from {before[first] or 'missing'} to {after[first] or 'missing'}"
+    return f"Changed {name!r} in {counted(len(changed), 'sample')}: {example}{', and so on' * (len(changed) > 1)}."

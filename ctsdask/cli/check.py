@@ -1,0 +1,43 @@
+"""The command that lists a cohort's problems."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from ctsdask.cli import options
+
+
+@click.command()
+@options.store
+@click.option("--reference", metavar="NAME|FILE", help="The reference to try; by default one for the tissue.")
+@options.list_option("--clocks", "NAME|FILE,...", "The clocks to try; by default horvath2013 and the tissue's.")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON, with all their samples.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is a problem.")
+@options.together(options.out, options.running)
+def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any) -> None:
+    """List a cohort's problems, each with its remedy.
+
+    It looks at missing values, unmatched and duplicate samples, sex, the coverage of a reference and of
+    clocks, and DNAm age against recorded age. --out writes what was measured of each sample.
+    """
+    from ctsdask.analysis.check import check as examine
+    from ctsdask.model.names import counted
+    from ctsdask.report import tables
+
+    if out is not None:
+        tables.table_format(out)
+    checked = examine(store, **options.given(given))
+    if out is not None:
+        tables.write_frames([tables.as_frame(checked.samples.rename_axis("sample").reset_index())], out)
+    if as_json:
+        click.echo(json.dumps([asdict(finding) for finding in checked.findings], indent=2))
+    else:
+        for finding in checked.findings:
+            click.echo(f"{finding.status:<8} {finding.check:<11} {finding.message}")
+            if finding.remedy:
+                click.echo(f"{'':<20} {finding.remedy}")
+        click.echo(f"{counted(len(checked.problems), 'problem')} in {store}.")
+    if strict and checked.problems:
+        raise click.exceptions.Exit(1)
