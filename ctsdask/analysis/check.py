@@ -10,17 +10,19 @@ import xarray as xr
 
 from ctsdask.analysis.deconvolve import ReferenceLike, deconvolve
 from ctsdask.analysis.identity import FEWEST_PROBES, inferred_sex, nearest_samples
-from ctsdask.analysis.predict import Clocks, predict
+from ctsdask.analysis.predict import predict
 from ctsdask.analysis.terms import as_numbers
 from ctsdask.catalog.annotation import probe_positions
+from ctsdask.catalog.clocks import ClockLike, load_clock
 from ctsdask.catalog.references import REFERENCES, load_reference
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.engine.blocks import map_blocks, read_rows
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Float32
+from ctsdask.model.clock import Clock
 from ctsdask.model.cohort import beta_of, find_column, sample_sheet
 from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.model.names import as_list, counted, listing
 from ctsdask.readers.gather import FILE_COLUMN
 from ctsdask.readers.sheets import spare_rows
 from ctsdask.store.cohort import open_cohort
@@ -29,7 +31,11 @@ from ctsdask.store.overview import info
 
 _PROBES = 2000  # of a kind are enough to tell a sample by
 _VARIABLE_PROBES = 200
-_CLOCKS = {"blood": ["hannum"], "brain": ["brain"], "liver": ["liver"]}
+_CLOCKS = {
+    "blood": "hannum,horvath2013",
+    "brain": "horvath2013,neu-in,neu-sin,glia-in,glia-sin,brain",
+    "liver": "horvath2013,hep,liver",
+}
 _YEARS_OFF = 15
 _CORRECT = "correct the sheet with ctsdask samples STORE SHEET"
 _LEAVE_OUT = "leave samples out with --where sample!=ID,ID"
@@ -62,7 +68,7 @@ def check(
     cohort: xr.Dataset | StorePath,
     *,
     reference: ReferenceLike | None = None,
-    clocks: Clocks | None = None,
+    clocks: str | Iterable[ClockLike] | None = None,
     **run: Unpack[RunOptions],
 ) -> Checked:
     """Look for failed, unmatched, duplicate and mislabelled samples, and for lacking markers and clock CpGs.
@@ -74,7 +80,8 @@ def check(
     reference
         The one to try; by default the catalog's first for the cohort's tissue.
     clocks
-        Those to try; by default ``horvath2013`` and any clock of the whole tissue.
+        Those to try; by default ``horvath2013`` and the main ones of the tissue. Recorded age is
+        compared with the first that gives the most samples an age in years.
 
     Returns
     -------
@@ -92,10 +99,16 @@ def check(
     tissue = tissues.pop() if len(tissues) == 1 else None
     if reference is None:
         reference = next((name for name, published in REFERENCES.items() if tissue in published.tissues), None)
+    if clocks is None:
+        clocks = _CLOCKS.get(tissue or "", "horvath2013")
+    loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
+    age = as_numbers(sheet["age"]) if "age" in sheet else pd.Series(np.nan, sheet.index)
     with running(**run):
-        # These two come first, so that a mistyped name does not wait for the scan.
-        findings = [*_reference(cohort, reference, measured), *_clocks(cohort, clocks, tissue, sheet, measured)]
-        findings = [*_missing(cohort, measured), *_sheet(cohort, sheet), *_identity(cohort, sheet, measured), *findings]
+        fit = list(
+            _reference(cohort, reference, measured)
+        )  # First, so that a mistyped name does not wait for the scan.
+        findings = [*_missing(cohort, measured), *_sheet(cohort, sheet), *_identity(cohort, sheet, measured), *fit]
+        findings += _clocks(cohort, loaded, age, measured)
     findings.sort(key=lambda finding: ("problem", "skipped", "ok").index(finding.status))
     return Checked(findings, measured)
 
@@ -251,29 +264,30 @@ def _reference(cohort: xr.Dataset, reference: ReferenceLike | None, measured: pd
         yield Finding("reference", "ok", message)
 
 
-def _clocks(
-    cohort: xr.Dataset, clocks: Clocks | None, tissue: str | None, sheet: pd.DataFrame, measured: pd.DataFrame
-) -> Iterator[Finding]:
-    ages = predict(cohort, clocks=clocks or [*_CLOCKS.get(tissue or "", []), "horvath2013"], quiet=True)
-    for name in ages.indexes["clock"]:
-        one = ages.sel(clock=name)
-        coverage = f"typical sample has {np.median(np.nan_to_num(one['coverage'])):.0%} of the weight of {name}"
-        yield _verdict(
-            "clocks",
-            sheet.index[one["reason"].values != ""],
-            f"without an age (a {coverage})",
-            "Ingest all the probes, unfiltered, or choose a clock for this array. ctsdask predict gives each reason.",
-            f"A {coverage}.",
-        )
-    absolute = (ages["target"] == "age") & (ages["unit"] == "years") & ~ages["relative"]
-    predicted = ages["dnam_age"].sel(clock=absolute).transpose("sample", "clock").to_pandas().set_axis(sheet.index)
-    age = as_numbers(sheet["age"]) if "age" in sheet else pd.Series(np.nan, sheet.index)
+def _clocks(cohort: xr.Dataset, clocks: list[Clock], age: pd.Series, measured: pd.DataFrame) -> Iterator[Finding]:
+    remedy = "Ingest all the probes, unfiltered, or choose a clock for this array."
+    covered, predicted = [], pd.DataFrame(index=age.index)
+    for clock in clocks:
+        try:
+            ages = predict(cohort, clocks=clock, quiet=True).isel(clock=0)
+        except (InputError, DownloadError) as error:
+            yield Finding("clocks", "problem" if isinstance(error, InputError) else "skipped", str(error))
+            continue
+        if (failed := ages["reason"].values != "").any():
+            fault = f"without an age by {clock.name} (the first {ages['reason'].values[failed][0]})"
+            yield _verdict("clocks", age.index[failed], fault, remedy, "")
+        else:
+            covered.append(f"{np.min(ages['coverage'].values):.0%} of {clock.name}")
+        if clock.target == "age" and clock.unit == "years" and not ages["relative"]:
+            predicted[clock.name] = ages["dnam_age"].values
+    if covered:
+        yield Finding("clocks", "ok", f"By weight, every sample has at least {', '.join(covered)}.")
     counts = predicted[age.notna()].count()
-    if not counts.any():
+    if counts.any():
+        measured["dnam_age"] = predicted[counts.idxmax()]
+        yield _ages(age, measured, counts.idxmax())
+    else:
         yield Finding("age", "skipped", "No sample has both a recorded age and a DNAm age.")
-        return
-    measured["dnam_age"] = predicted[counts.idxmax()]
-    yield _ages(age, measured, counts.idxmax())
 
 
 def _ages(age: pd.Series, measured: pd.DataFrame, clock: str) -> Finding:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from ctsdask.model.cohort import opened_sheet
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, find_name
+from ctsdask.model.names import counted, find_name, listing
 from ctsdask.model.notes import collecting, note
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
@@ -57,21 +57,23 @@ def update_samples(
         stored = dict(zip(opened_sheet(old).columns, old.columns, strict=True))
         table = table.rename(columns=lambda name: stored.get(find_name(name, stored) or name, name))
         new = overlaid(old, table.loc[:, ~table.columns.duplicated()])
-        changes = {name: said for name in new if (said := _change(name, old.get(name), new[name]))}
-        if changes:
-            sheets.revise_sheet(store, new[list(changes)], [*readings, *changes.values()])
-        for line in [*readings, *(changes.values() or ["The store has all these values already."])]:
+        added = [name for name in new if name not in old]
+        changes = {name: said for name in old if (said := _change(old[name], new[name]))}
+        readings += [f"Added {counted(len(added), 'column')}: {listing(added)}."] * bool(added) + [*changes.values()]
+        if added or changes:
+            sheets.revise_sheet(store, new[[*changes, *added]], readings)
+        else:
+            readings.append("The store has all these values already.")
+        for line in readings:
             note(line)
     return open_cohort(store)
 
 
-def _change(name: str, old: pd.Series | None, new: pd.Series) -> str | None:
-    if old is None:
-        return f"Added the column {name!r}."
+def _change(old: pd.Series, new: pd.Series) -> str | None:
     before, after = as_text(old).fillna(""), as_text(new).fillna("")
     changed = new.index[before != after]
     if not len(changed):
         return None
     first = changed[0]
     example = f"{first!r} from {before[first] or 'missing'} to {after[first] or 'missing'}"
-    return f"Changed {name!r} in {counted(len(changed), 'sample')}: {example}{', and so on' * (len(changed) > 1)}."
+    return f"Changed {old.name!r} in {counted(len(changed), 'sample')}: {example}{', and so on' * (len(changed) > 1)}."

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import listing
@@ -92,18 +92,10 @@ def _only_member(archive: zipfile.ZipFile, path: FilePath) -> str:
 @contextmanager
 def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
     """Words a failure to read for the user. ``errors`` are those by which a library reports damage."""
-    from isal.isal_zlib import error as isal_error
+    from isal import isal_zlib
 
-    damage: tuple[type[Exception], ...] = (
-        OSError,
-        EOFError,
-        UnicodeError,
-        zlib.error,
-        isal_error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        *errors,
-    )
+    unpacking: Any = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+    damage = (OSError, UnicodeError, *unpacking, *errors)
     try:
         yield
     except InputError:

@@ -30,7 +30,7 @@ def read_r(path: FilePath, *, with_col_data: bool = False) -> dict[str, object]:
         raise InputError(f"{path} is not an R file. Save it with saveRDS or save.")
     content = _load(path)
     named = content.startswith(b"RD")
-    constructors = _Constructors({**rdata.conversion.DEFAULT_CLASS_MAP, **_CLASSES})
+    constructors = _Constructors([*rdata.conversion.DEFAULT_CLASS_MAP.items(), *_CLASSES.items()])
     # The parser has no error class of its own: a damaged file can trip it anywhere.
     with reading(path, Exception):
         parsed = rdata.parser.parse_data(cast(bytes, memoryview(content)), extension=".rda" if named else ".rds")
