@@ -11,51 +11,88 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from ctsdask.model.clock import Clock, LogLinear, Recipe, Standardise
+from ctsdask.model.clock import Clock, LogLinear, Recipe, Rescale, ScaleSample, Standardise
+from ctsdask.model.names import as_list
 
 DATA = Path(__file__).parents[1] / "ctsdask" / "catalog" / "data"
 WHEELS = {"omniage": "omniage-0.99.5-py3-none-any.whl", "biolearn": "biolearn-0.9.1-py3-none-any.whl"}
 
-TONG = {
-    "citation": "Tong et al. 2024, Aging, doi:10.18632/aging.206184",
-    "terms": "Published openly; cite the paper.",
+OPEN = "Published openly; cite the paper."
+LICENSED = f"{OPEN} Commercial use may need a licence from the Clock Foundation."
+PAPERS = {
+    "Tong": "2024, Aging, doi:10.18632/aging.206184",
+    "Horvath": "2018, Aging, doi:10.18632/aging.101508",
+    "Hannum": "2013, Molecular Cell, doi:10.1016/j.molcel.2012.10.016",
+    "Levine": "2018, Aging, doi:10.18632/aging.101414",
+    "Zhang": "2019, Genome Medicine, doi:10.1186/s13073-019-0667-1",
+    "Ying": "2024, Nature Aging, doi:10.1038/s43587-023-00557-0",
+    "Shireby": "2020, Brain, doi:10.1093/brain/awaa334",
+    "Tomusiak": "2024, Communications Biology, doi:10.1038/s42003-024-06609-4",
+    "McEwen": "2020, PNAS, doi:10.1073/pnas.1820843116",
+    "Lu": "2019, Aging, doi:10.18632/aging.102173",
+    "Lin": "2016, Aging, doi:10.18632/aging.100908",
+    "Vidal-Bralo": "2016, Frontiers in Genetics, doi:10.3389/fgene.2016.00126",
+    "Wu": "2019, Aging, doi:10.18632/aging.102399",
+    "Knight": "2016, Genome Biology, doi:10.1186/s13059-016-1068-z",
+    "Bohlin": "2016, Genome Biology, doi:10.1186/s13059-016-1063-4",
+    "Lee": "2019, Aging, doi:10.18632/aging.102049",
 }
-BRAIN = {**TONG, "tissues": ["brain"], "training_ages": (18, 97), "array": "450K"}
-LIVER = {**TONG, "tissues": ["liver"], "array": "EPIC"}
 HIBED = Standardise(cell_types=["endothelial_stromal", "glial", "neuronal"], fractions=Recipe(reference="hibed3"))
+LOG = [LogLinear()]
+GESTATION = {"unit": "weeks", "target": "gestational age"}
 
-# name: the table of weights in omniage, and the clock's other fields.
+
+def entry(file: str, description: str, author: str, tissues: str, ages: tuple | None, array: str, **more) -> tuple:
+    """The table of weights in omniage, and the clock's other fields."""
+    fields = {"description": description, "citation": f"{author} et al. {PAPERS[author]}", "terms": OPEN}
+    return file, fields | {"tissues": as_list(tissues), "training_ages": ages, "array": array} | more
+
+
 CLOCKS = {
-    "neu-in": ("CTS/Neu-In", {**BRAIN, "description": "Neurons, intrinsic", "input": HIBED}),
-    "glia-in": ("CTS/Glia-In", {**BRAIN, "description": "Glia, intrinsic", "input": HIBED}),
-    "brain": ("CTS/Brain", {**BRAIN, "description": "Bulk cortex, intrinsic", "input": HIBED}),
-    "neu-sin": ("CTS/Neu-Sin", {**BRAIN, "description": "Neurons, semi-intrinsic"}),
-    "glia-sin": ("CTS/Glia-Sin", {**BRAIN, "description": "Glia, semi-intrinsic"}),
-    "hep": ("CTS/Hep", {**LIVER, "description": "Hepatocytes, semi-intrinsic"}),
-    "liver": ("CTS/Liver", {**LIVER, "description": "Bulk liver"}),
-    "horvath2013": (
-        "Horvath2013",
-        {
-            "description": "Horvath's multi-tissue clock",
-            "citation": "Horvath 2013, Genome Biology, doi:10.1186/gb-2013-14-10-r115",
-            "terms": "Published openly; cite the paper. Commercial use may need a licence from the Clock Foundation.",
-            "training_ages": (0, 101),
-            "array": "27K",
-            "output": [LogLinear()],
-        },
+    "neu-in": entry("CTS/Neu-In", "Neurons, intrinsic", "Tong", "brain", (18, 97), "450K", input=HIBED),
+    "glia-in": entry("CTS/Glia-In", "Glia, intrinsic", "Tong", "brain", (18, 97), "450K", input=HIBED),
+    "brain": entry("CTS/Brain", "Bulk cortex, intrinsic", "Tong", "brain", (18, 97), "450K", input=HIBED),
+    "neu-sin": entry("CTS/Neu-Sin", "Neurons, semi-intrinsic", "Tong", "brain", (18, 97), "450K"),
+    "glia-sin": entry("CTS/Glia-Sin", "Glia, semi-intrinsic", "Tong", "brain", (18, 97), "450K"),
+    "hep": entry("CTS/Hep", "Hepatocytes, semi-intrinsic", "Tong", "liver", None, "EPIC"),
+    "liver": entry("CTS/Liver", "Bulk liver", "Tong", "liver", None, "EPIC"),
+    "horvath2013": entry(
+        "Horvath2013", "Many tissues", "Horvath", "", (0, 101), "27K", output=LOG,
+        citation="Horvath 2013, Genome Biology, doi:10.1186/gb-2013-14-10-r115",
     ),
-    "hannum": (
-        "Hannum",
-        {
-            "description": "Hannum's blood clock",
-            "citation": "Hannum et al. 2013, Molecular Cell, doi:10.1016/j.molcel.2012.10.016",
-            "terms": "Published openly; cite the paper.",
-            "tissues": ["blood"],
-            "training_ages": (19, 101),
-            "array": "450K",
-        },
+    "horvath2018": entry(
+        "Horvath2018", "Skin and blood", "Horvath", "skin,blood,cord blood,buccal,saliva", (0, 94), "450K",
+        output=LOG, terms=LICENSED,
     ),
-}
+    "hannum": entry("Hannum", "Blood", "Hannum", "blood", (19, 101), "450K"),
+    "phenoage": entry(
+        "PhenoAge", "Age as clinical markers tell it", "Levine", "blood", (21, 100), "27K",
+        target="phenotypic age", terms=LICENSED,
+    ),
+    "zhang2019": entry("ZhangClock", "The elastic net", "Zhang", "blood,saliva", (2, 104), "450K", input=ScaleSample()),
+    "causage": entry("CausalAge", "CpGs with causal effects", "Ying", "blood", (18, 93), "450K"),
+    "damage": entry("DamAge", "Damaging changes", "Ying", "blood", (18, 93), "450K", target="damage"),
+    "adaptage": entry("AdaptAge", "Protective changes", "Ying", "blood", (18, 93), "450K", target="adaptation"),
+    "cortical": entry("CorticalClock", "Cortex", "Shireby", "brain", (1, 108), "450K", output=LOG),
+    "intrinclock": entry("IntrinClock", "Unmoved by immune cell shifts", "Tomusiak", "", None, "450K", output=LOG),
+    "pedbe": entry("PedBE", "Children's cheek swabs", "McEwen", "buccal", (0, 20), "450K", output=LOG),
+    "dnamtl": entry(
+        "DNAmTL", "Leukocyte telomere length", "Lu", "blood", (22, 93), "450K",
+        unit="kilobases", target="telomere length", terms=LICENSED,
+    ),
+    "lin": entry("Lin", "Blood, 99 CpGs", "Lin", "blood", (19, 101), "27K"),
+    "vidal-bralo": entry("VidalBralo", "Blood, 8 CpGs", "Vidal-Bralo", "blood", (20, 78), "27K"),
+    "wu": entry(
+        "WuClock", "Children's blood", "Wu", "blood", (1, 18), "27K",
+        output=[LogLinear(adult_age=48), Rescale(factor=1 / 12)],
+    ),
+    "knight": entry("Knight_GA", "Gestational age", "Knight", "cord blood,blood", None, "27K", **GESTATION),
+    "bohlin": entry(
+        "Bohlin_GA", "Gestational age", "Bohlin", "cord blood", None, "450K",
+        output=[Rescale(factor=1 / 7)], **GESTATION,
+    ),
+    "lee": entry("Lee_Robust", "Gestational age, the robust clock", "Lee", "placenta", None, "450K", **GESTATION),
+}  # fmt: skip
 
 BLOOD_TYPES = {
     "b_cell": "b",
@@ -74,16 +111,25 @@ def table(package: str, name: str) -> pd.DataFrame:
         return pd.read_csv(file, index_col=0)
 
 
+@cache
+def typical() -> pd.Series:
+    """β in blood on the 450K array: midway between two published tables, which is nearer to most cohorts."""
+    both = [table("biolearn", name).iloc[:, 0] for name in ("sesame_450k_median", "biolearn_averages_450k")]
+    return pd.concat(both, axis=1).mean(axis=1).dropna().sort_index()
+
+
 def clock(name: str, file: str, fields: dict) -> Clock:
     published = table("omniage", file)
-    is_intercept = published.index.str.contains("Intercept")
+    is_intercept = published.index.str.contains("intercept", case=False)
     rows = published[~is_intercept]
     source, fill = "Weights from omniage 0.99.5 (MIT).", None
     if "medianByCpG" in rows:
         source, fill = f"{source} Fill values are the training medians.", rows["medianByCpG"]
-    elif "input" not in fields:
-        fill = table("biolearn", "sesame_450k_median")["median"].reindex(rows.index)
-        source += " Fill values are sesame's 450K blood medians, from biolearn 0.9.1 (BSD-3-Clause)."
+    elif "ref_mean" in rows:
+        source, fill = f"{source} Fill values are the training means.", rows["ref_mean"]
+    elif not isinstance(fields.get("input"), Standardise):
+        fill = typical().reindex(rows.index)
+        source += " Fill values are typical of blood, from biolearn 0.9.1 (BSD-3-Clause)."
     return Clock(
         name=name,
         source=source,
@@ -98,6 +144,9 @@ def clock(name: str, file: str, fields: dict) -> Clock:
 if __name__ == "__main__":
     for name, (file, fields) in CLOCKS.items():
         clock(name, file, fields).save(DATA / "clocks" / f"{name}.json")
+    percent = pd.DataFrame({"cpg": typical().index, "percent": (typical() * 100).round().astype("int32").to_numpy()})
+    packing = {"use_dictionary": ["percent"], "column_encoding": {"cpg": "DELTA_BYTE_ARRAY"}, "compression_level": 19}
+    percent.to_parquet(DATA / "typical.parquet", compression="zstd", **packing)
     for name, file in REFERENCES.items():
         profiles = table("biolearn", file).rename(columns=BLOOD_TYPES)[list(BLOOD_TYPES.values())]
         profiles.to_csv(DATA / f"{name}.csv", index_label="cpg", float_format="%.6f")

@@ -197,7 +197,6 @@ def _fit_layer(values: Floats, profiles: pd.DataFrame, reference: Reference, met
         batches = [values[usable[start : start + step]] for start in range(0, len(usable), step)]
         parts = map_each(partial(_fit_batch, fitter, matrix), batches, label="deconvolve")
         fractions[usable], error[usable], explained[usable] = map(np.concatenate, zip(*parts, strict=True))
-    reason[(reason == "") & ~(fractions.sum(axis=1) > 0)] = "looks like none of the reference's cell types"
     return _Layer(pd.DataFrame(fractions, columns=profiles.columns), counts / len(profiles), error, explained, reason)
 
 
@@ -213,6 +212,7 @@ def _combined(
     """Each parent's fraction, shared among its children as their own fit says."""
     columns: dict[str, Any] = {}
     even, reason = np.zeros(len(top.reason), dtype=bool), top.reason.copy()
+    reason[(reason == "") & ~(top.fractions.sum(axis=1) > 0)] = "looks like none of the reference's cell types"
     for parent, share in top.fractions.items():
         if parent not in lower:
             columns[parent] = share

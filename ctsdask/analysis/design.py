@@ -106,7 +106,7 @@ def design_columns(
     matrix = np.hstack([columns for _, columns in terms + tested])
     names = [name for name, columns in terms + tested for _ in columns.T]
     _check(matrix, names, model, by_type)
-    clusters = None if model.donor is None else _clusters(sheet[model.donor].iloc[samples], prefix)
+    clusters = None if model.donor is None else donor_clusters(sheet[model.donor].iloc[samples], prefix)
     return Columns(matrix, names, len(tested), samples, clusters)
 
 
@@ -187,7 +187,7 @@ def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> Non
         )
 
 
-def _clusters(donors: pd.Series, prefix: str) -> Positions | None:
+def donor_clusters(donors: pd.Series, prefix: str) -> Positions | None:
     """A sample whose donor is not known is taken to be a donor of its own."""
     codes, known = pd.factorize(as_levels(donors))
     codes[codes < 0] = len(known) + np.arange((codes < 0).sum())

@@ -55,9 +55,11 @@ class Fractions:
         return self.merge if self.results else self.fingerprint
 
 
-def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike, merge: Merge = None) -> Fractions:
+def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, merge: Merge = None) -> Fractions:
     """The fractions of the samples of ``cohort``, matched by id."""
     sheet = sample_sheet(cohort)
+    if isinstance(fractions, Fractions):  # one analysis hands its own to another
+        return fractions
     label, recipe, results, columns = "fractions", None, {}, []
     given: Any = fractions
     if isinstance(given, str | os.PathLike | list):
@@ -68,7 +70,8 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike, merge: Merge
         label = given.name.partition(".")[0]
     elif isinstance(given, xr.Dataset):
         recipe = given.attrs.get("recipe")
-        label = given.attrs.get("name", label).removeprefix("fractions-") if recipe is None else recipe["reference"]
+        label = given.attrs.get("saved", given.attrs).get("name", label).removeprefix("fractions-")
+        label = label if recipe is None else recipe["reference"]
         if "saved" in given.attrs:
             results = {given.attrs["saved"]["name"]: given.attrs.get("provenance", {}).get("fingerprint")}
     table = _checked(_by_sample(given, sheet.index), label)

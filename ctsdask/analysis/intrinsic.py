@@ -60,9 +60,9 @@ class Standardiser:
 
     def as_trained(self, clock: Clock, step: Standardise, samples: Positions) -> Job:
         if step.training is None:
+            why = f"was adjusted for {listing(step.covariates)}" if step.covariates else "lacks its training's scale"
             raise InputError(
-                f"{clock.name} was published without its training cohort's scale, so it can only be standardised "
-                "within a cohort. Leave out --scale training."
+                f"{clock.name} {why}, so it can only be standardised within a cohort. Leave out --scale training."
             )
         if self.sorted_cells:
             raise InputError("--scale training needs each sample's cell fractions, so it cannot go with --sorted.")

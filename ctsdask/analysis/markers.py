@@ -20,8 +20,7 @@ def marker_values(
 
 
 def _cpg_values(cohort: xr.Dataset, cpgs: pd.Index, kept: Positions | None) -> Float32:
-    rows = locate(cohort, cpgs)
-    return read_rows(beta_of(cohort), rows if kept is None else np.where(np.isin(rows, kept), rows, -1))
+    return read_rows(beta_of(cohort), locate(cohort, cpgs, kept))
 
 
 def _gene_values(cohort: xr.Dataset, genes: pd.Index, kept: Positions | None) -> np.ndarray:

@@ -22,7 +22,7 @@ from ctsdask.engine.blocks import map_blocks
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.clock import Clock, LogLinear, ScaleSample, Standardise
+from ctsdask.model.clock import Clock, LogLinear, Plain, ScaleSample, Standardise
 from ctsdask.model.cohort import beta_of, find_column
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.names import as_list, choose, counted, listing
@@ -46,6 +46,7 @@ def predict(
     merge: Merge = None,
     sorted: bool = False,
     scale: str = "cohort",
+    normalise: bool = False,
     where: Where = None,
     by: str | None = None,
     exclude: Exclude = None,
@@ -70,6 +71,9 @@ def predict(
     scale
         Whether intrinsic clocks standardise within the ``"cohort"``, or as in ``"training"``, which clocks
         from ``train`` allow and which can score one sample alone.
+    normalise
+        Move each sample onto Horvath's gold standard first, as his online calculator does. It applies to the
+        clocks whose CpGs are all among the standard's 21,368.
     where, by
         Samples are chosen before standardising, and groups are filled and standardised apart. So, always, are
         different tissues and the cohorts of a combined Dataset.
@@ -86,7 +90,7 @@ def predict(
         raise InputError(f"--min-coverage is a share between 0 and 1, not {min_coverage}.")
     with running(**run):
         beta_of(cohort)
-        loaded, optional = _clocks(clocks)
+        loaded, optional = load_clocks(clocks)
         selection = select(cohort, where, by)
         groups, grouping = _groups(selection, sorted)
         given = None if fractions is None else resolve_fractions(cohort, fractions, merge)
@@ -110,7 +114,7 @@ def predict(
 
         scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
         moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
-        for (column, job), sums in zip(jobs, score(cohort, [job for _, job in jobs], kept), strict=True):
+        for (column, job), sums in zip(jobs, _sums(cohort, [job for _, job in jobs], kept, normalise), strict=True):
             cells = job.samples, column
             coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
             counts[cells] = sums.count / len(job.clock.cpgs)
@@ -135,6 +139,7 @@ def predict(
             "min_coverage": min_coverage,
             "sorted": sorted,
             "scale": scale,
+            "normalise": normalise,
             "where": selection.where,
             "by": selection.by,
             "fractions": given and [given.label, given.distinction()],
@@ -155,7 +160,7 @@ def predict(
         )
 
 
-def _clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
+def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     """The clocks, and the names of those that came only through ``all``."""
     if isinstance(clocks, str) and not os.path.isfile(clocks):  # noqa: PTH113 (Path refuses a long list)
         clocks = as_list(clocks)
@@ -200,6 +205,24 @@ def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardis
             f"{counted(cpgs, 'CpG')}. Ingest all the probes."
         )
     return Job(clock, samples, fill)
+
+
+def _sums(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None, normalise: bool) -> list[Sums]:
+    if not normalise:
+        return score(cohort, jobs, kept)
+    from ctsdask.analysis.normalisation import normalised, standard_values
+
+    probes = set(standard_values().index)
+    suits = [isinstance(job.clock.input, Plain) and probes.issuperset(job.clock.cpgs) for job in jobs]
+    within, others = ([job for job, fit in zip(jobs, suits, strict=True) if fit == kind] for kind in (True, False))
+    names = listing(dict.fromkeys(job.clock.name for job in others))
+    if not within:
+        raise InputError(f"Horvath's normalisation does not cover the CpGs of {names}. Leave out --normalise.")
+    if others:
+        note(f"Not normalised, as the gold standard lacks some of their CpGs: {names}.")
+    cpgs = pd.Index([cpg for job in within for cpg in job.clock.cpgs]).unique()
+    sums = {True: iter(score(normalised(cohort, cpgs, kept), within)), False: iter(score(cohort, others, kept))}
+    return [next(sums[fit]) for fit in suits]
 
 
 def _block_moments(block: np.ndarray, span: slice) -> Floats:

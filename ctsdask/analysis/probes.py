@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.catalog.annotation import probe_positions
-from ctsdask.model.arrays import Positions
+from ctsdask.model.arrays import Mask, Positions
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import as_list, counted
 from ctsdask.model.notes import note
@@ -22,26 +22,32 @@ _UNPLACED = 0.01
 
 def kept_rows(cohort: xr.Dataset, exclude: Exclude) -> Positions | None:
     """The rows that remain, or None where nothing is to be excluded."""
-    if isinstance(exclude, os.PathLike) or (isinstance(exclude, str) and Path(exclude).is_file()):
-        exclude = [exclude]
-    items = as_list(exclude) if isinstance(exclude, str | None) else [os.fspath(item) for item in exclude]
-    if not items:
+    if exclude is None:
         return None
+    dropped = listed(cohort, exclude)
+    if dropped.all():
+        raise InputError(f"All {counted(len(dropped), 'CpG')} are excluded. --exclude lists the probes to leave out.")
+    note(f"Excluded {dropped.sum():,} of {counted(len(dropped), 'CpG')}.")
+    return np.flatnonzero(~dropped)
+
+
+def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
+    """Which of the cohort's CpGs are among ``probes``."""
     from ctsdask.readers.probes import plain_cpg_ids, read_probe_list
 
+    if isinstance(probes, os.PathLike) or (isinstance(probes, str) and os.path.isfile(probes)):  # noqa: PTH113
+        probes = [probes]
+    items = as_list(probes) if isinstance(probes, str | None) else [os.fspath(item) for item in probes]
     cpgs = cohort.indexes["cpg"]
     given = pd.Index(items, dtype=str)
     ids = np.asarray(given.str.fullmatch(r"(?i)(cg|rs)\d+(_\w+)?|ch\.\w+\.\w+") | given.isin(cpgs))
-    dropped = np.asarray(cpgs.isin(plain_cpg_ids(given[ids])))
+    marked = np.asarray(cpgs.isin(plain_cpg_ids(given[ids])))
     for item in given[~ids]:
         if item.casefold() == "sex":
-            dropped = dropped | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
+            marked = marked | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
         else:
-            dropped = dropped | cpgs.isin(read_probe_list(Path(item).expanduser()))
-    if dropped.all():
-        raise InputError(f"All {counted(len(cpgs), 'CpG')} are excluded. --exclude lists the probes to leave out.")
-    note(f"Excluded {dropped.sum():,} of {counted(len(cpgs), 'CpG')}.")
-    return np.flatnonzero(~dropped)
+            marked = marked | cpgs.isin(read_probe_list(Path(item).expanduser()))
+    return marked
 
 
 def chromosomes(cohort: xr.Dataset) -> pd.Series:

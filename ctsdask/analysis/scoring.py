@@ -57,9 +57,7 @@ def score(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None = None) ->
     """Each job's sums, from one read of the rows that any of them needs. Rows not ``kept`` count as missing."""
     beta = beta_of(cohort)
     cpgs = pd.Index(list(dict.fromkeys(cpg for job in jobs for cpg in job.clock.cpgs)), dtype=object)
-    rows = locate(cohort, cpgs)
-    if kept is not None:
-        rows[~np.isin(rows, kept)] = -1
+    rows = locate(cohort, cpgs, kept)
     read = np.sort(rows[rows >= 0])
     places = np.where(rows >= 0, np.searchsorted(read, rows), -1)
     tasks = [_task(job, places[cpgs.get_indexer(job.clock.cpgs)], beta.shape[1]) for job in jobs]

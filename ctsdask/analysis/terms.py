@@ -108,7 +108,7 @@ def specify(
         categorical=frozenset(levelled),
         age=age,
         age_model=age_model,  # type: ignore[arg-type]
-        donor=_donor(sheet, donor),
+        donor=donor_column(sheet, donor),
     )
 
 
@@ -177,7 +177,7 @@ def _control_score(level: str) -> int:
     return int(absent)
 
 
-def _donor(sheet: pd.DataFrame, donor: str | None) -> str | None:
+def donor_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
     """The column that says which samples come from one person, if any do."""
     if donor is not None and donor.casefold() == "none":
         return None

@@ -57,8 +57,10 @@ def fetch(name: str) -> Path:
         cached.parent.mkdir(parents=True, exist_ok=True)
         pooch.core.stream_download(f"{base}/{path}", cached, digest, pooch.HTTPDownloader(timeout=_TIMEOUTS))
     except requests.RequestException as error:
-        answer = error.response
-        cause = "there is no connection" if answer is None else f"the server answers {answer.status_code}"
+        cause = "there is no connection"
+        if error.response is not None:
+            with error.response as answer:
+                cause = f"the server answers {answer.status_code}"
     except ValueError:
         cause = "what came is not the published file"
     except OSError as error:

@@ -45,7 +45,7 @@ class Reference:
     @property
     def good_fit(self) -> float:
         """The share of a sample's variance that it should explain. EpiSCORE's profiles are only imputed."""
-        return 0.2 if self.by_gene else 0.6
+        return 0.3 if self.by_gene else 0.6
 
     @property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """Commands that apply clocks."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ _scoring = options.together(
         type=options.choice("cohort", "training"),
         help="Standardise intrinsic clocks within this cohort (the default), or as in training.",
     ),
+    click.option("--normalise", is_flag=True, help="Move each sample onto Horvath's gold standard first."),
 )
 
 
@@ -35,3 +37,41 @@ def _clocks(required: bool = True) -> options.Decorator:
 def predict(store: str, **given: Any) -> None:
     """Predict DNAm ages with published or trained clocks."""
     options.run("predict", store, given)
+
+
+@click.command()
+@options.together(options.store, _clocks())
+@options.list_option("--measure", "M,...", "residual (the default), delta, control, ieaa or eeaa.")
+@click.option("--controls", metavar="FILTER|STORE", multiple=True, help="For control. Repeat to filter another store.")
+@options.fractions("For ieaa: blood cell fractions.")
+@options.list_option("--immune", "A,B,C", "For eeaa: columns of naive CD8 T, exhausted CD8 T and plasmablasts.")
+@options.together(options.adjustment, _scoring, options.where, options.by, options.exclude, options.saving)
+def accel(store: str, **given: Any) -> None:
+    """Give each sample's age acceleration."""
+    options.run("accel", store, given)
+
+
+@click.command()
+@options.together(options.store, options.model, _clocks(required=False))
+@options.fractions("Adjust the clocks for these; without --clocks, test them.")
+@options.together(_scoring, options.where, options.by, options.exclude, options.saving)
+def associate(store: str, **given: Any) -> None:
+    """Test clocks or cell fractions against a phenotype, with age in the model."""
+    options.run("associate", store, given)
+
+
+@click.command()
+@options.together(options.store, _clocks())
+@click.option("--phenotype", metavar="COLUMN", help="Test it with and without age, as a check for confounding.")
+@options.together(options.baseline, options.adjustment)
+@options.list_option("--probes", "FILE", "Look for these probes, such as sites of 5hmC, among the clocks' CpGs.")
+@click.option("--figures", type=Path, metavar="DIR", help="Draw the figures here, and write tables by CpG and sample.")
+@options.fractions("For intrinsic clocks; by default they estimate their own.")
+@options.together(_scoring, options.where, options.exclude, options.saving)
+def diagnose(store: str, figures: Path | None, **given: Any) -> None:
+    """Show how clocks behave in a cohort: bias, CpGs and suspect samples."""
+    result = options.run("diagnose", store, given)
+    if figures is not None:
+        from ctsdask.report.diagnostics import write_diagnostics
+
+        click.echo(f"Wrote {', '.join(write_diagnostics(result, figures))} in {figures}.")

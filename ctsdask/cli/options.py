@@ -46,16 +46,16 @@ where = click.option(
 by = click.option("--by", metavar="COLUMN", help="Do the analysis in each group of samples.")
 exclude = list_option("--exclude", "FILE|sex", "Leave out the listed probes, or those on X and Y.")
 merge = list_option("--merge", "NEW=A+B", "Sum cell types. Repeatable.")
+baseline = click.option("--baseline", metavar="LEVEL", help="The level to compare with; by default the control.")
 phenotype = together(
     click.option("--phenotype", metavar="COLUMN", required=True, help="What to test: numbers, or two levels."),
-    click.option("--baseline", metavar="LEVEL", help="The level to compare with; by default the control."),
+    baseline,
 )
 covariates = together(
     list_option("--covariates", "COLUMN,...", "Adjust for these."),
     list_option("--categorical", "COLUMN,...", "The covariates whose numbers are labels."),
 )
-model = together(
-    phenotype,
+adjustment = together(
     covariates,
     click.option(
         "--age-model",
@@ -64,6 +64,7 @@ model = together(
     ),
     click.option("--donor", metavar="COLUMN|none", help="Says which samples are of one person; by default 'donor'."),
 )
+model = together(phenotype, adjustment)
 quiet = click.option("--quiet", is_flag=True, help="Show no progress or notes.")
 running = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
@@ -78,7 +79,9 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None and value is not False and value != ()}
 
 
-def run(step: str, store: str, options: dict[str, Any]) -> None:
+def run(step: str, store: str, options: dict[str, Any]) -> Any:
     from ctsdask.study.steps import run_step
 
-    click.echo(run_step(step, store, **given(options)).summary)
+    outcome = run_step(step, store, **given(options))
+    click.echo(outcome.summary)
+    return outcome.result

@@ -25,7 +25,8 @@ def info(store: str, as_json: bool) -> None:
 @click.argument("what", metavar="beta|samples|RESULT")
 @options.out
 @click.option("--details", is_flag=True, help="Add the sample sheet, annotation and measures of quality to a result.")
-@options.together(options.where, options.exclude, options.running)
+@options.fractions("Write β adjusted for these cell fractions.")
+@options.together(options.covariates, options.where, options.exclude, options.running)
 def export(store: str, what: str, out: str | None, **given: Any) -> None:
     """Write β, the sample sheet or a result as a table.
 
@@ -37,7 +38,16 @@ def export(store: str, what: str, out: str | None, **given: Any) -> None:
 
     part = what.casefold()
     data = open_cohort(store) if part in ("beta", "samples") else open_result(store, what)
-    write(data, out, samples=part == "samples", **options.given(given))
+    given = options.given(given)
+    terms = {key: given.pop(key) for key in ("fractions", "merge", "covariates", "categorical") if key in given}
+    if terms and (part != "beta" or "fractions" not in terms):
+        raise click.UsageError("Only beta can be adjusted, and that takes --fractions.")
+    if terms:
+        from ctsdask.analysis.adjust import adjust
+
+        run = {key: given[key] for key in ("scheduler", "workers", "quiet") if key in given}
+        data = adjust(data, where=given.pop("where", None), **terms, **run)
+    write(data, out, samples=part == "samples", **given)
 
 
 @click.command()

@@ -11,8 +11,8 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from ctsdask.engine.scheduler import compute
-from ctsdask.engine.source import source_of
+from ctsdask.engine.scheduler import as_task, compute
+from ctsdask.engine.source import Derived, lazy_array, source_of
 from ctsdask.model.arrays import Float32, Positions
 
 T = TypeVar("T")
@@ -38,13 +38,13 @@ def map_blocks(
     return compute(_tasks(kernel, array, rows), label)
 
 
-def read_rows(beta: xr.DataArray, rows: Positions) -> Float32:
+def read_rows(beta: xr.DataArray, rows: Positions, columns: slice = slice(None)) -> Float32:
     """These rows of β, in the order given; a row of −1 is all NaN."""
     present = rows >= 0
     distinct, order = np.unique(rows[present], return_inverse=True)
-    values = np.full((len(rows), beta.shape[1]), np.nan, dtype=np.float32)
+    values = np.full((len(rows), len(range(beta.shape[1])[columns])), np.nan, dtype=np.float32)
     if distinct.size:
-        values[present] = np.concatenate(map_blocks(_unchanged, beta, rows=distinct))[order]
+        values[present] = np.concatenate(map_blocks(partial(_strip, columns), beta, rows=distinct))[order]
     return values
 
 
@@ -53,6 +53,16 @@ def iter_blocks(array: xr.DataArray, *, rows: Positions | None = None) -> Iterat
     tasks = _tasks(_unchanged, array, rows)
     for start in range(0, len(tasks), 4):
         yield from compute(tasks[start : start + 4])
+
+
+def map_lazily(kernel: Callable[[np.ndarray], np.ndarray], array: xr.DataArray, width: int, token: str) -> da.Array:
+    """The lazy float32 array of ``kernel(block)``, which has the block's rows and ``width`` columns."""
+    source = source_of(array)
+    if source is not None:
+        return lazy_array(Derived(source, kernel, width, token))
+    data = _in_whole_rows(da.asarray(array.data))
+    meta = np.empty((0, 0), np.float32)
+    return data.map_blocks(kernel, chunks=(data.chunks[0], (width,)), meta=meta, name=f"derived-{token}")
 
 
 def map_each(function: Callable[[Item], T], items: Iterable[Item], *, label: str | None = None) -> list[T]:
@@ -96,16 +106,24 @@ def _tasks(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows
 
 def _blocks(data: Any) -> tuple[list[Any], Positions]:
     """Any array as blocks of whole rows, and the row at which each starts."""
-    row_bytes = data.dtype.itemsize * int(np.prod(data.shape[1:]))
-    step = max(1, BLOCK_BYTES // row_bytes)
     if not isinstance(data, da.Array):
+        step = max(1, BLOCK_BYTES // _row_bytes(data))
         edges = np.arange(0, len(data), step)
         return [dask.delayed(data[start : start + step], pure=False) for start in edges], edges
-    heights = data.chunks[0]
+    data = _in_whole_rows(data)
+    return list(data.to_delayed().ravel()), np.cumsum((0, *data.chunks[0][:-1]))
+
+
+def _row_bytes(data: Any) -> int:
+    return data.dtype.itemsize * int(np.prod(data.shape[1:]))
+
+
+def _in_whole_rows(data: da.Array) -> da.Array:
+    heights, row_bytes = data.chunks[0], _row_bytes(data)
+    step = max(1, BLOCK_BYTES // row_bytes)
     # Shuffling rows can leave thousands of slivers, and joining cohorts very wide blocks.
     fit = max(heights) * row_bytes <= _LARGEST_BLOCK_BYTES and len(heights) <= 64 + 16 * len(data) / step
-    data = data.rechunk((heights if fit else step, *data.shape[1:]))
-    return list(data.to_delayed().ravel()), np.cumsum((0, *data.chunks[0][:-1]))
+    return data.rechunk((heights if fit else step, *data.shape[1:]))
 
 
 def _spans(task_of_row: Positions) -> list[slice]:
@@ -119,7 +137,7 @@ def _packed(rows: Positions) -> slice | Positions:
 
 
 def _call(function: _Held, argument: _Held, *blocks: np.ndarray) -> Any:
-    return function.value(argument.value, *blocks)
+    return as_task(function.value, argument.value, *blocks)
 
 
 def _read_and_apply(take: Callable[[Positions], np.ndarray], kernel: Callable[..., T], where: Any) -> T:
@@ -130,6 +148,10 @@ def _read_and_apply(take: Callable[[Positions], np.ndarray], kernel: Callable[..
 def _select_and_apply(kernel: Callable[..., T], where: Any, block: np.ndarray) -> T:
     rows, span = where
     return kernel(np.asarray(block)[rows], span)
+
+
+def _strip(columns: slice, block: np.ndarray, span: slice) -> np.ndarray:
+    return np.ascontiguousarray(block[:, columns])
 
 
 def _unchanged(block: np.ndarray, span: slice) -> np.ndarray:

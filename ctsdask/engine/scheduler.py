@@ -34,6 +34,7 @@ class RunOptions(TypedDict, total=False):
 class _Place:
     client: Any = None
     threads: int | None = None
+    in_task: bool = False
 
 
 _place: ContextVar[_Place] = ContextVar("place", default=_Place())  # noqa: B039 (it is frozen)
@@ -66,6 +67,16 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
         yield
 
 
+def as_task(function: Callable[..., T], *arguments: Any) -> T:
+    """Call ``function`` as one task: what it computes in turn runs on this thread, not on the scheduler again."""
+    outer = _place.set(_Place(threads=1, in_task=True))
+    try:
+        with single_threaded_blas():
+            return function(*arguments)
+    finally:
+        _place.reset(outer)
+
+
 def thread_count() -> int:
     """How many threads work on this machine may use."""
     return _place.get().threads or dask.config.get("num_workers", None) or CPU_COUNT
@@ -79,6 +90,8 @@ def on_threads(jobs: list[Callable[[], T]]) -> list[T]:
 
 def compute(tasks: list[Any], label: str | None = None) -> list[Any]:
     """The values of delayed ``tasks``, with a progress bar if they have a ``label``."""
+    if _place.get().in_task:
+        return list(dask.compute(*tasks, scheduler="synchronous", optimize_graph=False))
     # Asking Dask for its scheduler imports `distributed`; an active client always shows in the configuration.
     get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
     client = _place.get().client or getattr(get, "__self__", None)

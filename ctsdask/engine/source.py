@@ -1,5 +1,7 @@
 """Lazy arrays over a source of rows, and the way back from such an array to its source."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import dask.array as da
@@ -35,6 +37,32 @@ class Source(Protocol):
 
     def take(self, rows: Positions) -> np.ndarray:
         """These rows, which ascend, in a new array."""
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A source whose rows are ``kernel`` of another's, so that reading a few of them stays cheap."""
+
+    base: Source
+    kernel: Callable[[np.ndarray], np.ndarray]
+    width: int
+    token: str
+    dtype: np.dtype = np.dtype("float32")  # noqa: RUF009 (it is immutable)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape[0], self.width
+
+    @property
+    def block_rows(self) -> int:
+        return self.base.block_rows
+
+    @property
+    def chunk_rows(self) -> int:
+        return self.base.chunk_rows
+
+    def take(self, rows: Positions) -> np.ndarray:
+        return self.kernel(self.base.take(rows))
 
 
 class _Sliced:

@@ -108,8 +108,8 @@ def arrow_ids(ids: Iterable[str]) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
-def locate(cohort: xr.Dataset, cpgs: Iterable[str]) -> Positions:
-    """The row of each of the distinct ``cpgs`` in the cohort, or −1.
+def locate(cohort: xr.Dataset, cpgs: Iterable[str], kept: Positions | None = None) -> Positions:
+    """The row of each of the distinct ``cpgs`` in the cohort; −1 if it has none, or the row is not ``kept``.
 
     Only the wanted ids are hashed: a pandas lookup would first turn all the cohort's into Python strings.
     """
@@ -125,4 +125,4 @@ def locate(cohort: xr.Dataset, cpgs: Iterable[str]) -> Positions:
         )
     positions = np.full(len(wanted), -1, dtype=np.intp)
     positions[which] = rows
-    return positions
+    return positions if kept is None else np.where(np.isin(positions, kept), positions, -1)

@@ -25,6 +25,7 @@ SCORES = {
     "relative": "the clock is standardised within the cohort, so only differences between samples count",
     "unit": "unit of the clock's prediction",
     "target": "what the clock predicts",
+    "formula": "how the measure of acceleration is computed",
 }
 
 EFFECTS = {
@@ -37,7 +38,35 @@ EFFECTS = {
     "n": "samples in the fit",
     "joint_p": "p-value of the F test that the effect is 0 in every cell type",
     "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
+    "slope": "slope of the clock on age",
+    "sd": "standard deviation of the clock's residuals on age",
     "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
+}
+
+DIAGNOSTICS = {
+    "r": "Pearson correlation of the clock with age",
+    "rmse": "root mean square of DNAm age − age",
+    "median_error": "median of |DNAm age − age|",
+    "bias": "mean of DNAm age − age",
+    "lower_limit": "bias − 1.96 sd: Bland and Altman's lower limit of agreement",
+    "upper_limit": "bias + 1.96 sd",
+    "band_bias": "mean of DNAm age − age in the age band",
+    "band_n": "samples in the age band",
+    "far": "DNAm age is so far from what the recorded age leads one to expect that the sample may be swapped",
+    "far_samples": "samples that are far",
+    "weight": "the CpG's weight in the clock",
+    "mean_beta": "the CpG's mean β",
+    "variation": "coefficient of variation of the CpG's β",
+    "influence": "|weight| / coefficient of variation",
+    "age_slope": "change of β per year",
+    "age_p": "p-value of that slope",
+    "saturated": "in the oldest third β is near 0 or 1, and the clock expects it to move further that way",
+    "discordant": "β moves with age against its weight's sign",
+    "listed": "the CpG is in the given list of probes",
+    "saturated_share": "share of the clock's CpGs present that are saturated",
+    "discordant_share": "share of the clock's CpGs present that are discordant",
+    "listed_share": "share of the clock's CpGs that are listed",
+    "correlation": "Pearson correlation of two clocks' residuals on age",
 }
 
 RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES])
@@ -46,5 +75,5 @@ RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES])
 
 def described(variables: Mapping[str, tuple[Any, Any]]) -> dict[Hashable, Any]:
     """``{name: (dims, values)}`` with each variable's meaning attached, as ``xarray.Dataset`` takes it."""
-    meanings = COHORT | SCORES | EFFECTS
+    meanings = COHORT | SCORES | EFFECTS | DIAGNOSTICS
     return {name: (*variable, {"description": meanings[name]}) for name, variable in variables.items()}

@@ -70,6 +70,20 @@ def hits_summary(result: xr.Dataset) -> str:
     return "\n".join(lines)
 
 
+def associations_summary(result: xr.Dataset) -> str:
+    table = result[["n", "estimate", "se", "p", "fdr"]].reset_coords(drop=True).to_dataframe().reset_index()
+    if "unit" in result.coords:
+        table["unit"] = table["clock"].map(units(result))
+    about = result.attrs | ({"panel": None} if "cell_type" in result.dims else {})
+    header = [name.replace("_", " ") for name in table]
+    return f"{effects_heading(result.assign_attrs(about))}\n{aligned(header, table.itertuples(index=False))}"
+
+
+def units(result: xr.Dataset) -> pd.Series:
+    """By clock."""
+    return result["unit"].to_series() + np.where(result["relative"], ", relative to the cohort", "")
+
+
 def ages_summary(result: xr.Dataset) -> str:
     known = "age" in result.coords and result["age"].dtype.kind in "fi"
     age = result["age"].to_series().astype(float) if known else pd.Series(np.nan, result.indexes["sample"])
@@ -81,11 +95,32 @@ def ages_summary(result: xr.Dataset) -> str:
         r = both.corr().iloc[0, 1] if len(both) > 2 else np.nan
         comparable = not one["relative"] and (one["target"].item(), one["unit"].item()) == ("age", "years")
         error = (predicted - age).abs().dropna().median() if comparable else np.nan
-        unit = f"{one['unit'].item()}{', relative to the cohort' if one['relative'] else ''}"
         coverage = one["coverage"].to_series().dropna().median()
-        rows.append((name, predicted.count(), coverage, predicted.mean(), r, error, unit))
+        rows.append((name, predicted.count(), coverage, predicted.mean(), r, error, units(result)[name]))
     header = ["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"]
     return f"DNAm ages of {counted(result.sizes['sample'], 'sample')}\n{aligned(header, rows)}"
+
+
+def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:
+    clock_rows = [
+        (row.Index, row.cpgs, ", ".join(row.tissues) or "any", _span(row.training_ages), row.unit, row.description)
+        for row in clocks.itertuples()
+    ]
+    reference_rows = [
+        (row.Index, ", ".join(row.tissues), "bundled" if row.bundled else "download", row.description)
+        for row in references.itertuples()
+    ]
+    return "\n\n".join(
+        [
+            aligned(["clock", "CpGs", "tissue", "trained on ages", "unit", "what it is"], clock_rows),
+            aligned(["reference", "tissue", "comes as", "what it is"], reference_rows),
+            "Citations and terms of use: ctsdask catalog --json",
+        ]
+    )
+
+
+def _span(ages: tuple[float, float] | None) -> str:
+    return "-" if ages is None else f"{ages[0]:g} to {ages[1]:g}"
 
 
 def store_summary(info: dict[str, Any]) -> str:

@@ -100,8 +100,12 @@ def test_a_split_shares_a_type_among_its_subtypes(truth):
     top = pd.DataFrame({"neuronal": full["neuronal"], "other": full.iloc[:, 1:].mean(axis=1)})
     parents = cts.deconvolve(truth, reference=top)["fraction"].to_pandas()
     children = cts.deconvolve(truth, reference=full.iloc[:, 1:])["fraction"].to_pandas()
-    both = cts.deconvolve(truth, reference=top, split={"other": full.iloc[:, 1:]})["fraction"].to_pandas()
-    np.testing.assert_allclose(both, parents[["neuronal"]].join(children.mul(parents["other"], axis=0)))
+    both = cts.deconvolve(truth, reference=top, split={"other": full.iloc[:, 1:]})
+    expected = parents[["neuronal"]].join(children.fillna(0.5).mul(parents["other"], axis=0))
+    np.testing.assert_allclose(both["fraction"], expected)
+    undetermined = children["glial"].isna() & (parents["other"] > 1e-4)
+    assert undetermined.any()
+    np.testing.assert_array_equal(both["even_split"], undetermined)
 
 
 def test_a_sample_with_too_few_markers_gets_a_reason_and_harms_no_other(truth):
@@ -130,6 +134,8 @@ def test_an_unusable_reference_is_refused(truth, change, message):
 
 def test_the_wrong_reference_is_called_out(truth):
     other = true_reference(truth).set_axis(truth.indexes["cpg"][~truth["marker"].values][:150])
-    assert "fits badly" in cts.deconvolve(truth, reference=other).attrs["provenance"]["notes"][0]
+    assert "fits badly" in cts.deconvolve(truth, reference=other, method="cp").attrs["provenance"]["notes"][0]
+    with pytest.raises(cts.InputError, match="looks like none of the reference's cell types"):
+        cts.deconvolve(truth, reference=other)
     blood = cts.simulate(10, 5, cell_types=load_reference("blood6").profiles).assign_attrs(tissue="Frontal cortex")
     assert "made for blood" in cts.deconvolve(blood, reference="blood6").attrs["provenance"]["notes"][0]

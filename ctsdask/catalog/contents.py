@@ -1,0 +1,42 @@
+"""What the catalog holds, and a copy of its downloads."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+from ctsdask.catalog.clocks import clock_names, load_clock
+from ctsdask.catalog.downloads import fetch, registry
+from ctsdask.catalog.references import REFERENCES
+from ctsdask.model.files import make_folder, replacing
+
+_CLOCK_FIELDS = ("description", "target", "unit", "tissues", "training_ages", "array", "citation", "terms", "source")
+
+
+def list_clocks() -> pd.DataFrame:
+    """The bundled clocks, by name."""
+    rows = {
+        clock.name: {"cpgs": len(clock.cpgs), **{field: getattr(clock, field) for field in _CLOCK_FIELDS}}
+        for clock in map(load_clock, clock_names())
+    }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("clock")
+
+
+def list_references() -> pd.DataFrame:
+    """The published cell-type references, by name. Those not ``bundled`` are downloaded on first use."""
+    fields = ("description", "tissues", "bundled", "citation")
+    rows = {name: {field: getattr(entry, field) for field in fields} for name, entry in REFERENCES.items()}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("reference")
+
+
+def download_catalog(to: str | os.PathLike[str]) -> list[Path]:
+    """Put every file that ctsdask can download into the folder ``to``, which ``CTSDASK_MIRROR`` can then name."""
+    copies = []
+    for name, (path, _) in registry().items():
+        source, copy = fetch(name), Path(to).expanduser() / path
+        make_folder(copy.parent)
+        with replacing(copy) as partial:
+            shutil.copyfile(source, partial)
+        copies.append(copy)
+    return copies
