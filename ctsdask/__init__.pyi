@@ -1,7 +1,11 @@
+from .analysis.accel import accel as accel
+from .analysis.adjust import adjust as adjust
+from .analysis.associate import associate as associate
 from .analysis.celldmc import celldmc as celldmc
 from .analysis.check import check as check
 from .analysis.combine import combine as combine
 from .analysis.deconvolve import deconvolve as deconvolve
+from .analysis.diagnose import diagnose as diagnose
 from .analysis.ewas import ewas as ewas
 from .analysis.ingest import ingest as ingest
 from .analysis.merging import merge_types as merge_types
@@ -11,6 +15,9 @@ from .analysis.simulate import simulate as simulate
 from .analysis.simulate import true_reference as true_reference
 from .analysis.update_samples import update_samples as update_samples
 from .catalog.clocks import load_clock as load_clock
+from .catalog.contents import download_catalog as download_catalog
+from .catalog.contents import list_clocks as list_clocks
+from .catalog.contents import list_references as list_references
 from .engine.scheduler import running as running
 from .model.clock import Clock as Clock
 from .model.errors import CtsdaskError as CtsdaskError
