@@ -25,6 +25,9 @@ COMMANDS = {
     "celldmc": "cell_types",
     "ewas": "cell_types",
     "predict": "clocks",
+    "accel": "clocks",
+    "associate": "clocks",
+    "diagnose": "clocks",
     "export": "stores",
     "remove": "stores",
 }
