@@ -30,6 +30,7 @@ COMMANDS = {
     "diagnose": "clocks",
     "export": "stores",
     "remove": "stores",
+    "catalog": "catalog",
 }
 
 
