@@ -27,6 +27,9 @@ STEPS = {
     "celldmc": Step("analysis.celldmc:celldmc", "report.summary:hits_summary"),
     "ewas": Step("analysis.ewas:ewas", "report.summary:hits_summary"),
     "predict": Step("analysis.predict:predict", "report.summary:ages_summary"),
+    "accel": Step("analysis.accel:accel", "report.clock_summaries:acceleration_summary"),
+    "associate": Step("analysis.associate:associate", "report.summary:associations_summary"),
+    "diagnose": Step("analysis.diagnose:diagnose", "report.clock_summaries:diagnostics_summary"),
 }
 
 
