@@ -1,1 +1,9 @@
+from .clocks import bias_by_age as bias_by_age
+from .clocks import bland_altman as bland_altman
+from .clocks import clock_correlations as clock_correlations
+from .clocks import confounding as confounding
+from .clocks import cpg_influence as cpg_influence
+from .clocks import cpg_slopes as cpg_slopes
+from .clocks import diagnostic_figures as diagnostic_figures
+from .clocks import dnam_ages as dnam_ages
 from .style import save_figure as save_figure
