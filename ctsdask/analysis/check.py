@@ -188,7 +188,7 @@ def _identity(cohort: xr.Dataset, sheet: pd.DataFrame, measured: pd.DataFrame) -
     if unplaced:
         yield Finding("sex", "skipped", unplaced, "Or ingest with the array's manifest as --annotation.")
     elif max(x.sum(), y.sum()) < FEWEST_PROBES or not len(autosomes):
-        yield Finding("sex", "skipped", f"There are only {counted(int((x | y).sum()), 'probe')} on X and Y.")
+        yield Finding("sex", "skipped", f"There are too few probes on X and Y: {(x | y).sum()}.")
     else:
         for name, column in inferred_sex(values(x), values(y), autosomes).items():
             measured[name] = column.array

@@ -23,7 +23,7 @@ def inferred_sex(x: Float32, y: Float32, autosomes: Float32) -> pd.DataFrame:
         y = y[~np.isnan(y).all(axis=1)]
         detected = np.isfinite(y).sum(axis=0) / len(y) / np.isfinite(autosomes).mean(axis=0)
     masked = len(y) >= FEWEST_PROBES and (detected < 0.5).any()
-    female, male = (ratio < 0.45) | (masked & (detected < 0.5)), (ratio > 0.6) | (masked & (detected > 0.9))
+    female, male = (ratio < 0.6) | (masked & (detected < 0.5)), (ratio > 0.75) | (masked & (detected > 0.9))
     sex = pd.Series(np.where(female, "female", "male"), dtype="str").where(female != male)
     return pd.DataFrame({"inferred_sex": sex, "x_unmethylated": ratio, "y_detected": detected})
 

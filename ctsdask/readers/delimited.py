@@ -158,7 +158,9 @@ def _probe_rows(
 
 def _is_remark(cells: list[str], head: Head) -> bool:
     words = not any(re.fullmatch(r"[\d.,]+", cell) for cell in cells)
-    return cells[0].startswith("#") or (words and (len(cells) < len(head.header) or not any(cells[1:])))
+    short = len(cells) < len(head.header) or not any(cells[1:])
+    # A download that broke off can end in zero bytes.
+    return (cells[0].startswith("#") or (words and short)) and not re.search(r"[\0-\x08]", "".join(cells))
 
 
 def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, matrix: Matrix) -> Iterator[Block]:
@@ -167,7 +169,7 @@ def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndar
     for slab in slabs:
         _, scanned, first = slab
         for _, cells, error in _odd_lines(slab, lines, head):
-            if cells != head.header and (any(cells[1:]) or " " not in cells[0]) and not cells[0].startswith("#"):
+            if cells != head.header and not (_is_remark(cells, head) and re.search("^#| ", cells[0])):
                 raise error
         texts = _strings(scanned.texts, lines)
         rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]

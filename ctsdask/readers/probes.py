@@ -21,19 +21,33 @@ PROBE = (
 """CpG, CpH, SNP, mouse, variant and control probes, and genomic positions; in any letter case."""
 
 
+def _are_usual(ids: pa.Array) -> Mask:
+    """'cg' and digits, as nearly all are. Telling that takes a fifth of the time of a pattern."""
+    digits = pc.binary_slice(ids.cast(pa.large_binary()), 2, 2**20).view(pa.large_string())
+    return _mask(pc.and_(pc.starts_with(ids, "cg"), pc.ascii_is_decimal(digits)))
+
+
+def _mask(found: pa.Array) -> Mask:
+    return found.fill_null(False).to_numpy(zero_copy_only=False, writable=True)
+
+
 def are_probes(ids: pa.Array) -> Mask:
-    found = pc.match_substring_regex(ids, rf"^\s*(?:{PROBE})\s*$", ignore_case=True)
-    return found.fill_null(False).to_numpy(zero_copy_only=False)
+    found = _are_usual(ids)
+    if not found.all():
+        found[~found] = _mask(pc.match_substring_regex(ids.filter(~found), rf"^\s*(?:{PROBE})\s*$", ignore_case=True))
+    return found
 
 
 def plain_ids(ids: pa.Array) -> pa.Array:
     """As ``plain_cpg_ids``, in Arrow."""
-    # Nearly every id is plain or a CpG of EPIC v2, so only the rest go one by one.
-    usual = pc.match_substring_regex(ids, rf"^cg\d{{8}}(?:{_SUFFIX})?$").fill_null(False)
-    rest = pc.invert(usual)
-    others = pa.array([_plain_id(each or "") for each in ids.filter(rest).to_pylist()], ids.type)
-    cut = pc.binary_slice(ids.cast(pa.large_binary()), 0, 10).view(pa.large_string())
-    return pc.replace_with_mask(cut, rest, others) if len(others) else cut
+    rest = ~_are_usual(ids)
+    if not rest.any():
+        return ids
+    # Most of the rest are CpGs of EPIC v2, so few go one by one.
+    cut = pc.replace_substring_regex(ids.filter(rest), rf"^(cg\d+){_SUFFIX}$", r"\1")
+    odd = ~_are_usual(cut)
+    others = pa.array([_plain_id(each or "") for each in cut.filter(odd).to_pylist()], ids.type)
+    return pc.replace_with_mask(ids, rest, pc.replace_with_mask(cut, odd, others))
 
 
 def _plain_id(text: str) -> str:

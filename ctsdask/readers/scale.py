@@ -110,4 +110,4 @@ def _converted(block: Block, scale: str, stated: bool) -> Block:
     if scale == "m":
         with np.errstate(over="ignore"):
             return replace(block, values=np.reciprocal(1 + np.exp2(-values), dtype=np.float32))
-    return replace(block, values=values / 100) if scale == "percent" else block
+    return replace(block, values=values / np.float32(100)) if scale == "percent" else block
