@@ -162,7 +162,9 @@ def simulate(
         fixed = {"dmct_share": dmct_share, "age_effect": age_effect, "disease_effect": disease_effect, "noise": noise}
         fixed |= {"correlation": correlation, "age_noise": age_noise}
         if cell_types is not defaults["cell_types"] or any(value != defaults[name] for name, value in fixed.items()):
-            raise InputError("A scenario has its own cell types, effects and noise. Give only sizes, seeds and missing.")
+            raise InputError(
+                "A scenario has its own cell types, effects and noise. Give only sizes, seeds and missing."
+            )
         return scenario_cohort(scenario, ids.unique().sort_values(), samples, seed, tissue_seed, missing)
     reference = cell_types if isinstance(cell_types, pd.DataFrame) else _markers(ids, cell_types, tissue_seed)
     ids = ids.append(reference.index.astype(str)).unique().sort_values()

@@ -1,0 +1,136 @@
+"""The elastic net on rows that are in memory, by coordinate descent in Numba.
+
+It minimises |r|² / 2n + l1·|w|₁ + l2/2·|w|², with r = y − xᵀw, for rows of x whose mean square is 1.
+
+CpGs are strongly correlated, which is the worst case for visiting them in a fixed order, so each sweep is
+shuffled. Every few sweeps, the solution jumps to the best point in the span of their steps. Together these
+take a sixth of the sweeps that cyclic descent with Anderson acceleration does.
+"""
+
+import numpy as np
+from numba import njit
+
+from ctsdask.model.arrays import Float32, Floats, Positions
+
+_TOLERANCE = 1e-12  # of a sweep's largest squared change, for y of variance 1: glmnet's `thresh`
+_MOST_SWEEPS = 20_000  # for one penalty
+_STEPS = 5  # sweeps between jumps
+_JUMPS = 4  # before the rows with no weight are looked at again
+
+_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+
+
+@_compiled
+def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tuple[Floats, Floats, bool]:
+    """The weights (penalty × row) and residuals (penalty × sample) at each pair of the falling penalties.
+
+    The last value says whether all converged.
+    """
+    rows, samples = x.shape
+    weights, residuals = np.empty((len(l1), rows)), np.empty((len(l1), samples))
+    w, r, every, seed = start.copy(), y.copy(), np.arange(rows), np.ones(1, np.uint64)
+    for j in range(rows):
+        if w[j] != 0:
+            _add(r, -w[j], x[j])
+    converged = True
+    for k in range(len(l1)):
+        if k >= 2:  # a lasso's path is linear in λ between changes of its active set
+            ahead = (l1[k] - l1[k - 1]) / (l1[k - 1] - l1[k - 2])
+            step, shift = (w - weights[k - 2]) * ahead, (r - residuals[k - 2]) * ahead
+            _jump(x, np.arange(rows), w, r, step, shift, l1[k], l2[k])
+        sweeps = 0
+        while _sweep(x, every, w, r, l1[k], l2[k], seed) > _TOLERANCE:
+            _settle(x, w, r, l1[k], l2[k], seed)
+            sweeps += _STEPS * _JUMPS
+            if sweeps >= _MOST_SWEEPS:
+                converged = False
+                break
+        for j in range(rows):
+            weights[k, j] = w[j]
+        for i in range(samples):
+            residuals[k, i] = r[i]
+    return weights, residuals, converged
+
+
+@_compiled
+def _settle(x: Float32, w: Floats, r: Floats, l1: float, l2: float, seed: np.ndarray) -> None:
+    """Work on the rows that have a weight."""
+    active, samples = np.flatnonzero(w), len(r)
+    order = active.copy()
+    steps, shifts, curvature = np.empty((_STEPS, len(active))), np.empty((_STEPS, samples)), np.empty(_STEPS)
+    pull = np.empty(len(active))
+    for _ in range(_JUMPS):
+        for k in range(_STEPS):
+            before, left = w[active], r.copy()
+            if _sweep(x, order, w, r, l1, l2, seed) <= _TOLERANCE:
+                return
+            for j in range(len(active)):
+                steps[k, j] = w[active[j]] - before[j]
+            for i in range(samples):
+                shifts[k, i] = r[i] - left[i]
+        for j in range(len(active)):
+            pull[j] = l1 * np.sign(w[active[j]]) + l2 * w[active[j]]
+        # While no sign changes the objective is quadratic, so along conjugate steps each has its own best length.
+        step, shift = np.zeros(len(active)), np.zeros(samples)
+        for k in range(_STEPS):
+            for i in range(k):
+                overlap = (_dot(shifts[k], shifts[i]) / samples + l2 * _dot(steps[k], steps[i])) / curvature[i]
+                _add(steps[k], -overlap, steps[i])
+                _add(shifts[k], -overlap, shifts[i])
+            curvature[k] = _dot(shifts[k], shifts[k]) / samples + l2 * _dot(steps[k], steps[k])
+            curvature[k] += 1e-8 * _TOLERANCE  # for a step that adds no direction
+            length = -(_dot(r, shifts[k]) / samples + _dot(pull, steps[k])) / curvature[k]
+            _add(step, length, steps[k])
+            _add(shift, length, shifts[k])
+        _jump(x, active, w, r, step, shift, l1, l2)
+
+
+@_compiled
+def _sweep(x: Float32, order: Positions, w: Floats, r: Floats, l1: float, l2: float, seed: np.ndarray) -> float:
+    """Shuffle ``order``, and give each of its rows its best weight. Returns the largest squared change."""
+    for k in range(len(order) - 1, 0, -1):
+        seed[0] = seed[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator
+        other = np.intp(seed[0] >> np.uint64(33)) % (k + 1)
+        order[k], order[other] = order[other], order[k]
+    largest = 0.0
+    for j in order:
+        alone = _dot(r, x[j]) / len(r) + w[j]
+        best = np.sign(alone) * max(abs(alone) - l1, 0.0) / (1 + l2)
+        if best != w[j]:
+            _add(r, w[j] - best, x[j])
+            largest = max(largest, (best - w[j]) ** 2)
+            w[j] = best
+    return largest
+
+
+@_compiled
+def _jump(x: Float32, rows: Positions, w: Floats, r: Floats, step: Floats, shift: Floats, l1: float, l2: float) -> None:
+    """Add ``step`` to the weights of ``rows`` and ``shift`` to the residuals, if that lowers the objective.
+
+    A weight that would change its sign stops at 0.
+    """
+    change = 0.0
+    for k in range(len(rows)):
+        old = w[rows[k]]
+        if step[k] != 0 and (old + step[k]) * old <= 0:
+            _add(shift, old + step[k], x[rows[k]])
+            step[k] = -old
+        change += l1 * (abs(old + step[k]) - abs(old)) + l2 * step[k] * (old + step[k] / 2)
+    if change + (_dot(r, shift) + _dot(shift, shift) / 2) / len(r) < 0:
+        for k in range(len(rows)):
+            w[rows[k]] += step[k]
+        _add(r, 1.0, shift)
+
+
+@_compiled
+def _dot(a: Floats, b: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@_compiled
+def _add(to: Floats, factor: float, values: np.ndarray) -> None:
+    for i in range(len(to)):
+        to[i] += factor * values[i]
