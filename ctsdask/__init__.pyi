@@ -13,6 +13,7 @@ from .analysis.predict import predict as predict
 from .analysis.save import save as save
 from .analysis.simulate import simulate as simulate
 from .analysis.simulate import true_reference as true_reference
+from .analysis.training.train import train as train
 from .analysis.update_samples import update_samples as update_samples
 from .catalog.clocks import load_clock as load_clock
 from .catalog.contents import download_catalog as download_catalog
