@@ -65,10 +65,12 @@ class _Fit:
         self.rows, self.start = rows[order], np.pad(self.start, (0, len(rows) - len(self.start)))[order]
 
 
-def solve_path(problem: Problem, lambdas: Floats | None = None) -> Path:
-    """At the given ``lambdas``, which must fall; by default at glmnet's."""
-    gradients, ends_early = problem.gradients(), lambdas is None
-    lambdas = problem.lambdas(gradients) if lambdas is None else lambdas
+def solve_path(problem: Problem, last: float | None = None) -> Path:
+    """Along glmnet's path, to where glmnet ends it or else down to the λ ``last``."""
+    gradients, ends_early = problem.gradients(), last is None
+    lambdas = problem.lambdas(gradients)
+    if last is not None:
+        lambdas = np.append(lambdas[lambdas > last], last)
     if problem.alpha == 0:
         return ridge_path(problem, lambdas, ends_early)
     factor, length = problem.scaling.factor, len(lambdas)

@@ -75,7 +75,10 @@ class Problem:
             bases[:, place, : basis.shape[1]] = part.basis
             mask[solved.get(number, []), place] = True
         gaps = np.flatnonzero(self.scaling.observed < samples)
-        factor, coordinates = self.scaling.factor.take(numbers, axis=1), self.scaling.coordinates[gaps[:, None], numbers]
+        factor, coordinates = (
+            self.scaling.factor.take(numbers, axis=1),
+            self.scaling.coordinates[gaps[:, None], numbers],
+        )
         priorities, worsts = zip(
             *self.matrix.scan(Screen(stacked, factor, mask, bases, gaps, coordinates)), strict=True
         )
@@ -91,11 +94,6 @@ class Problem:
         # The margin covers the rounding of float32 gradients, so that the first fit is empty.
         first = max(first * (1 + 2e-6), np.finfo(np.float32).tiny)
         return first * np.geomspace(1, _RANGE_WIDE if len(self.y) < self.usable[-1] else _RANGE_TALL, _PENALTIES)
-
-
-def check_alpha(alpha: float) -> None:
-    if not 0 <= alpha <= 1:
-        raise InputError(f"--alpha must be from 0 (ridge) to 1 (lasso), not {alpha}.")
 
 
 def path_length(explained: Floats) -> int | None:

@@ -11,12 +11,12 @@ from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
 
 MOST_FOLDS = 30  # each has its own scaling of every CpG in memory
-_LEAST_TRAINING = 5
+LEAST_TRAINING = 5
 
 
 def assign_folds(sheet: pd.DataFrame, ages: Floats, folds: int | str, donor: str | None, seed: int) -> Positions:
     """The fold of each row of ``sheet``, from 0. ``folds`` is their number, or a column that names them."""
-    people = "sample " + sheet.index.to_series()
+    people = "sample " + sheet.index.to_series().astype(str)
     if donor is not None:
         people = ("donor " + as_levels(sheet[donor]).astype(str)).where(as_levels(sheet[donor]).notna(), people)
     if isinstance(folds, str):
@@ -30,8 +30,8 @@ def assign_folds(sheet: pd.DataFrame, ages: Floats, folds: int | str, donor: str
         if donor is not None:
             note(f"The samples of each {donor!r} are kept in one fold.")
         fold = stratified(people.to_numpy(dtype=object), ages, folds, seed)
-    if len(fold) - np.bincount(fold).max() < _LEAST_TRAINING:
-        raise InputError(f"One fold leaves fewer than {_LEAST_TRAINING} samples to train on. Use more even --folds.")
+    if len(fold) - np.bincount(fold).max() < LEAST_TRAINING:
+        raise InputError(f"One fold leaves fewer than {LEAST_TRAINING} samples to train on. Use more even --folds.")
     return fold
 
 

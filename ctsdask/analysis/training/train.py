@@ -20,7 +20,7 @@ from ctsdask.analysis.training.cohorts import (
 from ctsdask.analysis.training.judge import Judge
 from ctsdask.analysis.training.matrix import Matrix
 from ctsdask.analysis.training.path import solve_path
-from ctsdask.analysis.training.problem import Problem, check_alpha
+from ctsdask.analysis.training.problem import Problem
 from ctsdask.analysis.training.record import age_range, array_of, origins, tissues, unnamed
 from ctsdask.analysis.training.selection import narrowed
 from ctsdask.analysis.training.setting import prepare
@@ -36,6 +36,8 @@ from ctsdask.model.names import Names, choose, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import default_name, ids_fingerprint, provenance
 from ctsdask.model.version import __version__
+
+KINDS = ("semi-intrinsic", "intrinsic")
 
 
 def train(
@@ -103,9 +105,10 @@ def train(
     at the chosen ``lambda``, and the whole ``path``.
     """
     features = choose(features, ("dmct", "dmc", "all"), "kind of features")
-    kind = choose(kind, ("semi-intrinsic", "intrinsic"), "kind of clock")
+    kind = choose(kind, KINDS, "kind of clock")
     intrinsic = kind == "intrinsic"
-    check_alpha(alpha)
+    if not 0 <= alpha <= 1:
+        raise InputError(f"--alpha must be from 0 (ridge) to 1 (lasso), not {alpha}.")
     _check_choice(features, cell_type, fractions is not None, fdr, top)
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
@@ -123,7 +126,7 @@ def train(
         if features == "dmct" and given is not None:
             cell_type = _cell_type(cell_type, given)
         if intrinsic and given is None:
-            note("Without --fractions, the inputs are plain z-scores, which suit sorted cells but not bulk tissue.")
+            note("A clock without fractions weighs plain z-scores; in bulk tissue it is not free of the cell mixture.")
         table = None if given is None else given.table
         setting = prepare(selection, table, features, intrinsic, covariates, categorical, donor)
         sheet = selection.sheet.iloc[setting.samples]

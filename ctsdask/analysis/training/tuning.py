@@ -16,6 +16,10 @@ _WEIGHTS_AT_A_TIME = 2**20
 _LITTLE_SKILL = 0.95  # of the error of guessing the mean
 
 
+class NoSkill(InputError):
+    """The best fit is the one without CpGs, which is no clock."""
+
+
 def path_in_cohort(assembly: Assembly, judge: Judge, fractions: Fractions | None) -> tuple[Floats, Floats]:
     """The predictions (λ × sample) and ages there. Each fit is scored just as ``predict`` would score it."""
     sizes = np.array([len(rows) for rows in assembly.path.rows])
@@ -31,7 +35,7 @@ def best_step(path: Path, predictions: Floats, ages: Floats, guess: Floats | flo
     errors, baseline = np.sqrt(((predictions - ages) ** 2).mean(axis=1)), np.sqrt(((guess - ages) ** 2).mean())
     best = int(errors.argmin())
     if not len(path.rows[best]):
-        raise InputError(
+        raise NoSkill(
             f"These CpGs do not predict age: no λ does better than using none (RMSE {baseline:.3g} years), so there "
             "is no clock. Check that the ages belong to these samples, or add samples."
         )
