@@ -13,6 +13,9 @@ from .analysis.predict import predict as predict
 from .analysis.save import save as save
 from .analysis.simulate import simulate as simulate
 from .analysis.simulate import true_reference as true_reference
+from .analysis.training.decompose import decompose as decompose
+from .analysis.training.estimator import ClockRegressor as ClockRegressor
+from .analysis.training.experiment import simulate_experiment as simulate_experiment
 from .analysis.training.train import train as train
 from .analysis.update_samples import update_samples as update_samples
 from .catalog.clocks import load_clock as load_clock
