@@ -7,3 +7,5 @@ from .clocks import cpg_slopes as cpg_slopes
 from .clocks import diagnostic_figures as diagnostic_figures
 from .clocks import dnam_ages as dnam_ages
 from .style import save_figure as save_figure
+from .training import experiment as experiment
+from .training import tuning_curve as tuning_curve
