@@ -24,6 +24,8 @@ COMMANDS = {
     "deconvolve": "cell_types",
     "celldmc": "cell_types",
     "ewas": "cell_types",
+    "train": "training",
+    "decompose": "training",
     "predict": "clocks",
     "accel": "clocks",
     "associate": "clocks",
