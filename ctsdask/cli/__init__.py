@@ -31,6 +31,7 @@ COMMANDS = {
     "associate": "clocks",
     "diagnose": "clocks",
     "export": "stores",
+    "simulate": "training",
     "remove": "stores",
     "catalog": "catalog",
 }
