@@ -9,6 +9,8 @@ from .analysis.diagnose import diagnose as diagnose
 from .analysis.ewas import ewas as ewas
 from .analysis.ingest import ingest as ingest
 from .analysis.merging import merge_types as merge_types
+from .analysis.pooling.meta import meta as meta
+from .analysis.pooling.share import share as share
 from .analysis.predict import predict as predict
 from .analysis.save import save as save
 from .analysis.simulate import simulate as simulate
