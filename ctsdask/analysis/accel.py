@@ -100,7 +100,7 @@ def accel(
         ages = ages_of(data, clocks, {"where": where, "by": by, "fractions": resolved}, **scoring)
         selection = select(data, where, by or ("cohort" if "cohort" in data.coords else None))
         sheet = selection.sheet
-        terms = {"covariates": covariates, "categorical": categorical, "age_model": age_model, "donor": donor}
+        terms: Any = {"covariates": covariates, "categorical": categorical, "age_model": age_model, "donor": donor}
         age = recorded_age(sheet, "Acceleration")
         model = specify(sheet.iloc[selection.chosen].drop(columns="cohort", errors="ignore"), None, **terms)
         if model.age is None:

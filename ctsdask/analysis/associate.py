@@ -18,6 +18,7 @@ from ctsdask.analysis.ages import (
     take_scoring,
 )
 from ctsdask.analysis.fractions import FractionsLike, resolve_fractions
+from ctsdask.analysis.inputs import variant
 from ctsdask.analysis.predict import Clocks
 from ctsdask.analysis.testing import ModelOptions, PhenotypeTest, split_options
 from ctsdask.engine.scheduler import running
@@ -77,7 +78,7 @@ def associate(
         resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
         test = PhenotypeTest(data, phenotype, None, **terms)
         variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
-        distinction = {"tested": resolved.distinction() or None}
+        distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
         coords = {"cell_type": list(resolved.table)}
         words = (resolved.label,)
         effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)

@@ -42,12 +42,13 @@ class MeanTest:
         """Of the intercept of each row of ``values``, beside the column ``others``. ``sheet`` has its samples."""
         matrix = np.column_stack([*([] if others is None else [others]), np.ones(len(sheet))])
         if len(sheet) <= matrix.shape[1]:
-            return cls(*np.full((3, len(values)), np.nan), np.zeros(len(values)))
+            unknown = np.full(len(values), np.nan)
+            return cls(unknown, unknown, unknown, np.zeros(len(values)))
         clusters = None if donor is None else donor_clusters(sheet[donor], "")
         fit = fit_block(values, factor(matrix, 1, clusters=clusters))
         return cls(fit.estimate[0], fit.se[0], fit.df, fit.n)
 
-    def record(self, row: int) -> dict[str, Any]:
+    def record(self, row: np.intp) -> dict[str, Any]:
         p = t_test_p(self.mean / self.se, self.df)
         numbers = {"mean": self.mean[row], "se": self.se[row], "df": self.df[row], "p": p[row]}
         return {key: float(value) for key, value in numbers.items()} | {"n": int(self.n[row])}
@@ -104,7 +105,8 @@ def find_controls(
 ) -> Controls:
     items: Any = [controls] if isinstance(controls, str | os.PathLike | xr.Dataset | Mapping) else list(controls)
     cohorts = [item for item in items if _is_cohort(item)]
-    where: Any = controls if isinstance(controls, Mapping) else [item for item in items if not _is_cohort(item)]
+    where: Any = [item for item in items if not _is_cohort(item)]
+    where = where[0] if where and isinstance(where[0], Mapping) else where
     if not cohorts:
         chosen, conditions, columns = matching(selection.sheet, where)
         values, person = age_values(ages, selection.sheet.index), donor_column(selection.sheet, donor)
@@ -139,4 +141,4 @@ def find_controls(
 def _is_cohort(item: Any) -> bool:
     if isinstance(item, str):
         return Path(item).is_dir() or not set(item) & set("=<>")
-    return not isinstance(item, Mapping)
+    return isinstance(item, xr.Dataset | os.PathLike)

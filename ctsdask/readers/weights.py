@@ -8,12 +8,13 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import listing
+from ctsdask.readers.cells import typed
 from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import plain_cpg_ids
-from ctsdask.readers.tables import read_table
+from ctsdask.readers.tables import read_cells
 
-_PROBE = r"(?i)\s*(cg\d+|ch\.\w+\.\w+?)(_\w+)?\s*"
-_INTERCEPT = r"(?i)\W*(intercept|const(ant)?)\W*"
+_PROBE = r"\s*(cg\d+|ch\.\w+\.\w+?)(_\w+)?\s*"
+_INTERCEPT = r"\W*(intercept|const(ant)?)\W*"
 # In order of preference, against names in lower case without punctuation.
 _WEIGHT = (r"weights?", r"coef(f|ficient)?s?(training)?", r"estimate|effect(size)?|s[01]|beta")
 _FILL = (r"fill", r"(ref|training)?(mean|median)(beta|bycpg)?")
@@ -30,9 +31,12 @@ class Weights:
 
 
 def read_weights(path: FilePath) -> Weights:
-    table = read_table(path)
+    cells = read_cells(path)
+    if cells.columns.str.fullmatch(f"{_PROBE}|{_INTERCEPT}", case=False).any():  # the header is the first row
+        cells = pd.DataFrame([cells.columns, *cells.to_numpy()]).rename(columns=lambda place: f"column {place + 1}")
+    table = typed(cells)
     text = table.astype(str)
-    counts = text.apply(lambda column: column.str.fullmatch(_PROBE).sum())
+    counts = text.apply(lambda column: column.str.fullmatch(_PROBE, case=False).sum())
     if not counts.any():
         raise InputError(f"{path} is not a clock: it has no CpG ids. {_LAYOUT}")
     ids = text[counts.idxmax()]
@@ -43,9 +47,9 @@ def read_weights(path: FilePath) -> Weights:
     if weight is None:
         raise InputError(f"Cannot tell which column of {path} has the weights: {listing(table.columns, 8)}. {_LAYOUT}")
 
-    is_intercept = ids.str.fullmatch(_INTERCEPT)
+    is_intercept = ids.str.fullmatch(_INTERCEPT, case=False)
     for faulty, fault in (
-        (~(is_intercept | ids.str.fullmatch(_PROBE)), "is neither a CpG nor the intercept"),
+        (~(is_intercept | ids.str.fullmatch(_PROBE, case=False)), "is neither a CpG nor the intercept"),
         (~np.isfinite(numbers[weight]), f"has no number under {weight!r}"),
         (is_intercept & (is_intercept.cumsum() > 1), "comes twice"),
     ):

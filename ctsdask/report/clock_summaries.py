@@ -34,7 +34,7 @@ def diagnostics_summary(result: xr.Dataset) -> str:
     if result["relative"].any():
         parts[0] += "\nA clock that is relative to its cohort has no error or bias."
     if result["band_n"].any():
-        bands = result["band_bias"].transpose("clock", "age_band").to_pandas().dropna(how="all").round(1)
+        bands = pd.DataFrame(result["band_bias"].to_pandas()).T.dropna(how="all").round(1)
         parts.append("Mean DNAm age − age, by age:\n" + aligned(["clock", *bands], bands.itertuples()))
     if 1 < result.sizes["clock"] <= 10:
         pairs = result["correlation"].to_pandas().round(2)

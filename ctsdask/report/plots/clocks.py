@@ -79,7 +79,7 @@ def bias_by_age(diagnostics: xr.Dataset) -> Figure:
         bands = zip(one["age_band"].values, one["band_n"].values, strict=True)
         axes.barh([f"{band} (n = {count:,})" for band, count in bands], one["band_bias"], color=BLUE)
         axes.axvline(0, color="black", linewidth=0.6)
-        axes.set(xlabel="Mean DNAm age − age (years)")
+        axes.set(xlabel="Bias (years)")
     return figure
 
 

@@ -59,4 +59,4 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write a ``.png`` at 300 dpi, a ``.pdf`` or an ``.svg``."""
     check_figure_path(path)
     with replacing(path) as partial:
-        figure.savefig(partial, dpi=300)
+        figure.savefig(partial, dpi=300, bbox_inches="tight")
