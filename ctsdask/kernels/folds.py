@@ -6,16 +6,17 @@ part are the total's minus those of its held-out samples, and one small rotation
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
+from numba import njit
 
 from ctsdask.kernels.incomplete import solve_rows
 from ctsdask.kernels.least_squares import _LEAST_DF, Projection, dependent_columns
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Positions
 
-_TILE_VALUES = 2**16
+_TILE = 256  # rows summed side by side
+_CACHED = 15 * _TILE  # rows whose sums stay in cache
 _CONSTANT = 1e-10  # a residual sum of squares under this share of Σy² is rounding
 
 
@@ -39,9 +40,8 @@ class Part:
 class Folds:
     parts: list[Part]
     """One for each fold, and then all the samples."""
-    order: Positions
-    """The samples, fold by fold."""
-    edges: list[int]
+    fold: Positions
+    """Of each sample; all 0 where there are no folds."""
     rotations: list[Floats]
     """From coordinates in the whole's basis to each part's."""
 
@@ -51,8 +51,7 @@ def factor_folds(matrix: Floats, fold: Positions | None) -> Folds:
     labels = np.zeros(len(matrix), dtype=np.intp) if fold is None else fold
     held = [] if fold is None else [fold == number for number in range(fold.max() + 1)]
     parts = [_part(matrix, mask) for mask in [*held, np.zeros(len(matrix), dtype=bool)]]
-    edges = [0, *np.cumsum(np.bincount(labels)).tolist()]
-    return Folds(parts, np.argsort(labels, kind="stable"), edges, [parts[-1].basis.T @ p.extended for p in parts])
+    return Folds(parts, labels, [part.extended.T @ parts[-1].basis for part in parts])
 
 
 def _part(matrix: Floats, held_out: np.ndarray) -> Part:
@@ -67,50 +66,57 @@ def _part(matrix: Floats, held_out: np.ndarray) -> Part:
 
 def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator[Projection]:
     """Each row's fit in each part, on the samples that it has. With ``tested`` = 1, the last column is tested."""
-    sums = _fold_sums(values, folds)
+    sums = _fold_sums(values, folds.parts[-1].basis, folds.fold, max(1, len(folds.parts) - 1))
     total = sums.sum(axis=0)
-    width = sums.shape[2] - 2
+    width = len(total) - 2
     for number, (part, rotation) in enumerate(zip(folds.parts, folds.rotations, strict=True)):
         own = total - sums[number] if len(part.held_out) else total
-        coordinates, squares, n = own[:, :width] @ rotation, own[:, width], own[:, width + 1]
-        rss = squares - np.vecdot(coordinates, coordinates)
+        coordinates, squares, n = (rotation @ own[:width]).T, own[width], own[width + 1]
+        rss = squares - np.einsum("ij,ij->i", coordinates, coordinates)
         rank, variance = np.full(len(n), float(len(part.columns))), np.ones((len(n), tested))
         explained = coordinates[:, -1] ** 2 * tested
         gaps = np.flatnonzero(n < len(part.training))
         if gaps.size:
-            rss[gaps] = squares[gaps]
+            coordinates, rss[gaps] = np.ascontiguousarray(coordinates), squares[gaps]
             solve_rows(values, gaps, part.basis, np.eye(tested), coordinates, rss, rank, variance, explained)
         if part.columns[-1] != width - 1:
             variance[:] = np.nan
-        yield Projection(coordinates, rss, n, rank, variance, explained, rss <= _CONSTANT * total[:, width])
+        yield Projection(coordinates, rss, n, rank, variance, explained, rss <= _CONSTANT * total[width])
 
 
 def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]:
     """t and p of the design's last column, for each row in each part, as ``fit_block`` would give them."""
-    for part, fit in zip(folds.parts, project_folds(values, folds, tested=1), strict=True):
-        df = fit.n - fit.rank
-        df[fit.constant | (df < min(_LEAST_DF, (len(part.training) - len(part.columns)) / 2)) | (df < 1)] = np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = fit.coordinates[:, -1] * np.sign(part.to_effects[-1, -1])
-            t /= np.sqrt(fit.variance[:, 0] * fit.rss / df)
-        yield t, t_test_p(t, df)
+    t, df = np.empty((2, len(folds.parts), len(values)))
+    for start in range(0, len(values), _CACHED):
+        rows = slice(start, start + _CACHED)
+        for number, fit in enumerate(project_folds(values[rows], folds, tested=1)):
+            part, left = folds.parts[number], fit.n - fit.rank
+            left[fit.constant | (left < max(1, min(_LEAST_DF, (len(part.training) - len(part.columns)) / 2)))] = np.nan
+            with np.errstate(divide="ignore", invalid="ignore"):
+                t[number, rows] = fit.coordinates[:, -1] / np.sqrt(fit.variance[:, 0] * fit.rss / left)
+            df[number, rows] = left
+    for part, own, left in zip(folds.parts, t, df, strict=True):
+        yield own * np.sign(part.to_effects[-1, -1]), t_test_p(own, left)
 
 
-def _fold_sums(values: np.ndarray, folds: Folds) -> Floats:
-    """fold × row × (Qᵀy, then Σy², then the count of values)."""
-    basis = folds.parts[-1].basis[folds.order]
-    spans = [slice(*ends) for ends in pairwise(folds.edges)]
-    sums = np.empty((len(spans), len(values), basis.shape[1] + 2))
-    step = max(32, _TILE_VALUES // values.shape[1])
-    for start in range(0, len(values), step):
-        tile = values[start : start + step].take(folds.order, axis=1).astype(float, copy=False)
-        for span, out in zip(spans, sums[:, start : start + step], strict=True):
-            held = tile[:, span]
-            squares, count = np.vecdot(held, held), held.shape[1]
-            if not np.isfinite(squares.sum()):
-                observed = np.isfinite(held)
-                held = np.where(observed, held, 0)
-                squares, count = np.vecdot(held, held), observed.sum(axis=1)
-            np.matmul(held, basis[span], out=out[:, :-2])
-            out[:, -2], out[:, -1] = squares, count
+@njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+def _fold_sums(values: np.ndarray, basis: Floats, fold: Positions, folds: int) -> Floats:
+    """fold × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, and vectorise."""
+    samples, width = basis.shape
+    sums, y = np.zeros((folds, width + 2, len(values))), np.empty(_TILE)
+    for start in range(0, len(values), _TILE):
+        tile = values[start : start + _TILE]
+        for i in range(samples):
+            squares, counts = sums[fold[i], width, start:], sums[fold[i], width + 1, start:]
+            for j in range(len(tile)):
+                y[j] = tile[j, i]
+            for j in range(len(tile)):
+                known = abs(y[j]) < np.inf
+                y[j] = y[j] if known else 0.0
+                squares[j] += y[j] * y[j]
+                counts[j] += 1.0 if known else 0.0
+            for k in range(width):
+                q, products = basis[i, k], sums[fold[i], k, start:]
+                for j in range(len(tile)):
+                    products[j] += q * y[j]
     return sums

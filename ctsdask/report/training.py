@@ -44,7 +44,7 @@ def decomposition_summary(result: xr.Dataset) -> str:
         shares = _shares(*(float(one[f"mean_{name}"]) for name in ("intrinsic", "low", "high")))
         rows.append((panel, "mean", int(one["n"].sum()), float("nan"), float("nan"), *shares))
     header = ["panel", "cohort", "n", "R² unadjusted", "R² adjusted", "intrinsic", "95% interval", "extrinsic"]
-    return f"Shares of the accuracy of a clock trained on {result.attrs.get('cohort', 'all CpGs')}\n{aligned(header, rows)}"
+    return f"Shares of the accuracy of a clock on all CpGs\n{aligned(header, rows)}"
 
 
 def _shares(intrinsic: float, low: float, high: float) -> tuple[str, str, str]:

@@ -86,7 +86,11 @@ def _no_hits(cell_type: str | None, counts: list[int], tested: int, fdr: float |
 
 
 def _hits(p: Floats, fdr: float | None) -> int:
-    return int(np.count_nonzero(~np.isnan(p) if fdr is None else benjamini_hochberg(np.maximum(p, 0)) < fdr))
+    tests = int(np.count_nonzero(~np.isnan(p)))
+    if fdr is None:
+        return tests
+    small = np.maximum(p[p < fdr], 0)  # The others can be no hit, and matter only by their number.
+    return int(np.count_nonzero(benjamini_hochberg(small) * tests < fdr * len(small)))
 
 
 def _best(p: Floats, count: int) -> Positions:
