@@ -10,6 +10,7 @@ from ctsdask.analysis.fractions import Fractions, FractionsLike, resolve_fractio
 from ctsdask.analysis.inputs import cohort_inputs
 from ctsdask.analysis.merging import Merge
 from ctsdask.analysis.samples import Selection, Where, as_levels, select
+from ctsdask.analysis.sampling import describe_samples, donor_column
 from ctsdask.analysis.terms import Model, specify
 from ctsdask.engine.scheduler import RunOptions
 from ctsdask.kernels.least_squares import Design
@@ -54,6 +55,7 @@ class PhenotypeTest:
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
         self.model: Model = specify(sheet.iloc[self.selection.chosen], phenotype, **terms)
+        self._donor = donor_column(sheet, terms.get("donor"))
         self.fractions: Fractions | None = None if fractions is None else resolve_fractions(data, fractions, merge)
         table = None if self.fractions is None else self.fractions.table
         self.groups: dict[str | None, Columns] = for_each_group(
@@ -101,6 +103,9 @@ class PhenotypeTest:
             "where": selection.where,
             "by": selection.by,
             "groups_share_donors": self._groups_share_donors(),
+            "sampling": describe_samples(
+                self.data, selection.sheet, {label: each.samples for label, each in self.groups.items()}, self._donor
+            ),
         }
         rest = options | distinction | {"fractions": fractions and fractions.distinction()}
         rest["baseline"] = model.baseline if model.chosen_baseline else None

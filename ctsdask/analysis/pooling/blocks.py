@@ -1,0 +1,136 @@
+"""What is computed for each block of CpGs: at once for the pooled effects, and on demand by cohort."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctsdask.analysis.pooling.stack import Block, Reader, Rows
+from ctsdask.engine.blocks import map_each
+from ctsdask.engine.progress import progress
+from ctsdask.engine.scheduler import thread_count
+from ctsdask.engine.source import lazy_array
+from ctsdask.kernels.pooling import pool, z_histogram
+from ctsdask.model.arrays import Floats, Mask, Positions
+
+_KEPT_VALUES = 2**21  # Arrays by cohort up to this size are computed at once, and so outlive the inputs.
+_WAVE_TESTS = 2**20
+
+
+@dataclass(frozen=True)
+class Pooling:
+    options: dict[str, Any]
+    """Of the kernel."""
+    groups: Mask
+    """group × cohort: all the cohorts, then those of any subgroups."""
+    leave_one_out: bool
+    min_cohorts: int
+
+    def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
+        """Each variable as test × group, and the histograms of each cohort's z."""
+        block = rows.read()
+        pooled = [self._pooled(block, chosen) for chosen in self.groups]
+        values = {name: np.stack([each[name] for each in pooled], axis=1) for name in pooled[0]}
+        if len(pooled) > 1:
+            estimate, se, df = (values[name][:, 1:].T.copy() for name in ("estimate", "se", "df"))
+            # Hartung and Knapp's errors are estimated, but metafor's test of subgroups takes them as known.
+            between = pool(estimate, se, df, model="fixed", classic=self.options["classic"])
+            values |= {"subgroup_q": between["q"][:, None], "subgroup_p": between["q_p"][:, None]}
+        return values, z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])
+
+    def _pooled(self, block: Block, chosen: Mask) -> dict[str, Floats]:
+        pooled = pool(*block, chosen, **self.options)
+        if self.leave_one_out:
+            low = high = worst = np.full(len(pooled["k"]), np.nan)
+            for cohort in np.flatnonzero(chosen):
+                rest = self._without(block, chosen, cohort)
+                low, high = np.fmin(low, rest["estimate"]), np.fmax(high, rest["estimate"])
+                worst = np.fmax(worst, rest["p"])
+            pooled |= {"loo_low": low, "loo_high": high, "loo_p": worst}
+        few = pooled["k"] < self.min_cohorts
+        for name in pooled.keys() - {"k", "n"}:
+            pooled[name][few] = np.nan
+        return pooled
+
+    def _without(self, block: Block, chosen: Mask, cohort: int) -> dict[str, Floats]:
+        rest = pool(*block, chosen & (np.arange(len(chosen)) != cohort), **self.options)
+        return {name: np.where(_usable(block, cohort), rest[name], np.nan) for name in ("estimate", "se", "p")}
+
+    def without(self, name: str, block: Block) -> Floats:
+        """test × cohort, of all the other cohorts pooled."""
+        return np.column_stack([self._without(block, self.groups[0], at)[name] for at in range(len(block.se))])
+
+    def direction(self, block: Block) -> np.ndarray:
+        """test × group, as METAL writes it."""
+        signs = np.where(_usable(block), np.sign(block.estimate), 2).astype(np.int8)
+        letters = np.frombuffer(b"0+?-", np.uint8)[signs]
+        words = [np.ascontiguousarray(letters[chosen].T).view(f"S{chosen.sum()}")[:, 0] for chosen in self.groups]
+        return np.column_stack([each.astype(str).astype(object) for each in words])
+
+
+def _usable(block: Block, cohort: Any = slice(None)) -> Mask:
+    return np.isfinite(block.estimate[cohort]) & np.isfinite(block.se[cohort]) & (block.se[cohort] > 0)
+
+
+def given(name: str, block: Block) -> Floats:
+    """test × cohort, as they were pooled."""
+    return np.where(_usable(block), getattr(block, name), np.nan).T
+
+
+def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """As ``pooling`` gives them, for all ``rows``. The blocks go in waves, so that no result is held twice."""
+    width, step = reader.factors.shape[1], reader.block_rows
+    threads = thread_count()
+    wave = step * threads * max(1, min(_WAVE_TESTS // (step * width * threads), 8))
+    values: dict[str, np.ndarray] = {}
+    counts: Any = 0
+    filled = 0
+    with progress("meta", len(rows)) as advance:
+        for first in range(0, len(rows), wave):
+            own = rows[first : first + wave]
+            for part, histogram in map_each(
+                pooling, [reader.rows(own[at : at + step]) for at in range(0, len(own), step)]
+            ):
+                for name, array in part.items():
+                    if name not in values:
+                        values[name] = np.empty((len(rows) * width, array.shape[1]), np.int32 if name == "k" else float)
+                    values[name][filled : filled + len(array)] = array
+                filled, counts = filled + len(array), counts + histogram
+            advance(len(own))
+    return values, counts
+
+
+def on_demand(
+    kernel: Callable[[Block], np.ndarray],
+    reader: Reader,
+    rows: Positions,
+    shape: tuple[int, ...],
+    token: str,
+    dtype: Any = float,
+) -> Any:
+    """``kernel`` of each block, as an array of ``shape``; a lazy one, if it would grow with the cohorts."""
+    source = _Derived(kernel, reader, rows, shape, token, np.dtype(dtype))
+    return source.take(np.arange(len(rows))) if len(rows) * reader.factors.size <= _KEPT_VALUES else lazy_array(source)
+
+
+@dataclass(frozen=True)
+class _Derived:
+    """An ``engine.Source``."""
+
+    kernel: Callable[[Block], np.ndarray]
+    reader: Reader
+    rows: Positions
+    shape: tuple[int, ...]
+    token: str
+    dtype: np.dtype
+    chunk_rows = 1
+
+    @property
+    def block_rows(self) -> int:
+        return self.reader.block_rows
+
+    def take(self, rows: Positions) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        return self.kernel(self.reader.rows(self.rows[rows]).read()).reshape(len(rows), *self.shape[1:])

@@ -1,0 +1,148 @@
+"""A table of estimates and their errors as Effects: ours, or one from limma, METAL or a script."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.model.arrays import Positions
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import counted, listing
+from ctsdask.model.notes import note
+from ctsdask.readers.columns import Table, plain_header, read_columns
+from ctsdask.readers.files import EXTENSIONS, FilePath
+from ctsdask.readers.probes import plain_cpg_ids
+
+CPG_HEADERS = (
+    *("cpg", "cpgid", "cpgs", "cpgsite", "probe", "probeid", "markername", "marker", "ilmnid", "targetid"),
+    *("idref", "name", "id", "row", "unnamed0", "x", "v1"),
+)
+P_HEADERS = ("p", "pvalue", "pval", "prt", "pvalnominal")
+_KEYS = {
+    "cpg": CPG_HEADERS,
+    "cohort": ("cohort", "study"),
+    "cell_type": ("celltype",),
+    "clock": ("clock",),
+    "measure": ("measure",),
+}
+# limma's B is a log-odds, so it comes after logFC.
+_NUMBERS = {
+    "estimate": ("estimate", "logfc", "effect", "effectsize", "beta", "coef", "coefficient", "est", "yi", "te", "b"),
+    "se": ("se", "stderr", "stderror", "standarderror", "sebeta", "betase", "coefficientse", "sei", "sete"),
+    "t": ("t", "tvalue", "tstat", "tstatistic", "statistic", "z", "zvalue"),
+    "df": ("df", "dftotal", "dfresidual", "dof"),
+    "n": ("n", "samplesize", "totalsamplesize", "nobs"),
+    "p": P_HEADERS,
+    "fdr": ("fdr", "adjpval", "adjp", "padj", "qvalue"),
+    "slope": ("slope",),
+    "sd": ("sd",),
+}
+_LABELS = {"contrast": ("contrast",), "unit": ("unit",), "relative": ("relative",), "subgroup": ("subgroup",)}
+_MOST_CELLS_A_ROW = 200
+
+
+def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> xr.Dataset:
+    """Effects along whichever keys the table has. ``label`` names a column that describes its cohorts."""
+    roles = _KEYS | _NUMBERS | _LABELS | ({"label": (plain_header(label),)} if label else {})
+    table = read_columns(source, roles, _NUMBERS)
+    if "subgroup" in table and "cohort" not in table and table["subgroup"].nunique() > 1:
+        raise InputError(f"{table.where} has several subgroups. Keep the rows of one.")
+    values = _values(table)
+    keys = [key for key in _KEYS if key in table]
+    if "cpg" in keys and len(keys) > 1 and _is_row_number(table):
+        keys.remove("cpg")
+    codes, coords = {}, {}
+    for key in keys:
+        codes[key], coords[key] = _coded(table, key)
+    shape = tuple(len(coords[key]) for key in keys)
+    if np.prod(shape, dtype=float) > max(_MOST_CELLS_A_ROW * len(table.columns), 1e6):
+        raise InputError(
+            f"{table.where}: the columns {listing(table.headers[key] for key in keys)} hardly ever repeat. Rename any that is not a key."
+        )
+    cells = np.ravel_multi_index(tuple(codes.values()), shape) if keys else np.zeros(len(table.columns), np.intp)
+    repeats = _repeats(table, keys, cells, int(np.prod(shape)))
+
+    variables: dict[str, Any] = {}
+    for name, column in values.items():
+        with np.errstate(invalid="ignore"):
+            variables[name] = keys, (np.bincount(cells, column, len(repeats)) / repeats).reshape(shape)
+    name = "table" if isinstance(source, pd.DataFrame) else re.sub(EXTENSIONS, "", Path(source).name)
+    attrs: dict[str, Any] = {"kind": "effects", "name": name, "cohort": name, "labels": {}}
+    for role, called in (("contrast", "contrast"), ("label", label)):
+        if role in table:
+            found = _by_key(table, role, "cohort", codes, coords)
+            attrs["labels"][called] = dict(zip(coords.get("cohort", [""]), found, strict=True))
+    if "clock" in keys and "unit" in table:
+        coords["unit"] = "clock", _by_key(table, "unit", "clock", codes, coords)
+    if "clock" in keys and "relative" in table:
+        coords["relative"] = (
+            "clock",
+            [str(x).lower() == "true" for x in _by_key(table, "relative", "clock", codes, coords)],
+        )
+    return xr.Dataset(variables, coords, attrs)
+
+
+def _values(table: Table) -> dict[str, np.ndarray]:
+    if "estimate" not in table:
+        raise table.lacks("estimates", "Call it estimate, logFC, Effect or beta.")
+    if "se" not in table and "t" not in table:
+        raise table.lacks("standard errors", "Call it se or StdErr, or give t.")
+    if table.columns.empty:
+        raise InputError(f"{table.where} has no rows.")
+    values = {role: table[role].to_numpy() for role in _NUMBERS if role in table and role != "t"}
+    if "se" not in table:
+        values["se"] = (table["estimate"] / table["t"].replace(0, np.nan)).to_numpy()
+    for role in ("se", "df", "n"):
+        if role in values and (values[role] < 0).any():
+            what = table.headers.get(role) or f"{table.headers['estimate']} / {table.headers['t']}"
+            raise InputError(
+                f"{table.where}: {what!r} is negative in row {np.argmax(values[role] < 0) + 1:,}. Correct it."
+            )
+    if zeros := int((values["se"] == 0).sum()):
+        note(f"{table.where}: left out {counted(zeros, 'row')} with an error of 0, as rounding can leave it.")
+    return values
+
+
+def _is_row_number(table: Table) -> bool:
+    """R and pandas write row numbers under the same empty header as probe ids."""
+    vague = plain_header(table.headers["cpg"]) in CPG_HEADERS[CPG_HEADERS.index("name") :]
+    return vague and not table["cpg"].head(100).str.contains(r"(?i)cg\d|ch\.|chr").any()
+
+
+def _coded(table: Table, key: str) -> tuple[Positions, pd.Index]:
+    codes, labels = pd.factorize(table[key])
+    if codes.min() < 0:
+        raise InputError(
+            f"{table.where}: row {np.argmin(codes) + 1:,} has no {table.headers[key]!r}. Fill it in, or delete the row."
+        )
+    merged, distinct = pd.factorize(plain_cpg_ids(labels) if key == "cpg" else labels.str.casefold(), sort=key == "cpg")
+    return merged[codes], distinct if key == "cpg" else labels[np.unique(merged, return_index=True)[1]]
+
+
+def _repeats(table: Table, keys: list[str], cells: Positions, size: int) -> Positions:
+    """The rows in each cell. Only the replicate probes of EPIC v2 may share one, and they are averaged."""
+    repeats = np.bincount(cells, minlength=size)
+    if repeats.max() > 1:
+        rows = table.columns.loc[repeats[cells] > 1, keys].apply(lambda column: column.str.casefold())
+        if not keys or rows.duplicated().any():
+            what = f"for {', '.join(table.columns.loc[rows.duplicated().idxmax(), keys])}" if keys else "and no keys"
+            raise InputError(
+                f"{table.where} has several rows {what}. Rows are told apart by the columns {listing(_KEYS)}; "
+                f"it has {listing(table.all_headers, 12)}. Rename one of those, or keep one row of each."
+            )
+        note(f"{table.where}: averaged the replicate probes of {counted(int((repeats > 1).sum()), 'test')}.")
+    return repeats
+
+
+def _by_key(table: Table, role: str, key: str, codes: dict[str, Positions], coords: dict[str, Any]) -> list[Any]:
+    """The one value that a column has for each cohort or clock."""
+    groups = table[role].groupby(codes.get(key, np.zeros(len(table.columns), np.intp)))
+    distinct = groups.nunique()
+    if distinct.max() > 1:
+        within = f" for the {key} {coords[key][distinct.idxmax()]!r}" if key in codes else ""
+        values = listing(groups.get_group(distinct.idxmax()).dropna().unique())
+        raise InputError(f"{table.where}: {table.headers[role]!r} has several values{within}: {values}. Keep one.")
+    return [None if pd.isna(value) else value for value in groups.first()]
