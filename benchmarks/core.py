@@ -1,5 +1,6 @@
 """CellDMC, fractions and clocks, from a store."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,18 @@ import pandas as pd
 import xarray as xr
 
 import ctsdask as cts
-from benchmarks.harness import Bench, Row, Timing
+from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
 from ctsdask.analysis.simulate import true_reference
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.blocks import iter_blocks, map_blocks
 
 NINE_CLOCKS = ["neu-in", "neu-sin", "glia-in", "glia-sin", "brain", "hep", "liver", "horvath2013", "hannum"]
+# With omniage's names for them.
+TEN_CLOCKS = {
+    "horvath2013": "Horvath2013", "horvath2018": "Horvath2018", "hannum": "Hannum", "phenoage": "PhenoAge",
+    "damage": "DamAge", "adaptage": "AdaptAge", "causage": "CausalAge", "intrinclock": "IntrinClock",
+    "pedbe": "PedBE", "dnamtl": "DNAmTL",
+}  # fmt: skip
 _TYPES = 7
 
 
@@ -46,6 +53,16 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.wants(job := f"Nine clocks, {cpgs:,} × 1,000, open cohort"):
         store = clocks_store(bench, cpgs)
         yield Row(job, bench.python(_predict, store), "one scan of the store", bench.python(scan, store), "5x")
+
+    if bench.wants(job := f"Ten common clocks, {cpgs:,} × 1,000, from opening the file"):
+        store = clocks_store(bench, cpgs)
+        yield Row(
+            job,
+            bench.python(_ten_clocks, store),
+            "omniage from Parquet",
+            _omniage(bench, store),
+            "10x, a tenth of its memory",
+        )
 
     if bench.wants(job := f"CellDMC, {cpgs:,} × 5,000"):
         store = _celldmc_store(bench, cpgs, 5000, 0)
@@ -91,12 +108,28 @@ def _limma(bench: Bench, store: Path, cpgs: int) -> Timing | None:
     return timing and timing.times(cohort.sizes["cpg"] / cpgs)
 
 
+def _omniage(bench: Bench, store: Path) -> Timing | None:
+    """It needs NumPy < 2, so OMNIAGE_PYTHON names the Python of an environment that has it and PyArrow."""
+    if "OMNIAGE_PYTHON" not in os.environ:
+        return None
+    table = bench.folder / "clocks.parquet"
+    if not table.exists():
+        cts.export(cts.open_cohort(store), table, quiet=True)
+    classes = ",".join(TEN_CLOCKS.values())
+    return self_timed([os.environ["OMNIAGE_PYTHON"], PEERS / "omniage_clocks.py", table, classes, bench.repeats])
+
+
+def _ten_clocks(store: Path) -> Callable[[], Any]:
+    return lambda: cts.predict(cts.open_cohort(store), clocks=list(TEN_CLOCKS), quiet=True)
+
+
 def _celldmc(store: Path) -> Callable[[], Any]:
     return lambda: cts.celldmc(cts.open_cohort(store), phenotype="age", covariates="sex", fractions="truth", quiet=True)
 
 
 def _rpc(store: Path, reference: Path) -> Callable[[], Any]:
-    return lambda: cts.deconvolve(cts.open_cohort(store), reference=reference, quiet=True)
+    profiles = pd.read_csv(reference, index_col=0)
+    return lambda: cts.deconvolve(cts.open_cohort(store), reference=profiles, quiet=True)
 
 
 def _predict(store: Path) -> Callable[[], Any]:

@@ -84,13 +84,13 @@ class Bench:
     def python(self, prepare: Callable[..., Callable[[], Any]], *arguments: Any, repeats: int = 0) -> Timing:
         """The best time of the call that ``prepare(*arguments)`` returns. Anything that it prints is kept."""
         job = pickle.dumps((prepare, arguments, repeats or self.repeats)).hex()
-        return _self_timed([sys.executable, "-m", "benchmarks.harness", job])
+        return self_timed([sys.executable, "-m", "benchmarks.harness", job])
 
     def r(self, script: str, *arguments: Any, repeats: int = 0) -> Timing | None:
         """The best time of what ``peers/script`` gives to ``timed``; None without R."""
         if shutil.which("Rscript") is None:
             return None
-        return _self_timed(["Rscript", PEERS / script, PEERS / "timed.R", repeats or self.repeats, *arguments])
+        return self_timed(["Rscript", PEERS / script, PEERS / "timed.R", repeats or self.repeats, *arguments])
 
     def command(self, *arguments: Any, before: Callable[[], Any] = lambda: None, repeats: int = 0) -> Timing:
         """The best time of ``ctsdask ARGUMENTS``, from start to exit."""
@@ -108,7 +108,7 @@ def watched(command: list[Any]) -> Timing:
     return Timing(*json.loads(done.stdout))
 
 
-def _self_timed(command: list[Any]) -> Timing:
+def self_timed(command: list[Any]) -> Timing:
     """Of a program whose last line is its own time."""
     whole = watched(command)
     output, _, seconds = whole.output.strip().rpartition("\n")

@@ -14,6 +14,7 @@ import xarray as xr
 import ctsdask as cts
 from ctsdask.model.clock import Plain, Standardise
 
+_MOST_SAMPLES = 40
 COHORTS = {
     "GSE111629, blood": "GSE111629_horvath_clock_beta_values.csv",
     "1,128 controls, blood": "betas_for_probes_hannum_controls.csv",
@@ -24,7 +25,7 @@ COHORTS = {
 }
 
 
-def removal_errors(data: Path, draws: int = 50) -> pd.DataFrame:
+def removal_errors(data: Path, draws: int = 300) -> pd.DataFrame:
     """Each clock is tried on the cohort of its tissue, or else of blood, that has most of its CpGs.
 
     A tenth of those are removed. The clock's other CpGs stand at their fill values throughout.
@@ -48,19 +49,24 @@ def removal_errors(data: Path, draws: int = 50) -> pd.DataFrame:
         real = cohorts[source].reindex(clock.cpgs).dropna()
         whole = real.reindex(clock.cpgs).T.fillna(dict(zip(clock.cpgs, clock.fill, strict=True))).T
         size = max(1, round(len(real) / 10))
-        errors, intact = {"fill": [], "drop": []}, _ages(whole, clock, "fill")
-        for _ in range(draws):
-            rest = whole.drop(random.choice(real.index, size, replace=False))
-            for rule, found in errors.items():
-                found.append(_ages(rest, clock, rule) - intact)
-        rms = {rule: np.sqrt(np.mean(np.square(found))) for rule, found in errors.items()}
+        whole = whole.iloc[:, :: -(-whole.shape[1] // _MOST_SAMPLES)]
+        # Each draw is a group of its own, in which the removed CpGs have no value at all.
+        copies = np.repeat(whole.to_numpy()[:, None], draws + 1, axis=1)
+        for draw in range(1, draws + 1):
+            copies[whole.index.get_indexer(random.choice(real.index, size, replace=False)), draw] = np.nan
+        rms = {rule: _rms_change(copies, clock, rule) for rule in ("fill", "drop")}
         rows[clock.name] = {"cohort": source, "has": f"{len(real)} of {len(whole)}", **rms, "unit": clock.unit}
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _ages(beta: pd.DataFrame, clock: cts.Clock, rule: str) -> np.ndarray:
-    cohort = xr.Dataset({"beta": xr.DataArray(beta.rename_axis(index="cpg", columns="sample"))})
-    return cts.predict(cohort, clocks=clock, missing=rule, min_coverage=0, quiet=True)["dnam_age"].values
+def _rms_change(copies: np.ndarray, clock: cts.Clock, rule: str) -> float:
+    """``copies`` is cpg × draw × sample, and the first draw is intact."""
+    cpgs, draws, samples = copies.shape
+    coords = {"cpg": clock.cpgs, "sample": range(draws * samples), "draw": ("sample", np.arange(draws).repeat(samples))}
+    cohort = xr.Dataset({"beta": (("cpg", "sample"), copies.reshape(cpgs, -1))}, coords)
+    result = cts.predict(cohort, clocks=clock, missing=rule, min_coverage=0, by="draw", quiet=True)
+    ages = result["dnam_age"].values.reshape(draws, samples)
+    return np.sqrt(np.mean((ages[1:] - ages[0]) ** 2))
 
 
 if __name__ == "__main__":

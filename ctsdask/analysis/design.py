@@ -137,21 +137,21 @@ def _complete(
 
 def _fraction_terms(fractions: pd.DataFrame, by_type: bool, prefix: str) -> list[tuple[str, Floats]]:
     """All types but the commonest: with the intercept they span the same space as all of them without it."""
-    commonest = fractions.mean().idxmax()
-    constant = [name for name, column in fractions.items() if np.ptp(column) < 1e-9]
+    values = fractions.to_numpy()
+    means = dict(zip(fractions.columns, values.mean(axis=0), strict=True))
+    constant = list(fractions.columns[np.ptp(values, axis=0) < 1e-9])
     if by_type and constant and len(fractions) > 1:
-        name = min(constant, key=lambda name: fractions[name].iloc[0])
-        other = fractions.drop(columns=name).mean().idxmin()
+        name = min(constant, key=means.__getitem__)
+        other = min((each for each in means if each != name), key=means.__getitem__)
         raise InputError(
-            f"{name!r} is {fractions[name].iloc[0]:.3g} in all {counted(len(fractions), 'sample')}, so its effect "
+            f"{name!r} is {means[name]:.3g} in all {counted(len(fractions), 'sample')}, so its effect "
             f"cannot be estimated.\nMerge it into another type: --merge {other}={other}+{name}"
         )
     if constant:
         note(f"{prefix}The fraction of {listing(constant)} is the same in all samples, so it is dropped.")
-        varying = fractions.drop(columns=constant)
-        commonest = varying.mean().idxmax() if varying.shape[1] else None
-    kept = [name for name in fractions if name not in (commonest, *constant)]
-    return [(name, (fractions[[name]] - fractions[name].mean()).to_numpy()) for name in kept]
+    commonest = max((name for name in means if name not in constant), key=means.__getitem__, default=None)
+    terms = zip(means, (values - values.mean(axis=0)).T[..., None], strict=True)
+    return [(name, column) for name, column in terms if name not in (commonest, *constant)]
 
 
 def _covariate_columns(model: Model, column: pd.Series) -> Floats:

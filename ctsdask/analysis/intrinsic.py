@@ -1,6 +1,6 @@
 """Preparing an intrinsic clock: the fractions that it needs, and the samples that are standardised together."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ class Standardiser:
     given: Fractions | None
     sorted_cells: bool
     estimated: dict[str, Fractions] = field(default_factory=dict)
+    prepared: dict[tuple[str, str], Job] = field(default_factory=dict)
 
     def within_cohort(self, clock: Clock, step: Standardise, samples: Positions, prefix: str) -> Job:
         if len(samples) < LEAST_SAMPLES:
@@ -44,6 +45,9 @@ class Standardiser:
                     else "Use a clock on plain β, such as a semi-intrinsic one."
                 )
             )
+        key = step.model_dump_json(exclude={"training"}), prefix
+        if key in self.prepared:
+            return replace(self.prepared[key], clock=clock)
         fractions = None if self.sorted_cells else self._fractions(clock, step)
         covariates = [name for name in step.covariates if find_column(self.sheet, name)]
         if len(covariates) < len(step.covariates):
@@ -56,7 +60,8 @@ class Standardiser:
                 f"{prefix}{clock.name} is intrinsic, and {counted(len(columns.samples), 'usable sample')} are too few "
                 f"to standardise after adjusting for {listing(dict.fromkeys(columns.names[1:]), 12)}."
             )
-        return Job(clock, columns.samples, fill=False, design=factor(columns.matrix))
+        self.prepared[key] = Job(clock, columns.samples, fill=False, design=factor(columns.matrix))
+        return self.prepared[key]
 
     def as_trained(self, clock: Clock, step: Standardise, samples: Positions) -> Job:
         if step.training is None:

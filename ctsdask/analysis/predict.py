@@ -124,8 +124,9 @@ def predict(
 
         chosen = cohort.isel(sample=selection.chosen)
         values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
+        recorded = as_numbers(chosen["age"].to_series()).dropna().to_numpy() if "age" in chosen.coords else np.empty(0)
         for column, clock in enumerate(loaded):
-            _note_caveats(clock, chosen, selection, reason[selection.chosen, column])
+            _note_caveats(clock, chosen, recorded, reason[selection.chosen, column])
         names = [clock.name for clock in loaded]
         coords: dict[Any, Any] = {
             "clock": names,
@@ -256,7 +257,7 @@ def _reasons(ages: Floats, coverage: Floats, least: float) -> np.ndarray:
     return reasons
 
 
-def _note_caveats(clock: Clock, chosen: xr.Dataset, selection: Selection, reasons: np.ndarray) -> None:
+def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: np.ndarray) -> None:
     failed = np.flatnonzero(reasons != "")
     if failed.size:
         first = f"{chosen.indexes['sample'][failed[0]]}: {reasons[failed[0]]}"
@@ -264,9 +265,8 @@ def _note_caveats(clock: Clock, chosen: xr.Dataset, selection: Selection, reason
     if failed.size == len(reasons):
         return
     note_other_tissue(chosen, clock.tissues, clock.name)
-    if clock.training_ages and "age" in selection.sheet:
-        ages = as_numbers(selection.sheet["age"].iloc[selection.chosen]).dropna()
+    if clock.training_ages:
         low, high = clock.training_ages
-        outside = int((~ages.between(low - 1, high + 1)).sum())
-        if outside > _OUTSIDE_AGES * len(ages):
-            note(f"{clock.name} was trained on ages {low:g} to {high:g}; {outside:,} of {len(ages):,} lie outside.")
+        outside = np.count_nonzero((recorded < low - 1) | (recorded > high + 1))
+        if outside > _OUTSIDE_AGES * len(recorded):
+            note(f"{clock.name} was trained on ages {low:g} to {high:g}; {outside:,} of {len(recorded):,} lie outside.")

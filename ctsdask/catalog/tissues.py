@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
 import xarray as xr
 
-from ctsdask.model.cohort import find_column, sample_sheet
-from ctsdask.model.names import listing
+from ctsdask.model.names import find_name, listing
 from ctsdask.model.notes import note
 
 # The first pattern that matches names the tissue.
@@ -44,9 +44,9 @@ def note_other_tissue(cohort: xr.Dataset, made_for: Sequence[str], subject: str)
     """``made_for`` is empty for something that suits any tissue, or does not say."""
     if not made_for:
         return
-    sheet = sample_sheet(cohort)
-    column = find_column(sheet, "tissue")
-    described = sheet[column].dropna().astype(str).unique() if column else [cohort.attrs.get("tissue") or ""]
+    column = find_name("tissue", map(str, cohort.variables))
+    named = pd.Series(cohort[column].values.ravel() if column else [cohort.attrs.get("tissue")])
+    described = named.dropna().astype(str).unique()
     suited = {tissue_of(text) or text for text in made_for}
     others = [text for text in described if tissue_of(text) not in (None, *suited)]
     if others:

@@ -22,7 +22,7 @@ from ctsdask.store.root import check_id
 
 # A scan reads a shard at a time and a clock a chunk for each CpG, so both are sized in bytes.
 SHARD_BYTES = 16 * 2**20
-CHUNK_BYTES = 128 * 2**10
+CHUNK_BYTES = 64 * 2**10
 _MOST_SHARD_ROWS = 32_768
 _MOST_CHUNK_ROWS = 512
 

@@ -55,9 +55,9 @@ def test_with_all_a_clock_that_cannot_be_scored_does_not_stop_the_others(complet
 
 
 def test_filling_errs_far_less_than_dropping_on_real_cohorts(data):
-    errors = removal_errors(data, draws=12)
+    errors = removal_errors(data)
     assert len(errors) == sum(not isinstance(cts.load_clock(name).input, Standardise) for name in NAMES)
-    assert (errors["fill"] < errors["drop"]).all(), errors
+    assert (errors["fill"] < errors["drop"]).all(), errors.to_string()
     assert (errors["fill"] / errors["drop"]).median() < 0.5
 
 
@@ -65,7 +65,8 @@ def test_filling_errs_far_less_than_dropping_on_real_cohorts(data):
     "text",
     [
         "cpg,weight\nintercept,3\n{0},10\n{1},-5\n",
-        'My clock\n\n"";"Probe";"Gene";"Coefficient";"SE"\n1;"{1}_BC11";"A";-5,0;1\n2;"(Intercept)";;3,0;1\n3;"{0}";"B";10;1\n',
+        'My clock\n\n"";"Probe";"Gene";"Coefficient";"SE"\n'
+        '1;"{1}_BC11";"A";-5,0;1\n2;"(Intercept)";;3,0;1\n3;"{0}";"B";10;1\n',
         '"","s1"\n"(Intercept)",3\n"{0}",10\n"cg00000108",0\n"{1}",-5\n',
         "{0}\t10\n{1}\t-5\nIntercept\t3\n",
     ],
