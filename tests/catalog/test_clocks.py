@@ -55,7 +55,7 @@ def test_with_all_a_clock_that_cannot_be_scored_does_not_stop_the_others(complet
 
 
 def test_filling_errs_far_less_than_dropping_on_real_cohorts(data):
-    errors = removal_errors(data)
+    errors = removal_errors(data, draws=100)
     assert len(errors) == sum(not isinstance(cts.load_clock(name).input, Standardise) for name in NAMES)
     assert (errors["fill"] < errors["drop"]).all(), errors.to_string()
     assert (errors["fill"] / errors["drop"]).median() < 0.5

@@ -68,7 +68,7 @@ def test_a_damaged_shard_is_an_error_in_a_scan_and_in_a_row_read(tmp_path, damag
     cohort = cts.open_cohort(tmp_path / "a.zarr")
     for read in (
         lambda: cts.ewas(cohort, phenotype="age"),
-        lambda: read_rows(cohort["beta"], np.arange(1030, 2048, 256)),
+        lambda: read_rows(cohort["beta"], np.arange(1030, 2048, 64)),
         lambda: cohort["beta"].mean().compute(),
     ):
         with pytest.raises(cts.DamageError, match="damaged"):
