@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.analysis.ages import far_from_age, in_years, recorded_age
 from ctsdask.analysis.deconvolve import ReferenceLike, deconvolve
 from ctsdask.analysis.identity import FEWEST_PROBES, inferred_sex, nearest_samples
 from ctsdask.analysis.predict import predict
-from ctsdask.analysis.terms import as_numbers
 from ctsdask.catalog.annotation import probe_positions
 from ctsdask.catalog.clocks import ClockLike, load_clock
 from ctsdask.catalog.references import REFERENCES, load_reference
@@ -36,7 +36,7 @@ _CLOCKS = {
     "brain": "horvath2013,neu-in,neu-sin,glia-in,glia-sin,brain",
     "liver": "horvath2013,hep,liver",
 }
-_YEARS_OFF = 15
+_LARGEST_OFFSET = 30  # years
 _CORRECT = "correct the sheet with ctsdask samples STORE SHEET"
 _LEAVE_OUT = "leave samples out with --where sample!=ID,ID"
 
@@ -102,7 +102,7 @@ def check(
     if clocks is None:
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
     loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
-    age = as_numbers(sheet["age"]) if "age" in sheet else pd.Series(np.nan, sheet.index)
+    age = pd.Series(recorded_age(sheet), sheet.index)
     with running(**run):
         fit = list(
             _reference(cohort, reference, measured)
@@ -133,7 +133,7 @@ def _missing(cohort: xr.Dataset, measured: pd.DataFrame) -> Iterator[Finding]:
     gaps = sum((counts for counts, _ in blocks), np.zeros(len(measured)))
     share = measured["missing"] = (gaps - empty) / max(cohort.sizes["cpg"] - empty, 1)
     typical = np.median(share)
-    limit = min(typical + max(0.05, 5 * _spread(share)), 0.5)
+    limit = min(typical + max(0.05, 7 * np.median(np.abs(share - typical))), 0.5)
     yield _verdict(
         "missing",
         measured.index[share > limit],
@@ -142,11 +142,6 @@ def _missing(cohort: xr.Dataset, measured: pd.DataFrame) -> Iterator[Finding]:
         f"A typical sample lacks {typical:.1%} of the values, and the worst {share.max():.1%}"
         + (f", beside {counted(empty, 'CpG')} that none has." if empty else "."),
     )
-
-
-def _spread(values: np.ndarray) -> float:
-    """The standard deviation, judged by the middle of the values."""
-    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
 
 
 def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
@@ -271,14 +266,15 @@ def _clocks(cohort: xr.Dataset, clocks: list[Clock], age: pd.Series, measured: p
         try:
             ages = predict(cohort, clocks=clock, quiet=True).isel(clock=0)
         except (InputError, DownloadError) as error:
-            yield Finding("clocks", "problem" if isinstance(error, InputError) else "skipped", str(error))
+            cause, _, _ = str(error).partition("\n")  # The rest is about the options of predict.
+            yield Finding("clocks", "problem" if isinstance(error, InputError) else "skipped", cause, remedy)
             continue
         if (failed := ages["reason"].values != "").any():
             fault = f"without an age by {clock.name} (the first {ages['reason'].values[failed][0]})"
             yield _verdict("clocks", age.index[failed], fault, remedy, "")
         else:
             covered.append(f"{np.min(ages['coverage'].values):.0%} of {clock.name}")
-        if clock.target == "age" and clock.unit == "years" and not ages["relative"]:
+        if clock.target == "age" and in_years(ages).all():
             predicted[clock.name] = ages["dnam_age"].values
     if covered:
         yield Finding("clocks", "ok", f"By weight, every sample has at least {', '.join(covered)}.")
@@ -292,23 +288,18 @@ def _clocks(cohort: xr.Dataset, clocks: list[Clock], age: pd.Series, measured: p
 
 def _ages(age: pd.Series, measured: pd.DataFrame, clock: str) -> Finding:
     both = pd.DataFrame({"age": age, "dnam": measured["dnam_age"]}).dropna()
-    gap = measured["age_gap"] = both["dnam"] - both["age"]
+    offset = (both["dnam"] - both["age"]).median()
     remedy = f"The sheet's rows may be mixed up, or its ages in another unit. Trace them and {_CORRECT}"
     if len(both) >= 10:
         if both["age"].std() > 10 and both["dnam"].std() > 0 and (r := both.corr("spearman").iat[0, 1]) < 0.3:
             return Finding("age", "problem", f"DNAm age by {clock} hardly follows recorded age: r = {r:.2f}.", remedy)
-        if abs(gap.median()) > 2 * _YEARS_OFF:
-            message = f"DNAm age by {clock} is typically {gap.median():+.0f} years from recorded age."
+        if abs(offset) > _LARGEST_OFFSET:
+            message = f"DNAm age by {clock} is typically {offset:+.0f} years from recorded age."
             return Finding("age", "problem", message, f"The clock may not suit the tissue. {remedy}")
-        # Clocks have an offset in each cohort, and a slope below 1; the line is through the outer thirds' medians.
-        low, high = both["age"].quantile([1 / 3, 2 / 3])
-        run, rise = both[both["age"] >= high].median() - both[both["age"] <= low].median()
-        gap = both["dnam"] - (np.clip(rise / run, 0, 1.5) if run > 5 else 1) * both["age"]
-        gap -= gap.median()
-    limit = max(_YEARS_OFF, 4 * _spread(gap.to_numpy()) * (len(both) >= 10))
+    far, limit = far_from_age(measured["dnam_age"], age)
     return _verdict(
         "age",
-        gap.index[gap.abs() > limit],
+        far.index[far],
         f"whose DNAm age by {clock} is over {limit:.0f} years from what the recorded age leads one to expect",
         f"They may be mixed up, mistyped or tumours. Trace them and {_CORRECT}, or {_LEAVE_OUT}",
         f"DNAm age by {clock} is within {limit:.0f} years of what is expected in all {len(both):,} samples.",

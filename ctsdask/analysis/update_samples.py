@@ -56,7 +56,8 @@ def update_samples(
         # An export has the columns under the names that they open as.
         stored = dict(zip(opened_sheet(old).columns, old.columns, strict=True))
         table = table.rename(columns=lambda name: stored.get(find_name(name, stored) or name, name))
-        new = overlaid(old, table.loc[:, ~table.columns.duplicated()])
+        columns = {name: _like(old.get(name), column) for name, column in table.items()}
+        new = overlaid(old, pd.DataFrame(columns, table.index))
         added = [name for name in new if name not in old]
         changes = {name: said for name in old if (said := _change(old[name], new[name]))}
         readings += [f"Added {counted(len(added), 'column')}: {listing(added)}."] * bool(added) + [*changes.values()]
@@ -67,6 +68,17 @@ def update_samples(
         for line in readings:
             note(line)
     return open_cohort(store)
+
+
+def _like(old: pd.Series | None, new: pd.Series) -> pd.Series:
+    """Text files have no types for truth values and dates; a stored column of those stays one where it can."""
+    if old is None or old.dtype.kind not in "bM":
+        return new
+    if old.dtype.kind == "b":
+        read = as_text(new).str.lower().map({"true": True, "false": False}).dropna().astype(bool)
+    else:
+        read = pd.to_datetime(as_text(new), format="ISO8601", errors="coerce", utc=True).dt.tz_convert(old.dt.tz)
+    return read if read.count() == new.count() else new
 
 
 def _change(old: pd.Series, new: pd.Series) -> str | None:

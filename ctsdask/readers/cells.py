@@ -31,7 +31,7 @@ def as_text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_float_dtype(column) or column.dtype == object:
         whole = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in column]
         column = pd.Series(whole, index=column.index, dtype=object)
-    text = column.astype("str").str.strip()
+    text = column.astype("str").str.replace("\u00a0", " ").str.strip()
     return text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
 
 

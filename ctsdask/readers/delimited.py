@@ -90,6 +90,8 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
     for count, (line, start, end, bad) in enumerate(scanned.odd.tolist()):
         cells = split_line(lines.decode(content[start:end]), head.separator)
         place, width = f"{lines.where}, line {first + line}", len(head.header)
+        if content.count(b'"', start, end) % 2 and not cells[0].startswith("#"):
+            raise InputError(f"{place}: a quotation mark is not closed in this line. Take line breaks out of cells.")
         if len(cells) < width or any(cells[width:]) or bad < 0:
             error = InputError(
                 f"{place}, column {min(len(cells), width) + 1}: the row has {len(cells)} cells, and the header "

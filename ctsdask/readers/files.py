@@ -1,6 +1,7 @@
 """Opening a user's file: what kind it is, by its content, and its bytes and text."""
 
 import lzma
+import math
 import os
 import re
 import zipfile
@@ -26,8 +27,8 @@ IDAT_ADVICE = (
 )
 
 _R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")
-# Told apart from a few accented names, the many 8-bit code pages are a toss-up; these are the common ones.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# The first that fits is taken. The likeliest, by the library's statistics, is a toss-up on a table of numbers.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -132,10 +133,10 @@ def kind_of(path: FilePath) -> Kind:
 def encoding_of(content: bytes, path: FilePath) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(content, cp_isolation=_ENCODINGS, threshold=2.0, preemptive_behaviour=False).best()
-    if best is None:
+    fits = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not fits:
         raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
-    return best.encoding
+    return min((name for fit in fits for name in fit.could_be_from_charset), key=_ENCODINGS.index)
 
 
 def decode(content: bytes, path: FilePath) -> str:

@@ -74,7 +74,7 @@ def find_layout(
     left_out = [
         at
         for at in range(len(names))
-        if at != id_column and _is_aside(names[at], [row[at] for row in rows], at < id_column)
+        if at != id_column and is_aside(names[at], [row[at] for row in rows], at < id_column)
     ]
     columns = sorted(set(range(len(names))) - {id_column, *left_out})
     roles = _roles(names, columns)
@@ -114,7 +114,7 @@ def find_layout(
     return Layout(id_column, samples, parts, readings)
 
 
-def _is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
+def is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
     """A column of annotation, of row numbers, or of nothing."""
     # A control sample can be called 'pos'; no annotation has values such as 0.93.
     if ANNOTATION.fullmatch(name) and not any(re.fullmatch(r"0[.,]\d*[1-9]\d*", cell) for cell in cells):

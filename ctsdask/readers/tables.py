@@ -12,7 +12,7 @@ import pandas as pd
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import listing
 from ctsdask.model.notes import note
-from ctsdask.readers.cells import NUMBER, as_text, typed
+from ctsdask.readers.cells import as_text, is_number, typed
 from ctsdask.readers.files import FilePath, kind_of, read_text, reading
 
 Row = tuple[int, list[str]]
@@ -67,8 +67,12 @@ def read_rows(path: FilePath) -> list[Row]:
         return excel_rows(path)
     text = read_text(path)
     if stated := re.match(r'"?sep=(.)"?[\r\n]', text):  # Excel's own way to name the separator.
-        return split_rows("\n" + text[stated.end() :].lstrip("\n"), stated[1], path)
-    return split_rows(text, _separator(text, path), path)
+        text = "\n" + text[stated.end() :].lstrip("\n")
+    rows = split_rows(text, stated[1] if stated else _separator(text, path), path)
+    if rows and "\n" in (last := rows[-1][1][-1]) and not text.rstrip().endswith('"'):
+        line = rows[-1][0] - last.rstrip("\n").count("\n")
+        raise InputError(f"{path}, line {line}: a quotation mark is not closed. Close or remove it.")
+    return rows
 
 
 def split_rows(text: str, separator: str, path: FilePath) -> list[Row]:
@@ -119,8 +123,7 @@ def _table(rows: list[Row], path: FilePath) -> pd.DataFrame:
         raise InputError(f"{path} has no table: it needs a header, and rows under it.")
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in rows]
     usual = sorted(filled)[len(filled) // 2] if len(rows) > 4 else max(filled)
-    length = Counter(len(cells) for _, cells in reversed(rows)).most_common(1)[0][0]
-    start = next((at for at in range(len(rows) - 1) if _is_header(rows[at][1], rows[at + 1][1], usual, length)), 0)
+    start = next((at for at in range(len(rows) - 1) if not _is_title(rows[at : at + 30], usual)), 0)
     header, body = [cell.strip() for cell in rows[start][1]], rows[start + 1 :]
     # A remark under or among the rows fills one cell, with words.
     body = [row for row, count in zip(body, filled[start + 1 :], strict=True) if not _is_remark(row[1], count, usual)]
@@ -152,23 +155,20 @@ def _section(rows: list[Row]) -> list[Row]:
     return rows[start + 1 : min((at for at in marks if at > start), default=len(rows))]
 
 
-def _is_header(cells: list[str], below: list[str], usual: int, length: int) -> bool:
-    """Whether a row names about as many columns as the table has, which a title does not."""
-    names = [cell for cell in cells if cell.strip()]
-    if len(names) == 1 and usual == 2 and len(below) == 2:  # Row names and one column, or a title.
-        return bool(re.fullmatch(NUMBER, below[1].strip())) or not cells[0].strip()
-    if cells[0].startswith("#") and len(cells) != length:
-        return False
-    if not any(re.fullmatch(NUMBER, cell.strip()) for cell in below) and len(names) < usual - 1:
-        return False
-    titled = len(names) < len(below) and all(re.search(r"^\s*[^\W\d]\D*$", cell) for cell in below)
-    if titled and cells[0].strip() and len(names) < usual and len(below) == length and _has_prose(names):
-        return False
-    return len(names) >= min(usual, max(2, usual * 0.7 - 1)) and len(cells) >= length - 1
-
-
-def _has_prose(cells: list[str]) -> bool:
-    return any(" " in cell.strip() or cell.endswith(":") for cell in cells)
+def _is_title(rows: list[Row], usual: int) -> bool:
+    """Whether the first of these rows stands above the header. ``usual`` cells of a row are filled."""
+    (line, cells), (next_line, below) = rows[:2]
+    names, next_names = ([cell for cell in row if cell.strip()] for row in (cells, below))
+    width = len(names) + (not cells[0].strip() or len(cells) < len(below))  # Row names have no name of their own.
+    if width < min(usual, max(2, usual * 0.6)) or (cells[0].startswith("#") and len(names) < usual):
+        return True
+    # A title that is nearly as wide as the table shows by what is under it: words, and numbers under those.
+    numbers = [any(map(is_number, row)) for _, row in rows[1:]]
+    prose = " " in names[0].strip() or names[0].endswith(":")
+    apart = len(rows) > 2 and next_line - line > rows[2][0] - next_line
+    if len(names) < len(next_names) and cells[0].strip():
+        return (len(names) == 1 and prose) or (not numbers[0] and (apart or (prose and any(numbers))))
+    return any(numbers) and not numbers[0] and (names[0].endswith(":") or (prose and apart))
 
 
 def _is_remark(cells: list[str], filled: int, usual: int) -> bool:
