@@ -12,12 +12,16 @@ from numba import njit
 
 from ctsdask.model.arrays import Float32, Floats, Positions
 
-_TOLERANCE = 1e-12  # of a sweep's largest squared change, for y of variance 1: glmnet's `thresh`
+# Limits on a sweep's largest squared change, for y of variance 1, as glmnet's `thresh`. A fit with nearly as many
+# weights as samples is close to singular, and would take thousands of sweeps to meet the strict one. There, and
+# wherever patience runs out, it is eased step by step, up to glmnet's default.
+_STRICT, _EASING, _LOOSE = 1e-12, 6.0, 1e-7
+_CROWDED, _PATIENCE = 0.75, 400  # weights a sample; sweeps
 _MOST_SWEEPS = 20_000  # for one penalty
 _STEPS = 5  # sweeps between jumps
 _JUMPS = 4  # before the rows with no weight are looked at again
 
-_compiled = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 @_compiled
@@ -38,10 +42,11 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tup
             ahead = (l1[k] - l1[k - 1]) / (l1[k - 1] - l1[k - 2])
             step, shift = (w - weights[k - 2]) * ahead, (r - residuals[k - 2]) * ahead
             _jump(x, np.arange(rows), w, r, step, shift, l1[k], l2[k])
-        sweeps = 0
-        while _sweep(x, every, w, r, l1[k], l2[k], seed) > _TOLERANCE:
-            _settle(x, w, r, l1[k], l2[k], seed)
-            sweeps += _STEPS * _JUMPS
+        sweeps, tolerance = 0, _STRICT
+        while _sweep(x, every, w, r, l1[k], l2[k], seed) > tolerance:
+            sweeps += _settle(x, w, r, l1[k], l2[k], seed, tolerance)
+            if sweeps >= (_STEPS * _JUMPS if np.count_nonzero(w) > _CROWDED * samples else _PATIENCE):
+                tolerance = min(tolerance * _EASING, _LOOSE)
             if sweeps >= _MOST_SWEEPS:
                 converged = False
                 break
@@ -53,17 +58,17 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tup
 
 
 @_compiled
-def _settle(x: Float32, w: Floats, r: Floats, l1: float, l2: float, seed: np.ndarray) -> None:
-    """Work on the rows that have a weight."""
+def _settle(x: Float32, w: Floats, r: Floats, l1: float, l2: float, seed: np.ndarray, tolerance: float) -> int:
+    """A few jumps on the rows that have a weight. Returns the number of sweeps."""
     active, samples = np.flatnonzero(w), len(r)
     order = active.copy()
     steps, shifts, curvature = np.empty((_STEPS, len(active))), np.empty((_STEPS, samples)), np.empty(_STEPS)
     pull = np.empty(len(active))
-    for _ in range(_JUMPS):
+    for jump in range(_JUMPS):
         for k in range(_STEPS):
             before, left = w[active], r.copy()
-            if _sweep(x, order, w, r, l1, l2, seed) <= _TOLERANCE:
-                return
+            if _sweep(x, order, w, r, l1, l2, seed) <= tolerance:
+                return jump * _STEPS + k + 1
             for j in range(len(active)):
                 steps[k, j] = w[active[j]] - before[j]
             for i in range(samples):
@@ -73,16 +78,19 @@ def _settle(x: Float32, w: Floats, r: Floats, l1: float, l2: float, seed: np.nda
         # While no sign changes the objective is quadratic, so along conjugate steps each has its own best length.
         step, shift = np.zeros(len(active)), np.zeros(samples)
         for k in range(_STEPS):
+            whole = _dot(steps[k], steps[k])
             for i in range(k):
                 overlap = (_dot(shifts[k], shifts[i]) / samples + l2 * _dot(steps[k], steps[i])) / curvature[i]
                 _add(steps[k], -overlap, steps[i])
                 _add(shifts[k], -overlap, shifts[i])
             curvature[k] = _dot(shifts[k], shifts[k]) / samples + l2 * _dot(steps[k], steps[k])
-            curvature[k] += 1e-8 * _TOLERANCE  # for a step that adds no direction
+            if curvature[k] <= 1e-8 * whole:  # What is left of this step is rounding.
+                curvature[k] = np.inf
             length = -(_dot(r, shifts[k]) / samples + _dot(pull, steps[k])) / curvature[k]
             _add(step, length, steps[k])
             _add(shift, length, shifts[k])
         _jump(x, active, w, r, step, shift, l1, l2)
+    return _JUMPS * _STEPS
 
 
 @_compiled
@@ -92,14 +100,22 @@ def _sweep(x: Float32, order: Positions, w: Floats, r: Floats, l1: float, l2: fl
         seed[0] = seed[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)  # Knuth's generator
         other = np.intp(seed[0] >> np.uint64(33)) % (k + 1)
         order[k], order[other] = order[other], order[k]
-    largest = 0.0
+    largest, change, last = 0.0, 0.0, 0
     for j in order:
-        alone = _dot(r, x[j]) / len(r) + w[j]
+        row, before, total = x[j], x[last], 0.0
+        if change == 0:
+            total = _dot(r, row)
+        else:  # The last row's change enters the residuals while this row comes in from memory.
+            for i in range(len(r)):
+                left = r[i] - change * before[i]
+                total += left * row[i]
+                r[i] = left
+        alone = total / len(r) + w[j]
         best = np.sign(alone) * max(abs(alone) - l1, 0.0) / (1 + l2)
-        if best != w[j]:
-            _add(r, w[j] - best, x[j])
-            largest = max(largest, (best - w[j]) ** 2)
-            w[j] = best
+        change, last, w[j] = best - w[j], j, best
+        largest = max(largest, change**2)
+    if change != 0:
+        _add(r, -change, x[last])
     return largest
 
 

@@ -87,7 +87,8 @@ def decompose(
 
         # Every clock learns from the same samples, so that only the adjustment differs.
         known = np.all([each.table.notna().all(axis=1) for each in given.values()], axis=0)
-        if not known[selection.chosen].all():
+        known |= ~np.isin(np.arange(len(known)), selection.chosen)
+        if not known.all():
             note(f"Left out of training, without fractions: {listing(selection.sheet.index[~known])}.")
             data = data.isel(sample=known)
         options: dict[str, Any] = {"covariates": covariates, "categorical": categorical, "alpha": alpha}

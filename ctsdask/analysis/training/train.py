@@ -126,7 +126,7 @@ def train(
         if features == "dmct" and given is not None:
             cell_type = _cell_type(cell_type, given)
         if intrinsic and given is None:
-            note("A clock without fractions weighs plain z-scores; in bulk tissue it is not free of the cell mixture.")
+            note(f"{name or 'The clock'} is given no fractions, so it weighs plain z-scores, as suits sorted cells.")
         table = None if given is None else given.table
         setting = prepare(selection, table, features, intrinsic, covariates, categorical, donor)
         sheet = selection.sheet.iloc[setting.samples]
