@@ -6,6 +6,8 @@ from .analysis.check import check as check
 from .analysis.combine import combine as combine
 from .analysis.deconvolve import deconvolve as deconvolve
 from .analysis.diagnose import diagnose as diagnose
+from .analysis.enrichment.enrich import enrich as enrich
+from .analysis.enrichment.sets import read_sets as read_sets
 from .analysis.ewas import ewas as ewas
 from .analysis.ingest import ingest as ingest
 from .analysis.merging import merge_types as merge_types
@@ -20,6 +22,7 @@ from .analysis.training.estimator import ClockRegressor as ClockRegressor
 from .analysis.training.experiment import simulate_experiment as simulate_experiment
 from .analysis.training.train import train as train
 from .analysis.update_samples import update_samples as update_samples
+from .analysis.validation.validate import validate as validate
 from .catalog.clocks import load_clock as load_clock
 from .catalog.contents import download_catalog as download_catalog
 from .catalog.contents import list_clocks as list_clocks
