@@ -1,3 +1,5 @@
+from .across import enrichment as enrichment
+from .across import forest as forest
 from .clocks import bias_by_age as bias_by_age
 from .clocks import bland_altman as bland_altman
 from .clocks import clock_correlations as clock_correlations
