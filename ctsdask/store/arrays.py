@@ -70,14 +70,15 @@ class StoredArray:
         row_bytes = dtype.itemsize * int(np.prod(rest))
         shard_rows = shard_rows or _rows_within(SHARD_BYTES, row_bytes, _MOST_SHARD_ROWS)
         chunk_rows = int(np.gcd(shard_rows, _rows_within(CHUNK_BYTES, row_bytes, _MOST_CHUNK_ROWS)))
-        shard_rows = min(shard_rows, -(-rows // chunk_rows) * chunk_rows)
+        shard_rows = min(shard_rows, -(-max(rows, 1) // chunk_rows) * chunk_rows)
+        width = [max(size, 1) for size in rest]
         # Made in memory, because Zarr would also write every missing parent group, and that publishes it.
         metadata = zarr.create_array(
             {},
             shape=(rows, *rest),
             dtype=dtype,
-            shards=(shard_rows, *rest),
-            chunks=(chunk_rows, *rest),
+            shards=(shard_rows, *width),
+            chunks=(chunk_rows, *width),
             # zarrs skips crc32c on partial reads, so Zstd, at its fastest, is here for its checksum.
             compressors=[
                 BloscCodec(cname="lz4", clevel=5, shuffle="shuffle", typesize=dtype.itemsize),

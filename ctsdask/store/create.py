@@ -52,9 +52,7 @@ def create_store(
     ``blocks`` are the rows of β in that order, finite or NaN. ``readings`` say how the input was read.
     """
     ids = arrow_ids(annotation.index)
-    if not (
-        len(ids) and len(sheet) and sheet.index.is_unique and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py()
-    ):
+    if not (sheet.index.is_unique and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py()):
         raise ValueError("A store needs unique sample ids, and CpG ids that are unique and sorted.")
     check_vacant(store)
     location = Location.of(store)
@@ -100,6 +98,12 @@ def create_store(
             check_id(location, store_id)  # Another ingest may have taken the path over.
             erase(location)
         raise
+
+
+def create_results_store(store: StorePath, sheet: pd.DataFrame | None = None, name: str | None = None) -> None:
+    """A store without CpGs, for results that cannot or should not go into their cohort's own."""
+    nothing = pd.DataFrame(index=pd.Index([], dtype=str))
+    create_store(store, [], annotation=nothing, sheet=nothing if sheet is None else sheet, name=name)
 
 
 def _write_labels(location: Location, dim: str, labels: pd.Index) -> None:
