@@ -2,8 +2,9 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import IO
 
@@ -31,13 +32,21 @@ Slab = tuple[bytes, Scanned, int]
 """Whole lines, what they hold, and the number of the first."""
 
 
-def text_matrix(stream: IO[bytes], where: str, detection_p: float, advance: Callable[[], None]) -> Matrix:
+@contextmanager
+def text_matrix(stream: IO[bytes], where: str, detection_p: float, advance: Callable[[], None]) -> Iterator[Matrix]:
     """``advance`` is called after each slab."""
     with reading(where):
         lines = Lines(stream, where)
         head = read_head(lines)
     slots = np.full(len(head.header), SKIP, np.int32)
-    slabs = _slabs(lines, head, slots, advance)
+    # Its threads must stop here: the file is about to close, and joining them in a garbage collection can deadlock.
+    with closing(_slabs(lines, head, slots, advance)) as slabs:
+        yield _matrix(slabs, lines, head, slots, detection_p)
+
+
+def _matrix(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, detection_p: float) -> Matrix:
+    """Fills in ``slots``, before the first slab is parsed."""
+    where = lines.where
     if head.id_column is None:
         names = arrow_ids(head.header)
         probes = are_probes(names)
@@ -57,7 +66,7 @@ def text_matrix(stream: IO[bytes], where: str, detection_p: float, advance: Call
     return matrix
 
 
-def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], None]) -> Iterator[Slab]:
+def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], None]) -> Generator[Slab]:
     def parse(content: bytes) -> tuple[bytes, Scanned]:
         scanned = scan(content, head.separator, slots)
         if len(scanned.odd) and not content.isascii():

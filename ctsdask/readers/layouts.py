@@ -36,7 +36,7 @@ _PREFIXED = re.compile(rf"(?i)(?:{_ANY_ROLE})[\s._:|-]+(?P<sample>.+)(?P<copy>)"
 ANNOTATION = re.compile(
     r"(?i)chr(om(osome)?)?(_\w+)?|mapinfo|pos(ition)?|start|end|strand|(genomic_)?coordinate(_\d+)?|index|ucsc_\w+"
     r"|gene([\W_]?(symbol|name|id|type))?|address[ab]?_id|probeid_[ab]|genome_?build|(ilmn|target)id|name"
-    r"|transcript_id|position_to_tss|cgi_coordinate|feature_type|infinium_design_type|color_channel"
+    r"|transcript_id|position_to_tss|cgi_coordinate|feature_type|infinium_design_type|(color_)?channel|probe_type"
 )
 
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -38,11 +38,12 @@ def open_matrix(
             before, done = done, file.tell()
             advance(done - before)
 
-        with open_file(path) as file, unpacked(file, path) if kind == "text" else _workbook_as_text(path) as stream:
-            matrix = text_matrix(stream, where, detection_p, report)
-            # Its threads must stop before the file closes under them.
-            with closing(matrix.blocks):  # type: ignore[type-var]
-                yield matrix
+        with (
+            open_file(path) as file,
+            unpacked(file, path) if kind == "text" else _workbook_as_text(path) as stream,
+            text_matrix(stream, where, detection_p, report) as matrix,
+        ):
+            yield matrix
     advance(Path(path).expanduser().stat().st_size - done)
 
 

@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -60,6 +61,14 @@ def test_a_fault_far_into_a_file_has_its_line(matrix, ingested):
     table.iat[29_000, 6] = "x"
     with pytest.raises(cts.InputError, match=r"line 29002, column 8 \(S7\)"):
         ingested(table.to_csv())
+
+
+def test_no_thread_outlives_a_fault(ingested):
+    before = set(threading.enumerate())
+    with pytest.raises(cts.InputError) as kept:
+        ingested(GOOD + "cg3,0.5\n")
+    assert kept.value.__traceback__
+    assert set(threading.enumerate()) <= before
 
 
 def test_damage_to_a_compressed_file_is_found(matrix, ingested):

@@ -147,7 +147,7 @@ def test_a_mutated_file_gives_a_store_or_a_clear_error(layout, matrix, ingested)
     content = content.encode() if isinstance(content, str) else content
     random = np.random.default_rng(list(layout.encode()))
     pieces = [b"", b"\n", b"\r", b",", b"\t", b" ", b'"', b"\0", b"\xff", b"e", b"-", b"9" * 30, b"cg1", b"!", b"#"]
-    for _ in range(int(__import__("os").environ.get("FUZZ", 5))):
+    for _ in range(6):
         start = random.integers(min(len(content), random.choice([60, 10**6])))
         stop = start + random.choice([0, 1, 1, 9, 10**6])
         with suppress(cts.InputError):
