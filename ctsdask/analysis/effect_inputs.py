@@ -57,7 +57,8 @@ def open_effects(given: SeveralEffects, result: Names = None, label: str | None 
     if twice := [items[at] for at, place in enumerate(places) if place in places[:at]]:
         what = twice[0][1] if isinstance(twice[0][1], str | os.PathLike) else "One input"
         raise InputError(
-            f"{what} is given twice, so its samples would count twice. Give it once; --result A,B takes two results from one store."
+            f"{what} is given twice, so its samples would count twice. Give it once; "
+            "--result A,B takes two results from one store."
         )
     results = _result_names([item for _, item in items if is_store(item)], as_list(result))
     jobs = [

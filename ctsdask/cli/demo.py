@@ -9,14 +9,15 @@ from ctsdask.cli import options
 
 
 @click.command()
-@click.argument("example", type=options.choice("simulated", "brain"), default="simulated")
+@click.argument("example", type=options.choice("simulated", "brain", "blood"), default="simulated")
 @click.option("--to", type=Path, default="ctsdask-demo", metavar="DIR", show_default=True, help="Where its files go.")
 @options.running
 def demo(example: str, to: Path, **run: Any) -> None:
     """Run a worked example.
 
     The simulated one needs no network, and shows what was found against what was planted. The brain one
-    downloads 38 real cortex samples, and takes them from ingest to ages.
+    downloads 38 real cortex samples, and takes them from ingest to ages. The blood one downloads
+    12 real cohorts, and pools the effects of age on their CpGs and cell fractions.
     """
     from ctsdask.engine.scheduler import running
     from ctsdask.study.demos import run_demo

@@ -8,7 +8,7 @@ from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 
 MODELS = ("reml", "dl", "fixed")
-_REML, _DL = 0, 1
+_REML, _DL, _FIXED = range(3)
 _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
 _BINS = 2048
@@ -92,7 +92,7 @@ def _pool(
             squares += w[i] * w[i]
             welch += (1 - w[i] / total) ** 2 / freedom[i]
         tau2, i2, left = 0.0, max(q - (k - 1), 0.0) / max(q, 1e-300), q
-        if k > 1 and (model == _REML or model == _DL):
+        if k > 1 and model != _FIXED:
             typical = (k - 1) / max(total - squares / total, 1e-300)
             tau2 = max(q / (k - 1) - 1, 0.0) * typical if model == _DL else _reml(y, v, w, k)
             i2 = tau2 / (tau2 + typical) if model == _REML else i2

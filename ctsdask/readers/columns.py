@@ -11,9 +11,9 @@ import polars as pl
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import listing
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
-from ctsdask.readers.files import FilePath, kind_of, open_bytes, reading
+from ctsdask.readers.files import EXTENSIONS, FilePath, kind_of, open_bytes, reading
 from ctsdask.readers.head import Lines, split_line
-from ctsdask.readers.tables import ROW_NAMES, distinct_names, flattened, read_cells
+from ctsdask.readers.tables import ROW_NAMES, distinct_names, flattened, read_cells, read_rows
 
 Roles = Mapping[str, Sequence[str]]
 """For each column wanted, the headers that it goes by, best first, as ``plain_header`` spells them."""
@@ -21,6 +21,7 @@ Roles = Mapping[str, Sequence[str]]
 _SMALL_BYTES = 2**18
 _SLAB_BYTES = 2**24
 _TITLE_LINES = 200
+_SPACES = "  "  # as a separator, any run of them
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,34 @@ class Table:
 
 def plain_header(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
+
+
+def table_name(source: FilePath | pd.DataFrame) -> str:
+    return "table" if isinstance(source, pd.DataFrame) else re.sub(EXTENSIONS, "", Path(source).name)
+
+
+def top_headers(source: FilePath | pd.DataFrame) -> set[str]:
+    """All that could be a header near the top of a file, which need not be a table; as ``plain_header`` spells it."""
+    if isinstance(source, pd.DataFrame) or kind_of(source) in ("parquet", "r"):
+        cells = list(next(_pieces(source, {})).columns)
+    elif kind_of(source) == "excel":
+        cells = [cell for _, row in read_rows(source)[:_TITLE_LINES] for cell in row]
+    else:
+        with open_bytes(source) as stream, reading(source):
+            readings = _readings([line for line in _top(Lines(stream, str(source))) if line.strip()])
+        # A title's words are no headers, so a row counts only if the next is about as wide.
+        widths = {(at, mark): len(row) for at, mark, row in readings}
+        cells = [cell for at, mark, row in readings if 1 < len(row) <= widths.get((at + 1, mark), 0) for cell in row]
+    return set(map(plain_header, cells))
+
+
+def _top(lines: Lines) -> list[str]:
+    return [lines.decode(lines.read()) for _ in range(_TITLE_LINES)]
+
+
+def _readings(top: list[str]) -> list[tuple[int, str, list[str]]]:
+    """Each line's cells, by each separator."""
+    return [(at, mark, split_line(line, mark)) for at, line in enumerate(top) for mark in (*"\t;,|", _SPACES)]
 
 
 def read_columns(source: FilePath | pd.DataFrame, roles: Roles, numeric: Collection[str] = ()) -> Table:
@@ -73,17 +102,16 @@ def _pieces(source: FilePath | pd.DataFrame, roles: Roles) -> Iterator[pd.DataFr
 
 def _slabs(lines: Lines, known: set[str]) -> Iterator[pd.DataFrame]:
     """The header is the line, and the separator the one, that give the most names that we know."""
-    top = [lines.decode(lines.read()) for _ in range(_TITLE_LINES)]
-    readings = [(at, mark, split_line(line, mark)) for at, line in enumerate(top) for mark in (*"\t;,|", "  ")]
-    at, mark, header = max(readings, key=lambda reading: len(known.intersection(map(plain_header, reading[2]))))
+    top = _top(lines)
+    at, mark, header = max(_readings(top), key=lambda reading: len(known.intersection(map(plain_header, reading[2]))))
     below = [split_line(line, mark) for line in top[at + 1 :] if line.strip()]
     short = all(len(cells) == len(header) + 1 for cells in below) and any(cells[-1] for cells in below)
     names = distinct_names(name or ROW_NAMES for name in [""] * short + header)
     # Catalogs have lone quotation marks in their prose, which only a table of tabs can get away with.
     quoted = mark != "\t" or any(line.startswith('"') or '\t"' in line for line in top[at : at + 2])
-    text = "".join(top[at + 1 :]) + lines.decode(lines.read(_SLAB_BYTES))
+    text = "".join(top[at + 1 :])
     while True:
-        text = re.sub(r"(?m)^ +| +(?=[ \r]|$)", "", text) if mark == "  " else text
+        text = re.sub(r"(?m)^ +| +(?=[ \r]|$)", "", text) if mark == _SPACES else text
         try:
             # Our own first line gives the width, and a spare column takes any separator at a line's end.
             content = (mark[0] * len(names) + "\n" + text).encode()

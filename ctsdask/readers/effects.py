@@ -1,7 +1,5 @@
 """A table of estimates and their errors as Effects: ours, or one from limma, METAL or a script."""
 
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +10,8 @@ from ctsdask.model.arrays import Positions
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
-from ctsdask.readers.columns import Table, plain_header, read_columns
-from ctsdask.readers.files import EXTENSIONS, FilePath
+from ctsdask.readers.columns import Table, plain_header, read_columns, table_name, top_headers
+from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import plain_cpg_ids
 
 CPG_HEADERS = (
@@ -60,7 +58,8 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
     shape = tuple(len(coords[key]) for key in keys)
     if np.prod(shape, dtype=float) > max(_MOST_CELLS_A_ROW * len(table.columns), 1e6):
         raise InputError(
-            f"{table.where}: the columns {listing(table.headers[key] for key in keys)} hardly ever repeat. Rename any that is not a key."
+            f"{table.where}: the columns {listing(table.headers[key] for key in keys)} hardly ever repeat. "
+            "Rename any that is not a key."
         )
     cells = np.ravel_multi_index(tuple(codes.values()), shape) if keys else np.zeros(len(table.columns), np.intp)
     repeats = _repeats(table, keys, cells, int(np.prod(shape)))
@@ -69,7 +68,7 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
     for name, column in values.items():
         with np.errstate(invalid="ignore"):
             variables[name] = keys, (np.bincount(cells, column, len(repeats)) / repeats).reshape(shape)
-    name = "table" if isinstance(source, pd.DataFrame) else re.sub(EXTENSIONS, "", Path(source).name)
+    name = table_name(source)
     attrs: dict[str, Any] = {"kind": "effects", "name": name, "cohort": name, "labels": {}}
     for role, called in (("contrast", "contrast"), ("label", label)):
         if role in table:
@@ -83,6 +82,12 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
             [str(x).lower() == "true" for x in _by_key(table, "relative", "clock", codes, coords)],
         )
     return xr.Dataset(variables, coords, attrs)
+
+
+def has_effects(source: FilePath | pd.DataFrame) -> bool:
+    """Whether it is a table with estimates and their errors, and not just a list."""
+    headers = top_headers(source)
+    return bool(headers & {*_NUMBERS["estimate"]} and headers & {*_NUMBERS["se"], *_NUMBERS["t"]})
 
 
 def _values(table: Table) -> dict[str, np.ndarray]:

@@ -8,10 +8,15 @@ import numpy as np
 import xarray as xr
 
 from ctsdask.analysis.ingest import ingest
+from ctsdask.analysis.pooling.meta import meta
 from ctsdask.analysis.simulate import simulate, true_reference
 from ctsdask.catalog.downloads import fetch
+from ctsdask.catalog.examples import BLOOD_FRACTIONS, blood_controls
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
+from ctsdask.report import plots
+from ctsdask.report.across import pooled_summary
+from ctsdask.report.export import export
 from ctsdask.report.summary import aligned
 from ctsdask.store.removal import remove
 from ctsdask.study.steps import run_step
@@ -90,4 +95,26 @@ def _brain(folder: Path) -> Iterator[str]:
     yield _shown("predict", store, clocks="neu-in,glia-in,brain,neu-sin,glia-sin", out=folder / "ages.csv")[1]
 
 
-DEMOS: dict[str, Callable[[Path], Iterator[str]]] = {"simulated": _simulated, "brain": _brain}
+def _blood(folder: Path) -> Iterator[str]:
+    store, (matrix, sheet) = folder / "blood.zarr", blood_controls()
+    cohort = _ingested(matrix, store, samples=sheet, tissue="blood")
+    yield (
+        f"Stored {cohort.sizes['cpg']:,} CpGs of Hannum's clock in {cohort.sizes['sample']:,} blood samples in "
+        f"{store}:\n"
+        f"the controls of Martin-Herranz et al. 2019, in {sheet['study'].nunique()} cohorts of 20 or more.\n"
+        "These CpGs were chosen for their change with age, so most are hits, and λ is far above 1."
+    )
+    model = {"phenotype": "age", "covariates": "sex", "by": "study"}
+    for step, name, more in (
+        ("ewas", "cpgs", {}),
+        ("associate", "composition", {"fractions": ",".join(BLOOD_FRACTIONS)}),
+    ):
+        effects, text = _shown(step, store, **model, **more, name=name)
+        yield text if step == "ewas" else text.partition("\n")[0]
+        pooled, table, figure = meta(effects), folder / f"pooled-{name}.csv", folder / f"pooled-{name}.png"
+        export(pooled, table)
+        plots.save_figure(plots.forest(pooled), figure)
+        yield f"$ ctsdask meta {store} --result {name} --out {table} --plot {figure}\n{pooled_summary(pooled)}"
+
+
+DEMOS: dict[str, Callable[[Path], Iterator[str]]] = {"simulated": _simulated, "brain": _brain, "blood": _blood}

@@ -22,7 +22,7 @@ def allowed(allow: Names) -> list[str]:
 
 
 def compare(cohorts: list[Cohort], allow: Collection[str], baseline: object = None) -> tuple[Floats, dict[str, Any]]:
-    """Refuse effects that are not comparable. Returns +1 or −1 for each cohort, and the contrast that they then have."""
+    """Refuse effects that are not comparable. Returns +1 or −1 for each cohort, and their common contrast."""
     _check_alike(cohorts, allow)
     aligned = _align_contrasts(cohorts, baseline, allow)
     if "overlap" not in allow:
@@ -80,7 +80,8 @@ def _align_contrasts(cohorts: list[Cohort], baseline: object, allow: Collection[
         if words and sorted(words) != sorted(wanted) and ("phenotype" not in allow or len(words) != len(wanted)):
             remedy = "If they mean the same, add --allow phenotype." if len(words) == len(wanted) else "Code it alike."
             raise InputError(
-                f"The contrast is {' vs '.join(target)!r} in {name!r} but {' vs '.join(contrast)!r} in {cohort.name!r}. {remedy}"
+                f"The contrast is {' vs '.join(target)!r} in {name!r} but {' vs '.join(contrast)!r} in "
+                f"{cohort.name!r}. {remedy}"
             )
         if len(words) == 2 and (words[0] == wanted[1] or words[1] == wanted[0]):
             signs[place] = -1
@@ -121,7 +122,8 @@ def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:
     if any(relative := coords.get("relative", ("", []))[1]):
         names = listing(np.array(stack.labels["clock"])[relative])
         note(
-            f"A year of {names} differs between cohorts, as their slopes on age show; --per-sd pools in standard deviations."
+            f"A year of {names} differs between cohorts, as their slopes on age show; "
+            "--per-sd pools in standard deviations."
         )
     return coords
 

@@ -78,8 +78,8 @@ def meta(
     Effects, with ``ci_low``, ``ci_high``, ``tau2``, ``q``, ``q_p``, ``i2``, ``k`` and ``direction``. Along ``cohort``
     too: ``cohort_estimate`` and ``cohort_se``, ``inflation`` for CpGs, and ``slope`` for clocks. ``subgroups`` adds
     the dimension ``subgroup``, ``subgroup_q`` and ``subgroup_p``. ``leave_one_out`` adds ``loo_low``, ``loo_high`` and
-    ``loo_p``, and by cohort ``without_estimate``, ``without_se`` and ``without_p``. In a large result, ``direction`` and
-    what is by CpG and cohort are lazy, and read the inputs again.
+    ``loo_p``, and by cohort ``without_estimate``, ``without_se`` and ``without_p``. In a large result, ``direction``
+    and what is by CpG and cohort are lazy, and read the inputs again.
     """
     options = {"model": choose(model, MODELS, "model"), "classic": bool(classic), "hartung_knapp": bool(hartung_knapp)}
     allow = comparable.allowed(allow)
@@ -185,7 +185,8 @@ def _check_coverage(k: np.ndarray, cohorts: int, least: int) -> None:
         )
     if partly := int(((k > 0) & (k < cohorts)).sum()):
         note(
-            f"{partly:,} of {counted(len(k), 'test')} are not in all {cohorts} cohorts, and {(k == 1).sum():,} in only one; see k."
+            f"{partly:,} of {counted(len(k), 'test')} are not in all {cohorts} cohorts, and {(k == 1).sum():,} in "
+            "only one; see k."
         )
 
 

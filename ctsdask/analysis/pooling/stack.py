@@ -175,7 +175,8 @@ class Stack:
         if self.cohorts and dims != self._dims:
             theirs, ours = (" and ".join(each) or "nothing" for each in (self._dims, dims))
             raise InputError(
-                f"{self.cohorts[0].name!r} has effects by {theirs}, and {called!r} by {ours}. Give results of one analysis."
+                f"{self.cohorts[0].name!r} has effects by {theirs}, and {called!r} by {ours}. "
+                "Give results of one analysis."
             )
         self._dims = dims
         for dim, index in effects.indexes.items():

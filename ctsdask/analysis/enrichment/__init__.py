@@ -1,0 +1,1 @@
+"""What a list of CpGs has in common with catalogs, clocks, markers and GWAS hits."""

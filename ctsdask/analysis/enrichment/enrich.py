@@ -1,0 +1,187 @@
+"""Enrichment of a result's hits, a clock's CpGs or a list."""
+
+import hashlib
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.analysis.enrichment.genome import LONGEST_DISTANCE, TableLike, gwas_links, near_markers
+from ctsdask.analysis.enrichment.query import Background, QueryLike, on_background, open_query
+from ctsdask.analysis.enrichment.sets import CpgSets, SetsLike, read_sets
+from ctsdask.analysis.hits import Hits
+from ctsdask.catalog.references import load_reference
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.model.cohort import plain_values
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names, choose, counted, listing
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import default_name, fingerprint, ids_fingerprint, provenance
+from ctsdask.model.variables import described
+from ctsdask.readers.variants import build_name
+
+_MOST_PERMUTATIONS = 10**7
+
+
+def enrich(
+    query: QueryLike,
+    *,
+    sets: SetsLike | None = None,
+    near: TableLike | None = None,
+    gwas: TableLike | None = None,
+    mqtl: TableLike | None = None,
+    result: str | None = None,
+    cell_type: Names = None,
+    direction: Names = None,
+    fdr: float = SIGNIFICANT,
+    background: Background = None,
+    test: str | None = None,
+    set_column: str | None = None,
+    max_p: float | None = None,
+    min_size: int = 1,
+    distance: int = 1000,
+    permutations: int = 1000,
+    seed: int = 0,
+    annotation: TableLike | None = None,
+    tss: TableLike | None = None,
+    build: str | None = None,
+    **run: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Test a query against ``sets``, or for lying ``near`` markers; or link it to ``gwas`` hits through ``mqtl``.
+
+    Parameters
+    ----------
+    query, result, cell_type, fdr
+        Effects by CpG, or a store and the ``result`` in it, whose hits at ``fdr`` are a query for each cell type;
+        a clock; or a list or file of CpG ids.
+    direction
+        Any of ``"hyper"``, ``"hypo"`` and ``"both"``, each as a query. For a clock, the sign is its weight's.
+    background
+        A store, a cohort, a list or manifest, or ``"450k"``. By default what the result tested, or a published
+        clock's array. A list and a trained clock need one.
+    sets, set_column, max_p
+        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), a dict
+        of lists, or what ``read_sets`` gave. A table has a set for each trait, or each value of ``set_column``,
+        made of its rows with p ≤ ``max_p``.
+    test
+        ``"fisher"`` or ``"binomial"``, both one-tailed. By default binomial for mQTLs and clocks, else Fisher.
+    min_size
+        A set with fewer CpGs in the background is not tested.
+    near, distance, permutations, seed
+        A reference. The hits within ``distance`` of its markers are held against random sets of the background.
+    annotation, tss, build
+        A manifest, in place of the 450K annotation; the transcription starts of marker genes; and the genome
+        build of tables that do not state theirs.
+    scheduler, workers, quiet
+        See ``running``.
+
+    Returns
+    -------
+    By ``set``, and by the query's ``cohort``, ``cell_type`` and ``direction`` where it has them: ``overlap``,
+    ``expected``, ``odds_ratio``, ``p``, ``fdr`` (within each query), ``hits``, ``size`` and ``background``.
+    With ``gwas``, by ``link``: ``cpg``, ``snp``, ``trait``, ``mqtl_p``, ``gwas_p`` and ``gene``.
+    """
+    if [sets is not None, near is not None, gwas is not None].count(True) != 1 or (gwas is None) != (mqtl is None):
+        raise InputError("Give one of: --sets FILE|CLOCK,...; --near REFERENCE; --gwas FILE with --mqtl FILE.")
+    if test is not None and sets is None:
+        raise InputError("--test is for --sets. Leave it out.")
+    if not (
+        0 <= distance <= LONGEST_DISTANCE and 0 < permutations <= _MOST_PERMUTATIONS and seed >= 0 and min_size > 0
+    ):
+        raise InputError(
+            "--distance and --seed must be 0 or more, --min-size 1 or more, and --permutations from 1 to "
+            f"{_MOST_PERMUTATIONS:,}."
+        )
+    test, build = test and choose(test, ("fisher", "binomial"), "test"), build and build_name(str(build))
+    with running(**run):
+        opened = open_query(query, result, cell_type, fdr)
+        if direction and not opened.signed:
+            raise InputError("A list has no signs, so --direction has no meaning for it. Leave it out.")
+        hits = opened.hits if gwas is not None and background is None else on_background(opened, background)
+        hits = hits.by_direction(direction)
+        if not (hits.states >= HYPER).any():
+            note(f"{opened.name} has no hits at an FDR of {fdr:g}, so nothing can be enriched.")
+        parameters: dict[str, Any] = {"query": opened.name, "labels": hits.labels, "max_p": max_p}
+        parameters |= {"fdr": fdr if opened.effects is not None else None}
+        if gwas is not None and mqtl is not None:
+            links = gwas_links(hits, gwas, mqtl, max_p, annotation, build)
+            columns = {str(name): ("link", plain_values(column)) for name, column in links.items()}
+            variables = {name: columns.pop(name) for name in ("snp", "trait", "mqtl_p", "gwas_p", "gene")}
+            coords: dict[Any, Any] = {"link": np.arange(1, len(links) + 1), **columns}
+            kind, against, word = "links", fingerprint(links.to_csv()), "gwas"
+        else:
+            if near is not None:
+                hits, members = near_markers(hits, load_reference(near), distance, annotation, tss, build)
+                chosen = CpgSets.of([members])
+                parameters |= {"distance": distance, "permutations": permutations, "seed": seed}
+            elif sets is not None:
+                chosen = read_sets(sets, set_column=set_column, max_p=max_p)
+                parameters |= {"test": test, "set_column": set_column, "min_size": min_size}
+            table = chosen.table.assign(test=test) if test else chosen.table
+            # A clock is not tested against itself.
+            wanted = ~((table["source"] == "clocks") & (table.index == opened.name) & (opened.clock is not None))
+            least = 0 if near is not None else min_size
+            variables, coords = _tested(hits, chosen, table, wanted.to_numpy(), least, permutations, seed)
+            parameters["sources"] = sources = table["source"].unique().tolist()
+            kind, against, word = (
+                "enrichment",
+                chosen.fingerprint,
+                "-".join(["near"] * (near is not None) + sources[:2]),
+            )
+        states = hashlib.sha256(np.ascontiguousarray(hits.states).data).hexdigest()
+        inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": states, "against": against}
+        distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
+        name = default_name(["enrich", opened.name[:50], word], distinct)
+        attrs = {
+            "kind": kind,
+            "query": opened.name,
+            "name": name,
+            "provenance": provenance("enrich", parameters, inputs),
+        }
+        return xr.Dataset(described(variables), coords, attrs)
+
+
+def _tested(
+    hits: Hits, sets: CpgSets, table: pd.DataFrame, wanted: np.ndarray, least: int, permutations: int, seed: int
+) -> tuple[dict[str, Any], dict[Any, Any]]:
+    background, found = (np.count_nonzero(hits.states >= state, axis=0) for state in (TESTED, HYPER))
+    if ((found == background) & (found > 0)).any():
+        raise InputError("Every CpG of the background is in the query. Give --background all that were tested.")
+    counts = sets.count(hits)
+    size, overlap = (counts[:, :, state:].sum(axis=2).T for state in (TESTED, HYPER))
+    kept = wanted & (size.max(axis=0) >= least)
+    if not kept.any():
+        raise InputError(
+            f"No other set has {counted(least, 'CpG')} in the background. Check that both hold ids such as cg00000029."
+        )
+    if (small := table[wanted & ~kept]).size:
+        note(
+            f"Not tested, having under {counted(least, 'CpG')} in the background: {counted(len(small), 'set')} of "
+            f"{listing(small['source'].unique())}."
+        )
+    table = table[kept]
+    cells = [
+        each.ravel()
+        for each in np.broadcast_arrays(overlap[:, kept], found[:, None], size[:, kept], background[:, None])
+    ]
+    values, tests = contingency(*cells), np.tile(table["test"].to_numpy(object), len(found))
+    p, testable = np.full(len(tests), np.nan), (values["size"] >= least) & (values["background"] > 0)
+    for name in table["test"].unique():
+        rows = (tests == name) & testable
+        a, n, m, total = (each[rows] for each in cells)
+        if name == "permutation":
+            p[rows] = [permutation_p(*each, permutations, seed) for each in zip(a, n, m, total, strict=True)]
+        else:
+            p[rows] = fisher_p(a, n, m, total) if name == "fisher" else binomial_p(a, n, m / total)
+    values |= {"p": p, "fdr": np.apply_along_axis(benjamini_hochberg, 1, p.reshape(len(found), -1))}
+    order = ("overlap", "expected", "odds_ratio", "p", "fdr", "hits", "size", "background")
+    variables = {name: ((*hits.labels, "set"), values[name].reshape(*hits.shape, -1)) for name in order}
+    return variables, {
+        **hits.labels,
+        "set": table.index,
+        **{name: ("set", plain_values(table[name])) for name in table},
+    }

@@ -1,0 +1,143 @@
+"""The CpGs to look into, and the background that they were chosen from."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+import xarray as xr
+
+from ctsdask.analysis.effect_inputs import EffectsLike, is_store, one_effects
+from ctsdask.analysis.enrichment.sets import as_clock
+from ctsdask.analysis.hits import Hits, hits_of
+from ctsdask.catalog.annotation import probe_positions
+from ctsdask.catalog.downloads import fetch
+from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
+from ctsdask.model.arrays import Mask
+from ctsdask.model.clock import Clock
+from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names, counted, listing
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import ids_fingerprint
+from ctsdask.readers.columns import table_name
+from ctsdask.readers.effects import has_effects
+from ctsdask.readers.probes import plain_cpg_ids, read_probe_list
+from ctsdask.store.cohort import open_cohort
+
+QueryLike: TypeAlias = EffectsLike | Clock | Iterable[str]
+Background: TypeAlias = str | os.PathLike[str] | xr.Dataset | Iterable[str] | None
+
+_REMEDY = "Give --background: a store, a list or manifest of probes, or 450k."
+
+
+@dataclass(frozen=True)
+class Query:
+    hits: Hits
+    name: str
+    signed: bool = True
+    clock: Clock | None = None
+    effects: xr.Dataset | None = None
+
+
+def open_query(query: QueryLike, result: str | None, cell_type: Names, fdr: float) -> Query:
+    given: Any = query
+    is_file = isinstance(given, str | os.PathLike | pd.DataFrame) and not is_store(given)
+    clock = as_clock(given)
+    if is_store(given) or isinstance(given, xr.Dataset) or (is_file and not clock and has_effects(given)):
+        effects = one_effects(given, result)
+        name = effects.attrs.get("saved", effects.attrs).get("name", "effects")
+        return Query(hits_of(effects, fdr, cell_type), name, effects=effects)
+    if result or cell_type:
+        raise InputError("--result and --cell-type choose among a result's hits, and the query is a clock or a list.")
+    if clock is not None:
+        weights = np.array(clock.weights)
+        states = np.where(weights > 0, HYPER, HYPO).astype(np.int8)[weights != 0, None]
+        return Query(Hits(pd.Index(clock.cpgs, dtype="str")[weights != 0], states, {}), clock.name, clock=clock)
+    cpgs, name = _ids(given), table_name(given) if is_file else "list"
+    note(f"The query is a list of {counted(len(cpgs), 'CpG')}.")
+    return Query(Hits(cpgs, np.full((len(cpgs), 1), HYPER, np.int8), {}), name, signed=False)
+
+
+def on_background(query: Query, background: Background) -> Hits:
+    """The query among all the CpGs that could have been in it."""
+    hits, clock = query.hits, query.clock
+    if background is None and query.effects is not None:
+        if "outcome" not in query.effects.attrs:
+            note(
+                f"The background is the {counted(len(hits.cpgs), 'CpG')} of {query.name}, which must be all that "
+                "were tested."
+            )
+        return hits
+    if background is None and clock is None:
+        raise InputError(
+            f"A list does not say which CpGs it was chosen from, and the result depends on that. {_REMEDY}"
+        )
+    cpgs = _trainable(clock) if background is None and clock is not None else _background_ids(background)
+    trained_on = (clock.provenance or {}).get("trained_on") if clock else None
+    if trained_on and trained_on["cpg_hash"] != ids_fingerprint(cpgs):
+        note(
+            f"{query.name} was chosen from {counted(trained_on['cpgs'], 'CpG')}, which are not the background's "
+            f"{len(cpgs):,}."
+        )
+
+    inside, any_hit = is_among(hits.cpgs, cpgs), (hits.states >= HYPER).any(axis=1)
+    if any_hit.any() and not (any_hit & inside).any():
+        raise InputError(
+            f"None of the query's CpGs, such as {listing(hits.cpgs[any_hit], 3)}, is in the background. {_REMEDY}"
+        )
+    if lost := int((any_hit & ~inside).sum()):
+        note(f"Left out {lost:,} of the query's {counted(int(any_hit.sum()), 'CpG')}, which the background lacks.")
+    if query.effects is not None and "outcome" in query.effects.attrs:
+        return replace(hits, states=np.where(inside[:, None], hits.states, np.int8(UNTESTED)))
+    # A table from elsewhere may hold only the hits, so there the background stands for what was tested.
+    rows = pc.index_in(arrow_ids(cpgs), value_set=arrow_ids(hits.cpgs)).fill_null(-1).to_numpy()
+    states = np.vstack([hits.states, np.full((1, hits.states.shape[1]), TESTED, np.int8)])[rows]
+    return replace(hits, cpgs=cpgs, states=np.maximum(states, TESTED))
+
+
+def is_among(cpgs: pd.Index, others: pd.Index) -> Mask:
+    return pc.is_in(arrow_ids(cpgs), value_set=arrow_ids(others)).to_numpy(zero_copy_only=False)
+
+
+def _trainable(clock: Clock) -> pd.Index:
+    if trained_on := (clock.provenance or {}).get("trained_on"):
+        cohorts = listing(each.get("cohort") for each in trained_on["cohorts"])
+        raise InputError(f"{clock.name} was chosen from the CpGs of {cohorts}. Give that store as --background.")
+    if clock.array not in ("450K", "27K"):
+        origin = f"was chosen from the {clock.array} array" if clock.array else "does not say what it was chosen from"
+        raise InputError(f"{clock.name} {origin}. Give --background that array's manifest, or a store of it.")
+    return _background_ids(clock.array)
+
+
+def _background_ids(background: Any) -> pd.Index:
+    if isinstance(background, str) and not Path(background).expanduser().exists():
+        if background.casefold() == "450k":
+            note("The background is the 450K array.")
+            return probe_positions().index
+        if background.casefold() == "27k":
+            note("The background is the probes that the 27K and 450K arrays share, as Horvath chose them.")
+            return read_probe_list(fetch("probeAnnotation21kdatMethUsed.csv"))
+        raise InputError(f"The background {background!r} is not a file, a store, or an array that we list. {_REMEDY}")
+    data = open_cohort(background) if is_store(background) else background
+    if isinstance(data, xr.Dataset):
+        if "cpg" not in data.indexes:
+            raise InputError(f"That Dataset has no CpGs. {_REMEDY}")
+        return data.indexes["cpg"] if is_store(background) else data.indexes["cpg"].unique()
+    return _ids(data)
+
+
+def _ids(given: Any) -> pd.Index:
+    """Distinct and plain, from a file or a list."""
+    if isinstance(given, str | os.PathLike):
+        return read_probe_list(given)
+    if isinstance(given, pd.DataFrame) or not isinstance(given, Iterable):
+        raise InputError(f"Expected effects, a clock, or a list of CpG ids, not this {type(given).__name__}.")
+    ids = pd.Index(given if isinstance(given, pd.Index | pd.Series | np.ndarray) else list(given)).dropna()
+    if ids.empty:
+        raise InputError("The list of CpGs is empty.")
+    return pd.Index(arrow_ids(plain_cpg_ids(ids)).unique(), dtype="str")

@@ -1,0 +1,1 @@
+"""Whether what one cohort showed holds in others."""

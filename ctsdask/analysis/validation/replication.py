@@ -1,0 +1,110 @@
+"""Whether the mean β of a result's hyper and hypo hits moves the same way in other cohorts."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ctsdask.analysis.effect_inputs import EffectsLike, effects_fingerprint, one_effects
+from ctsdask.analysis.hits import Hits, hits_of
+from ctsdask.analysis.pooling.comparable import allowed
+from ctsdask.analysis.sampling import Sampled, check_independent
+from ctsdask.analysis.testing import PhenotypeTest
+from ctsdask.analysis.validation.results import correlation, make_validation, named_cohorts
+from ctsdask.engine.blocks import map_blocks
+from ctsdask.kernels.least_squares import fit_block
+from ctsdask.kernels.overlaps import HYPER
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.model.arrays import Floats, Mask, Positions
+from ctsdask.model.cohort import beta_of, locate
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names
+from ctsdask.readers.tables import distinct_names
+
+_FITTED = ("estimate", "se", "t", "df", "p", "n")
+
+
+def replication(
+    data: EffectsLike,
+    *,
+    cohorts: Any,
+    result: Names = None,
+    cell_type: Names = None,
+    fdr: float = SIGNIFICANT,
+    allow: Names = None,
+    phenotype: str | None = None,
+    fractions: Any = None,
+    **terms: Any,
+) -> xr.Dataset:
+    effects = one_effects(data, result)
+    if effects.sizes.get("cohort", 1) > 1:
+        raise InputError("These effects are of several cohorts. Pool them with meta first, or choose one.")
+    found = Sampled(effects.attrs, str(effects.indexes.get("cohort", [""])[0]))
+    hits = hits_of(effects.isel(cohort=0, missing_dims="ignore", drop=True), fdr, cell_type).by_direction("hyper,hypo")
+    if not (hits.states >= HYPER).any():
+        raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
+    if phenotype is None and "baseline" in effects.attrs:
+        terms.setdefault("baseline", effects.attrs["baseline"])
+    phenotype = phenotype or effects.attrs.get("phenotype", "age")
+
+    names, rows, inputs, contrasts = [], [], [], set()
+    for name, cohort in named_cohorts(cohorts):
+        try:
+            beta_of(cohort)
+            test = PhenotypeTest(cohort, phenotype, fractions, **terms)
+            about = test.effects("validate", {}, {}, outcome="beta", distinction={}).attrs
+            for label in test.groups if "overlap" not in allowed(allow) else ():
+                check_independent({"the hits": found, label or name: Sampled(about, label or "")})
+            means, counts = _set_means(cohort, hits)
+        except InputError as error:
+            raise InputError(f"In {name}: {error}") from None
+        inputs.append(about["provenance"]["fingerprint"])
+        contrasts.add(about["contrast"])
+        for (label, columns), design in zip(test.groups.items(), test.designs, strict=True):
+            fit, r = fit_block(means, design), correlation(means[:, columns.samples], columns.matrix[:, -1])
+            names.append(label or name)
+            rows.append({key: getattr(fit, key).ravel() for key in _FITTED} | {"r": r, "hits": counts})
+
+    values = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    values["n"] = values["n"].astype(np.int32)
+    values["fdr"] = benjamini_hochberg(values["p"].ravel()).reshape(values["p"].shape)
+    values["agrees"] = values["estimate"] * np.resize([1, -1], hits.states.shape[1]) > 0
+    order = ("estimate", "se", "t", "df", "p", "fdr", "n", "r", "hits", "agrees")
+    variables = {key: (("cohort", *hits.labels), values[key].reshape(-1, *hits.shape)) for key in order}
+    parameters = {"of": effects.attrs.get("name"), "labels": hits.labels, "fdr": fdr, "cohorts": distinct_names(names)}
+    parameters |= about["provenance"]["parameters"]
+    coords = {"cohort": parameters["cohorts"], **hits.labels}
+    made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
+    return make_validation(
+        "replication",
+        variables,
+        coords,
+        parameters,
+        made_of,
+        phenotype=phenotype,
+        contrast=", ".join(sorted(contrasts)),
+    )
+
+
+def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:
+    """set × sample, and how many CpGs of each set have values here."""
+    wanted = np.flatnonzero((hits.states >= HYPER).any(axis=1))
+    rows = locate(cohort, hits.cpgs[wanted])
+    if (rows < 0).all():
+        raise InputError("It has none of the hits. Check that it is of the same array.")
+    order = np.argsort(rows)[(rows < 0).sum() :]
+    kernel = partial(_block_sums, (hits.states[wanted[order]] >= HYPER).T)
+    sums, seen, cpgs = map(
+        sum, zip(*map_blocks(kernel, beta_of(cohort), rows=rows[order], label="validate"), strict=True)
+    )
+    return sums / np.where(seen > 0, seen, np.nan), cpgs
+
+
+def _block_sums(members: Mask, block: np.ndarray, span: slice) -> tuple[Floats, Floats, Positions]:
+    """Of each CpG's distance from its own mean, so that a missing value does not shift its sample's mean."""
+    seen, own = np.isfinite(block), members[:, span].astype(float)
+    values = np.where(seen, block, 0).astype(float)
+    values -= values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    return own @ (values * seen), own @ seen, (members[:, span] & seen.any(axis=1)).sum(axis=1)

@@ -1,0 +1,108 @@
+"""Sets of CpGs from catalogs of traits, tables of mQTLs and plain lists."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ctsdask.model.arrays import Positions
+from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.names import counted
+from ctsdask.model.notes import note
+from ctsdask.readers.columns import Table, plain_header, read_columns, table_name, top_headers
+from ctsdask.readers.effects import CPG_HEADERS, P_HEADERS
+from ctsdask.readers.files import FilePath
+from ctsdask.readers.probes import read_probe_list
+
+MEMBER_HEADERS = (*CPG_HEADERS, "phenotypeid", "gene")
+"""QTL software calls a CpG a phenotype or a gene."""
+SNP_HEADERS = ("snp", "snps", "snpid", "variantid", "variant", "rsid")
+_SET_HEADERS = ("set", "setname", "trait", "term", "phenotype")
+_STUDY_HEADERS = ("studyid",)
+
+
+@dataclass(frozen=True)
+class Memberships:
+    """Which CpG is in which set, with a row for each pair; a pair may repeat."""
+
+    source: str
+    test: str
+    """The one that is usual for such sets."""
+    names: list[str]
+    cpgs: pa.Array
+    sets: Positions
+
+    @classmethod
+    def of_one(cls, name: str, test: str, cpgs: Iterable[str], source: str | None = None) -> "Memberships":
+        ids = arrow_ids(cpgs)
+        return cls(source or name, test, [name], ids, np.zeros(len(ids), np.intp))
+
+
+def read_memberships(
+    sources: Iterable[FilePath | pd.DataFrame], column: str | None, max_p: float | None
+) -> Iterator[Memberships]:
+    """A set for each value of ``column``, by default the trait. Only rows with p ≤ ``max_p`` count."""
+    roles = {"cpg": MEMBER_HEADERS, "set": (plain_header(column),) if column else _SET_HEADERS}
+    roles |= {"study": _STUDY_HEADERS, "snp": SNP_HEADERS} | ({} if max_p is None else {"p": P_HEADERS})
+    awaiting, studies = [], []
+    for source in sources:
+        name = table_name(source)
+        if not isinstance(source, pd.DataFrame) and _is_list(source, roles):
+            yield Memberships.of_one(name, "fisher", read_probe_list(source))
+            continue
+        table = read_columns(source, roles, ["p"])
+        if "cpg" not in table:
+            if "study" not in table:
+                raise table.lacks("CpG ids", "Call it cpg.")
+            studies.append(table)
+        elif "set" in table:
+            yield _by_label(name, _passing(table, max_p))
+        elif "study" in table:
+            awaiting.append((name, table))
+        elif column and "snp" not in table:
+            raise table.lacks(repr(column), "Name another for --set-column.")
+        else:
+            yield Memberships.of_one(name, "binomial" if "snp" in table else "fisher", _passing(table, max_p)["cpg"])
+    for name, table in awaiting:
+        yield _by_label(name, _with_traits(_passing(table, max_p), table, studies, column))
+    if studies and not awaiting:
+        raise studies[0].lacks("CpG ids", "It describes studies; give the catalog's file of results with it.")
+
+
+def _is_list(path: FilePath, roles: dict[str, tuple[str, ...]]) -> bool:
+    """A plain list has none of the headers that we know, or just that of its ids; it need not even be a table."""
+    known = {name for role, names in roles.items() if role != "cpg" for name in names} | set(_SET_HEADERS)
+    return not known.intersection(top_headers(path))
+
+
+def _passing(table: Table, max_p: float | None) -> pd.DataFrame:
+    rows = table.columns[table["cpg"].notna()]
+    if max_p is not None and "p" not in table:
+        note(f"{table.where} has no p-values, so --max-p leaves it whole.")
+    return rows[rows["p"] <= max_p] if "p" in table else rows
+
+
+def _with_traits(rows: pd.DataFrame, results: Table, studies: list[Table], column: str | None) -> pd.DataFrame:
+    """The EWAS Catalog comes as results and studies, which join on ``StudyID``."""
+    if not (named := [table.columns for table in studies if "set" in table]):
+        raise results.lacks(
+            repr(column) if column else "traits", "Give the catalog's file of studies too, or --set-column StudyID."
+        )
+    traits = pd.concat(named).dropna(subset=["study", "set"]).drop_duplicates("study").set_index("study")["set"]
+    codes, ids = pd.factorize(rows["study"])
+    labels = pd.Categorical(traits.reindex(ids)).take(codes, allow_fill=True)
+    if lost := int(labels.isna().sum()):
+        note(f"{results.where}: left out {counted(lost, 'row')} whose study is not in the file of studies.")
+    return rows.assign(set=labels)
+
+
+def _by_label(source: str, rows: pd.DataFrame) -> Memberships:
+    """Labels that differ only in letter case or spacing are one set, under their first spelling."""
+    rows = rows[rows["set"].notna()]
+    codes, spelt = pd.factorize(rows["set"])
+    labels = pd.Index([" ".join(label.split()) for label in spelt], dtype="str")
+    merged, _ = pd.factorize(labels.str.casefold())
+    names = labels[np.unique(merged, return_index=True)[1]].tolist()
+    return Memberships(source, "fisher", names, arrow_ids(rows["cpg"]), merged[codes])

@@ -1,0 +1,121 @@
+"""Tables that place things on the genome: mQTLs, GWAS hits and transcription starts."""
+
+import re
+
+import pandas as pd
+
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import listing
+from ctsdask.readers.columns import Table, plain_header, read_columns
+from ctsdask.readers.effects import P_HEADERS
+from ctsdask.readers.files import FilePath
+from ctsdask.readers.probes import plain_cpg_ids
+from ctsdask.readers.sets import MEMBER_HEADERS, SNP_HEADERS
+
+Placed = tuple[pd.DataFrame, str | None]
+"""A table, and its genome build if it says which."""
+
+_BUILDS = {"hg18": "36", "hg19": "37", "hg38": "38"}
+_CHROMOSOME = ("snpchr", "chrsnp", "snpchromosome", "variantchr", "chrid", "chromosome", "chr", "chrom")
+_POSITION = (
+    "snppos",
+    "possnp",
+    "snpposition",
+    "snpbp",
+    "variantpos",
+    "chrpos",
+    "basepairlocation",
+    "position",
+    "pos",
+    "bp",
+)
+_VARIANT = {
+    "snp": SNP_HEADERS,
+    "rs": ("rsid", "rsiddbsnp151grch38p7"),
+    "chromosome": _CHROMOSOME,
+    "position": _POSITION,
+    "p": P_HEADERS,
+    "build": ("build", "genomebuild", "assembly"),
+}
+
+
+def build_name(text: str) -> str:
+    """``hg19`` for GRCh37, b37 or 37, and so on."""
+    plain = text.strip().casefold()
+    for name, number in _BUILDS.items():
+        if plain == name or re.fullmatch(rf"(grch|ncbi|b|build ?)?{number}(\.p?\d+)?", plain):
+            return name
+    raise InputError(f"{text!r} is not a genome build. Choose from {listing(_BUILDS)}.")
+
+
+def read_mqtls(source: FilePath | pd.DataFrame, cpgs: pd.Index) -> Placed:
+    """``cpg``, ``snp``, ``rs``, ``place`` and ``p`` of the mQTLs of these ``cpgs``."""
+    # A plain 'chr' or 'pos' here could as well be the CpG's.
+    own = {
+        role: tuple(name for name in _VARIANT[role] if re.search("snp|variant", name))
+        for role in ("chromosome", "position")
+    }
+    table = read_columns(source, _VARIANT | own | {"cpg": MEMBER_HEADERS}, ["p"])
+    for role, what in (("cpg", "CpG ids"), ("snp", "SNPs")):
+        if role not in table:
+            raise table.lacks(what, f"Call it {role}.")
+    rows = table.columns.assign(cpg=plain_cpg_ids(table["cpg"].fillna(""))).dropna(subset="snp")
+    suffixes = rows["snp"].head(100).str.extract(r"_(b3[78])$")[0].dropna()
+    # The first rows say how SNPs are named, even where none of them is wanted.
+    rows = rows[rows["cpg"].isin(cpgs) | (rows.index < 100)]
+    return _variants(rows), _stated_build(table, suffixes)
+
+
+def read_gwas(source: FilePath | pd.DataFrame) -> Placed:
+    """``trait``, ``snp``, ``rs``, ``place`` and ``p``."""
+    roles = _VARIANT | {
+        "snp": (*SNP_HEADERS, "markername"),
+        "trait": ("diseasetrait", "trait", "mappedtrait", "phenotype"),
+    }
+    table = read_columns(source, roles, ["p"])
+    if "snp" not in table:
+        raise table.lacks("SNPs", "Call it snp.")
+    rows = table.columns.dropna(subset="snp")
+    # The GWAS Catalog lists a haplotype or an interaction in one row; only the ids of such are used.
+    rows = (
+        rows.assign(snp=rows["snp"].str.split(r"\s*[;,]\s*|\s+x\s+", regex=True)).explode("snp").astype({"snp": "str"})
+    )
+    catalog = {"diseasetrait", "chrpos"} <= set(map(plain_header, table.all_headers))
+    return _variants(rows.reset_index(drop=True)), "hg38" if catalog else _stated_build(table)
+
+
+def read_starts(source: FilePath | pd.DataFrame) -> Placed:
+    """``gene`` (an Entrez id), ``chromosome`` and ``position`` of transcription starts."""
+    roles = {"gene": ("entrez", "entrezid", "entrezgeneid", "ncbigeneid", "geneid", "gene"), "build": _VARIANT["build"]}
+    roles |= {
+        "chromosome": (*_CHROMOSOME, "chromosomename"),
+        "position": ("tss", "transcriptionstartsite", "position", "pos"),
+    }
+    table = read_columns(source, roles, ["position"])
+    for role in ("gene", "chromosome", "position"):
+        if role not in table:
+            raise table.lacks(f"{role}s", "It needs gene (an Entrez id), chromosome and tss.")
+    rows = table.columns.dropna(subset=["gene", "chromosome", "position"])
+    return rows.assign(chromosome=_plain_chromosomes(rows["chromosome"])), _stated_build(table)
+
+
+def _stated_build(table: Table, otherwise: pd.Series | None = None) -> str | None:
+    said = table["build"].dropna() if "build" in table else otherwise
+    builds = set() if said is None else {build_name(text) for text in said.unique()}
+    if len(builds) > 1:
+        raise InputError(f"{table.where} mixes the genome builds {listing(sorted(builds))}. Keep one.")
+    return builds.pop() if builds else None
+
+
+def _plain_chromosomes(names: pd.Series) -> pd.Series:
+    return names.str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
+
+
+def _variants(rows: pd.DataFrame) -> pd.DataFrame:
+    """With ``rs`` and ``place`` (``2:128061053``), each from its own columns or from the SNP's name."""
+    rows = rows.reindex(columns=list(dict.fromkeys([*rows, "rs", "chromosome", "position", "p"])))
+    rs, chromosome, position = (rows[name].astype("str") for name in ("rs", "chromosome", "position"))
+    rs = rs.fillna(rows["snp"]).str.lower().str.extract(r"^(rs\d+)")[0]
+    named = rows["snp"].str.extract(r"(?i)^(?:chr)?(\d{1,2}|[XY])[:_](\d+)")
+    position = pd.to_numeric(position.fillna(named[1]), errors="coerce").round().astype("Int64").astype("str")
+    return rows.assign(rs=rs, place=_plain_chromosomes(chromosome.fillna(named[0])) + ":" + position)

@@ -1,0 +1,109 @@
+"""Figures of results across cohorts: forest plots and enrichment."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtri
+
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names, as_list, choose
+from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
+from ctsdask.report.tables import to_table
+
+_MOST_PANELS = 24
+
+
+def forest(pooled: xr.Dataset, *, top: int = 6, **labels: Names) -> Figure:
+    """Each cohort's effect and the pooled one, with 95% intervals, in a panel for each test of ``meta``.
+
+    ``labels`` choose tests, as ``cpg="cg16867657"`` or ``clock="neu-in,brain"``. Of CpGs that are not chosen,
+    the ``top`` tests with the least p are drawn.
+    """
+    if "cohort_estimate" not in pooled:
+        raise InputError("A forest plot is of what meta returns.")
+    dims = [str(dim) for dim in pooled["estimate"].dims if dim != "subgroup"]
+    for dim, names in labels.items():
+        known = pooled.indexes[choose(dim, dims, "dimension")]
+        pooled = pooled.sel({dim: [name if name in known else choose(name, known, dim) for name in as_list(names)]})
+    p = pooled["p"].isel(subgroup=0, missing_dims="ignore").values
+    tests = np.flatnonzero(~np.isnan(p))
+    most = top if "cpg" in dims and "cpg" not in labels else _MOST_PANELS
+    if len(tests) > most:
+        tests = tests[np.argsort(p.ravel()[tests])[:most]]
+    if not len(tests):
+        raise InputError("There is no pooled estimate to draw. Choose another test.")
+    groups = pooled.sizes.get("subgroup", 1)
+    height = 1.3 + 0.2 * (pooled.sizes["cohort"] + 2 * groups)
+    figure, all_axes = panels(len(tests), size=(3.6 if len(tests) > 1 else 5, height), sharey=True)
+    drawn = pooled[["estimate", "ci_low", "ci_high", "p", "i2", "cohort_estimate", "cohort_se"]]
+    for axes, test in zip(all_axes, tests, strict=True):
+        one = drawn.isel(dict(zip(dims, np.unravel_index(test, p.shape or (1,)), strict=False))).compute()
+        _draw_forest(axes, one)
+        whole = one.isel(subgroup=0, missing_dims="ignore")
+        name = ", ".join(literal(one[dim].item(), 24) for dim in dims)
+        axes.set_title(f"{name}\np = {whole['p'].item():.2g}, I² = {whole['i2'].item():.0%}", fontsize=10)
+        outcome = {"beta": "β", "fraction": "fraction"}.get(pooled.attrs.get("outcome", ""), "effect")
+        unit = one["unit"].item() if "unit" in one.coords else outcome
+        axes.set_xlabel(literal(", ".join(filter(None, [unit, pooled.attrs.get("contrast")]))), fontsize=9)
+    return figure
+
+
+def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
+    estimate, se, names = one["cohort_estimate"].values, one["cohort_se"].values, one.indexes["cohort"]
+    weight = np.nan_to_num((np.nanmin(se) / se) ** 2)
+    sections: list[tuple[Any, Any, str]] = [(np.arange(len(names)), one, "pooled")]
+    if "subgroup" in one.dims:
+        whole, *groups = one.indexes["subgroup"]
+        sections = [(np.flatnonzero(one["cohort_subgroup"] == name), one.sel(subgroup=name), name) for name in groups]
+        sections.append((np.arange(0), one.sel(subgroup=whole), "pooled"))
+    ticks: dict[float, tuple[str, str]] = {}
+    top = 0.0
+    for rows, pooled, label in sections:
+        places = top + np.arange(len(rows))
+        axes.hlines(places, *(estimate[rows] + side * ndtri(0.975) * se[rows] for side in (-1, 1)), color=BLUE, lw=1)
+        axes.scatter(estimate[rows], places, s=8 + 40 * weight[rows], marker="s", color=BLUE, linewidths=0)
+        low, middle, high = (pooled[name].item() for name in ("ci_low", "estimate", "ci_high"))
+        top += len(rows)
+        axes.fill([low, middle, high, middle], top + np.array([0, 0.4, 0, -0.4]), color=VERMILION)
+        ticks |= {place: (names[row], "normal") for place, row in zip(places, rows, strict=True)} | {
+            top: (label, "bold")
+        }
+        top += 1.6
+    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    axes.set_yticks(list(ticks), [literal(name, 24) for name, _ in ticks.values()])
+    for text, (_, font) in zip(axes.get_yticklabels(), ticks.values(), strict=False):
+        text.set_fontweight(font)
+    axes.set_ylim(top - 0.8, -0.8)
+    axes.tick_params(axis="y", length=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+
+
+def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
+    """The ``top`` sets with the least p, in a panel for each query of ``enrich``, by how far they exceed chance."""
+    if result.attrs.get("kind") != "enrichment":
+        raise InputError("This plot is of what enrich returns for sets or markers.")
+    table = to_table(result)
+    keys = [str(dim) for dim in result["p"].dims if dim != "set"]
+    queries = list(table.groupby(keys, sort=False) if keys else [((result.attrs["query"],), table)])[:_MOST_PANELS]
+    best = [rows[rows["overlap"] > 0].nsmallest(top, "p") for _, rows in queries]
+    figure, all_axes = panels(len(queries), columns=2, size=(6, 1.4 + 0.22 * max(2, *map(len, best))))
+    for axes, (labels, _), rows in zip(all_axes, queries, best, strict=True):
+        fold, found, places = rows["overlap"] / rows["expected"], rows["fdr"] < SIGNIFICANT, np.arange(len(rows))
+        axes.hlines(places, 1, fold, color=GREY, linewidth=0.8, zorder=0)
+        axes.scatter(fold, places, s=30, edgecolors=BLUE, facecolors=np.where(found, BLUE, "white"))
+        axes.axvline(1, color=GREY, linewidth=0.8)
+        axes.set_yticks(
+            places,
+            [f"{literal(name, 36)} ({count:,})" for name, count in zip(rows["set"], rows["overlap"], strict=True)],
+        )
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set(xlim=(min([1, *fold]) / 1.2, max([2, *fold]) * 1.3), ylim=(max(len(rows), 1) - 0.4, -0.6))
+        axes.set_xlabel(f"overlap / expected; filled: FDR < {SIGNIFICANT}", fontsize=9)
+        axes.set_title(literal(", ".join(labels)) + ("" if len(rows) else ": no overlap"), fontsize=10)
+    return figure
