@@ -12,6 +12,8 @@ from benchmarks.harness import Bench, Row
 # Each is a module here, whose ``rows(bench)`` yields its rows of the table.
 SUITES = [
     "core",
+    "pooling",
+    "enrichment",
     "training",
     "ingest",
 ]
