@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
+from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.delayed import Delayed
+from dask.core import flatten
+from dask.task_spec import DataNode
 
-from ctsdask.engine.scheduler import as_task, compute
+from ctsdask.engine.scheduler import thread_memory
 from ctsdask.engine.source import Derived, lazy_array, source_of
+from ctsdask.engine.work import Work
 from ctsdask.model.arrays import Float32, Positions
 
 T = TypeVar("T")
@@ -35,7 +37,7 @@ def map_blocks(
     are read. ``span`` says which of the rows read, counted from 0, the block holds. ``kernel`` enters the
     graph once, so bind large arguments to it with ``functools.partial``.
     """
-    return compute(_tasks(kernel, array, rows), label)
+    return _work(kernel, array, rows).results(label)
 
 
 def read_rows(beta: xr.DataArray, rows: Positions, columns: slice = slice(None)) -> Float32:
@@ -50,9 +52,9 @@ def read_rows(beta: xr.DataArray, rows: Positions, columns: slice = slice(None))
 
 def iter_blocks(array: xr.DataArray, *, rows: Positions | None = None) -> Iterator[np.ndarray]:
     """The blocks of ``array`` in order, a few in memory at a time, for writing them out."""
-    tasks = _tasks(_unchanged, array, rows)
-    for start in range(0, len(tasks), 4):
-        yield from compute(tasks[start : start + 4])
+    work = _work(_unchanged, array, rows)
+    for start in range(0, len(work.arguments), 4):
+        yield from work.results(part=slice(start, start + 4))
 
 
 def map_lazily(kernel: Callable[[np.ndarray], np.ndarray], array: xr.DataArray, width: int, token: str) -> da.Array:
@@ -67,62 +69,54 @@ def map_lazily(kernel: Callable[[np.ndarray], np.ndarray], array: xr.DataArray, 
 
 def map_each(function: Callable[[Item], T], items: Iterable[Item], *, label: str | None = None) -> list[T]:
     """``function(item)`` for each item, on the scheduler: for work that is not a scan."""
-    shared = _opaque(_Held(function))
-    return compute([dask.delayed(_call)(shared, _opaque(_Held(item))) for item in items], label)
+    return Work(function, list(items)).results(label)
 
 
-class _Held:
-    """Keeps Dask from searching, hashing or calling what it holds."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def _opaque(held: _Held) -> Delayed:
-    return dask.delayed(held, traverse=False, pure=False)
-
-
-def _tasks(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows: Positions | None) -> list[Any]:
+def _work(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows: Positions | None) -> Work:
     chosen = np.arange(array.shape[0]) if rows is None else rows
     source = source_of(array)
     if source is not None:
         # A task reads its own rows, so no block moves between workers. It spans a block's worth of
         # chunks: one block in a scan, and many where the rows are scattered.
         chunk = np.cumsum(np.diff(chosen // source.chunk_rows, prepend=-1) > 0) - 1
-        shared = _opaque(_Held(partial(_read_and_apply, source.take, kernel)))
-        spans = _spans(chunk // (source.block_rows // source.chunk_rows))
-        return [dask.delayed(_call)(shared, _Held((_packed(chosen[span]), span))) for span in spans]
+        height = min(source.block_rows, _largest_block() // _row_bytes(source))
+        spans = _spans(chunk // max(1, height // source.chunk_rows))
+        return Work(partial(_read_and_apply, source.take, kernel), [(_packed(chosen[span]), span) for span in spans])
 
-    blocks, edges = _blocks(array.data)
+    graph, keys, edges = _blocks(array.data)
     block = np.searchsorted(edges, chosen, side="right") - 1
-    shared = _opaque(_Held(partial(_select_and_apply, kernel)))
-    tasks = []
-    for span in _spans(block):
-        index = block[span.start]
-        where = _Held((_packed(chosen[span] - edges[index]), span))
-        tasks.append(dask.delayed(_call)(shared, where, blocks[index]))
-    return tasks
+    spans = _spans(block)
+    places = [(_packed(chosen[span] - edges[block[span.start]]), span) for span in spans]
+    return Work(partial(_select_and_apply, kernel), places, graph, [keys[block[span.start]] for span in spans])
 
 
-def _blocks(data: Any) -> tuple[list[Any], Positions]:
-    """Any array as blocks of whole rows, and the row at which each starts."""
+def _blocks(data: Any) -> tuple[dict[Any, Any], list[Any], Positions]:
+    """Any array as blocks of whole rows: their graph, their keys, and the row at which each starts."""
     if not isinstance(data, da.Array):
-        step = max(1, BLOCK_BYTES // _row_bytes(data))
-        edges = np.arange(0, len(data), step)
-        return [dask.delayed(data[start : start + step], pure=False) for start in edges], edges
+        step, name = max(1, BLOCK_BYTES // _row_bytes(data)), f"block-{uuid4().hex}"
+        starts = range(0, len(data), step)
+        graph = {(name, start): DataNode((name, start), data[start : start + step]) for start in starts}
+        return graph, list(graph), np.array(starts)
     data = _in_whole_rows(data)
-    return list(data.to_delayed().ravel()), np.cumsum((0, *data.chunks[0][:-1]))
+    keys = list(flatten(data.__dask_keys__()))
+    return dict(da.optimize(data.dask, keys)), keys, np.cumsum((0, *data.chunks[0][:-1]))
+
+
+def _largest_block() -> int:
+    """A kernel makes a few copies of its block in float64, and a worker holds the next one ready."""
+    return min(_LARGEST_BLOCK_BYTES, (thread_memory() or 2**62) // 16)
 
 
 def _row_bytes(data: Any) -> int:
-    return data.dtype.itemsize * int(np.prod(data.shape[1:]))
+    return max(1, data.dtype.itemsize * int(np.prod(data.shape[1:])))
 
 
 def _in_whole_rows(data: da.Array) -> da.Array:
     heights, row_bytes = data.chunks[0], _row_bytes(data)
-    step = max(1, BLOCK_BYTES // row_bytes)
+    largest = _largest_block()
+    step = max(1, min(BLOCK_BYTES, largest) // row_bytes)
     # Shuffling rows can leave thousands of slivers, and joining cohorts very wide blocks.
-    fit = max(heights) * row_bytes <= _LARGEST_BLOCK_BYTES and len(heights) <= 64 + 16 * len(data) / step
+    fit = max(heights) * row_bytes <= largest and len(heights) <= 64 + 16 * len(data) / step
     return data.rechunk((heights if fit else step, *data.shape[1:]))
 
 
@@ -134,10 +128,6 @@ def _spans(task_of_row: Positions) -> list[slice]:
 def _packed(rows: Positions) -> slice | Positions:
     """A run of rows as a slice, which keeps graphs small and selects without a copy."""
     return slice(int(rows[0]), int(rows[-1]) + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
-
-
-def _call(function: _Held, argument: _Held, *blocks: np.ndarray) -> Any:
-    return as_task(function.value, argument.value, *blocks)
 
 
 def _read_and_apply(take: Callable[[Positions], np.ndarray], kernel: Callable[..., T], where: Any) -> T:

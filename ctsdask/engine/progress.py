@@ -2,31 +2,94 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
+from typing import Any
 
-from ctsdask.model.notes import is_quiet
+from ctsdask.model.notes import is_quiet, logger
 
-# A terminal has room for one live display; work that starts under another's goes without.
-_display = threading.Lock()
+Advance = Callable[[float], None]
+
+_REDRAW_SECONDS = 0.2
+
+# A terminal has room for one live display, so work on several threads shares it, a line each.
+_lock = threading.Lock()
+_live: Any = None
 
 
 @contextmanager
-def progress(label: str | None, total: float | None) -> Iterator[Callable[[float], None]]:
+def progress(label: str | None, total: float | None) -> Iterator[Advance]:
     """Gives a function to call with each amount of work done. Without a ``label`` nothing shows."""
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    if label is None or is_quiet() or not watched or not _display.acquire(blocking=False):
+    if label is None or is_quiet() or not (_in_notebook() or sys.stderr.isatty()):
         yield lambda amount: None
         return
-    try:
-        from rich.console import Console
-        from rich.markup import escape
-        from rich.progress import Progress
+    with (_notebook_bar if _in_notebook() else _terminal_bar)(label, total) as advance:
+        yield advance
 
-        # rich's notebook display needs ipywidgets; notebooks also render a terminal's bar.
-        console = Console(stderr=True, force_terminal=True, force_jupyter=False)
-        with Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False) as bar:
-            task = bar.add_task(escape(label), total=total)
-            yield lambda amount: bar.advance(task, amount)
+
+def announce(dashboard: str | None, waiting: bool) -> None:
+    """Say that the work goes to a cluster, which may be ``waiting`` for its workers, and where to watch it."""
+    if is_quiet():
+        return
+    text = "Waiting for the cluster's first worker." if waiting else "Running on the cluster."
+    if not _in_notebook():
+        logger.warning("%s", f"{text} Dashboard: {dashboard}" if dashboard else text)
+        return
+    from IPython.display import display
+
+    # As a link, because behind JupyterHub it is a path without a host.
+    link = f' <a href="{escape(dashboard)}" target="_blank">Dashboard</a>' if dashboard else ""
+    display({"text/html": escape(text) + link, "text/plain": f"{text} {dashboard or ''}"}, raw=True)
+
+
+def _in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+@contextmanager
+def _terminal_bar(label: str, total: float | None) -> Iterator[Advance]:
+    global _live
+    from rich import markup
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with _lock:
+        if _live is None:
+            _live = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)
+            _live.start()
+        bars, task = _live, _live.add_task(markup.escape(label), total=total)
+    try:
+        yield lambda amount: bars.advance(task, amount)
     finally:
-        _display.release()
+        with _lock:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+                _live = None
+
+
+@contextmanager
+def _notebook_bar(label: str, total: float | None) -> Iterator[Advance]:
+    """Plain HTML, which needs no widgets."""
+    from IPython.display import display
+
+    done, drawn = 0.0, time.monotonic()
+
+    def bar() -> dict[str, str]:
+        extent = f' value="{done}" max="{total}"' if total else ""
+        return {"text/html": f"<progress{extent}></progress> {escape(label)}", "text/plain": label}
+
+    def advance(amount: float) -> None:
+        nonlocal done, drawn
+        done += amount
+        if time.monotonic() - drawn > _REDRAW_SECONDS:
+            drawn = time.monotonic()
+            shown.update(bar(), raw=True)
+
+    shown = display(bar(), raw=True, display_id=True)
+    try:
+        yield advance
+    finally:
+        shown.update({"text/html": "", "text/plain": ""}, raw=True)

@@ -9,17 +9,19 @@ from typing import Any, TypedDict, TypeVar
 
 import dask
 import dask.threaded
+import psutil
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
 from ctsdask.engine.blas import single_threaded_blas
 from ctsdask.engine.progress import progress
-from ctsdask.model.errors import ClusterError, InputError
+from ctsdask.model.errors import InputError
 from ctsdask.model.notes import collecting
 
 T = TypeVar("T")
 
-_CONNECT_SECONDS = 5
+_JOB_BYTES = 2**30  # CellDMC's result, for 930,000 CpGs and 12 cell types, as it is gathered
+_MOST_JOBS = 16
 
 
 class RunOptions(TypedDict, total=False):
@@ -47,8 +49,8 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
     Parameters
     ----------
     scheduler
-        The address of a Dask scheduler, or a ``distributed.Client``. By default the active client is used,
-        and threads where there is none.
+        A ``distributed.Client`` or a cluster; or a scheduler's address, its scheduler file, or ``"gateway:NAME"``.
+        By default the active client is used, and threads where there is none.
     workers
         The number of threads on this machine; by default one a core.
     quiet
@@ -59,8 +61,7 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
     with ExitStack() as stack:
         place = replace(_place.get(), threads=workers) if workers else _place.get()
         if scheduler is not None:
-            client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-            place = replace(place, client=client)
+            place = replace(place, client=stack.enter_context(_cluster().connected(scheduler)))
         stack.callback(_place.reset, _place.set(place))
         stack.enter_context(collecting(quiet))
         stack.enter_context(single_threaded_blas())
@@ -82,61 +83,69 @@ def thread_count() -> int:
     return _place.get().threads or dask.config.get("num_workers", None) or CPU_COUNT
 
 
+def on_cluster() -> bool:
+    return _client() is not None
+
+
+def task_slots() -> int:
+    """How many tasks can run at once: the threads of the cluster's workers, or else of this machine."""
+    client = _client()
+    return max(1, _cluster().thread_total(client)) if client is not None else thread_count()
+
+
+def concurrent_jobs() -> int:
+    """How many analyses to have in flight.
+
+    A second one fills the cores while the first opens, gathers or saves. On a cluster those parts, which the
+    client does, take longer than the scan, so more are needed; but the client holds the result of each.
+    """
+    if not on_cluster():
+        return min(2, thread_count())
+    room = psutil.virtual_memory().available // _JOB_BYTES
+    return max(2, min(2 + task_slots() // 2, room, _MOST_JOBS))
+
+
+def thread_memory() -> int | None:
+    """The bytes that one task may count on, where a cluster limits them."""
+    client = _client()
+    return None if client is None else _cluster().thread_memory(client)
+
+
 def on_threads(jobs: list[Callable[[], T]]) -> list[T]:
     """Run ``jobs`` on this machine, whatever the scheduler: for work on results that are already here."""
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(lambda job: job(), jobs))
 
 
-def compute(tasks: list[Any], label: str | None = None) -> list[Any]:
-    """The values of delayed ``tasks``, with a progress bar if they have a ``label``."""
-    if _place.get().in_task:
-        return list(dask.compute(*tasks, scheduler="synchronous", optimize_graph=False))
-    # Asking Dask for its scheduler imports `distributed`; an active client always shows in the configuration.
-    get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
-    client = _place.get().client or getattr(get, "__self__", None)
-    with single_threaded_blas(), progress(label, len(tasks)) as advance:
-        if client is not None:
-            return _on_cluster(client, tasks, advance)
-        wanted = {task.key for task in tasks}
+def compute(graph: dict[Any, Any], amounts: dict[Any, int], label: str | None = None) -> list[Any]:
+    """The values of the keys of ``amounts``, each of which adds so much to a progress bar with this ``label``."""
+    keys = list(amounts)
+    if _place.get().in_task or not keys:
+        return list(dask.get(graph, keys))
+    client = _client()
+    with single_threaded_blas(), progress(label, sum(amounts.values())) as advance:
 
         def finished(key: object, *_: object) -> None:
-            if key in wanted:
-                advance(1)
+            advance(amounts.get(key, 0))
 
+        if client is not None:
+            return _cluster().run_graph(client, graph, keys, finished)
+        get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
         # Passed to this one call: a registered callback would fire for other threads' work too.
-        callbacks = [(None, None, None, finished, None)]
-        options = {"callbacks": callbacks, "num_workers": thread_count(), "optimize_graph": False}
-        return list(dask.compute(*tasks, scheduler=get, **options))
+        return list(get(graph, keys, callbacks=[(None, None, None, finished, None)], num_workers=thread_count()))
 
 
-def _connect(address: str) -> Any:
-    from distributed import Client
-
-    try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ClusterError(
-            f"No Dask scheduler answers at {address!r} ({error}). Give its address, such as "
-            "tcp://127.0.0.1:8786, or leave out --scheduler to run on this machine."
-        ) from error
+def _client() -> Any:
+    """That of the cluster in use, if any."""
+    place = _place.get()
+    # Asking Dask for its scheduler imports `distributed`; an active client always shows in the configuration.
+    if place.in_task or place.client is not None or not dask.config.get("scheduler", None):
+        return place.client
+    return getattr(get_scheduler(), "__self__", None)
 
 
-def _on_cluster(client: Any, tasks: list[Any], advance: Callable[[float], None]) -> list[Any]:
-    from distributed import KilledWorker, as_completed
+def _cluster() -> Any:
+    """Imported late, because `distributed` takes half a second."""
+    from ctsdask.engine import cluster
 
-    futures = client.compute(tasks)
-    try:
-        for future in as_completed(futures, loop=client.loop):
-            if future.status != "finished":
-                future.result()
-            advance(1)
-        return client.gather(futures)
-    except KilledWorker as error:
-        raise ClusterError(
-            "Workers died repeatedly on the same task, most likely for lack of memory. "
-            "Give each worker more memory or fewer threads."
-        ) from error
-    finally:
-        for future in futures:
-            future.release()
+    return cluster

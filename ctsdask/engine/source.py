@@ -1,5 +1,6 @@
 """Lazy arrays over a source of rows, and the way back from such an array to its source."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -37,6 +38,19 @@ class Source(Protocol):
 
     def take(self, rows: Positions) -> np.ndarray:
         """These rows, which ascend, in a new array."""
+
+
+class Stored(ABC):
+    """A source that reads a store. Before it is sent to a cluster, every worker is asked to ``check`` it."""
+
+    @property
+    @abstractmethod
+    def store(self) -> str:
+        """Equal for sources that pass or fail together."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises on a machine that cannot see the store."""
 
 
 @dataclass(frozen=True)

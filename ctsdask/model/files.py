@@ -1,16 +1,91 @@
-"""Writing a user's file without ever leaving half of one."""
+"""A user's files, on a disk or at a URL: reading one, and writing one without ever leaving half of it."""
 
 import os
 import secrets
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from ctsdask.model.cloud import Entry, Url, is_url
 from ctsdask.model.errors import InputError
 
+FilePath = str | os.PathLike[str]
 
-def check_writable(path: str | os.PathLike[str]) -> Path:
-    """So that a mistyped path is found before the work, not after it."""
+PARTIAL = ".partial"
+"""Ends the name of whatever a killed run may leave beside a store's files."""
+
+_copies: dict[Url, tuple[Entry, TemporaryDirectory[str]]] = {}
+_copying = threading.Lock()
+
+
+def absolute(path: FilePath) -> str:
+    """One spelling for each place, which holds in any working directory."""
+    return str(Url.of(str(path)) if is_url(path) else Path(path).expanduser().resolve())
+
+
+def is_file(path: FilePath) -> bool:
+    if is_url(path):
+        return Url.of(str(path)).entry() is not None
+    return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113 (Path refuses a long list of names)
+
+
+def files_under(path: FilePath) -> list[FilePath] | None:
+    """All but hidden files, at any depth and in order; None if ``path`` is not a folder."""
+    if not is_url(path):
+        folder = Path(path).expanduser()
+        return [file for file in sorted(folder.rglob("[!.]*")) if file.is_file()] if folder.is_dir() else None
+    url = Url.of(str(path))
+    files = [] if is_file(path) else [url / key for key in sorted(url.entries())]
+    return [str(file) for file in files if not file.name.startswith(".")] or None
+
+
+def local(path: FilePath, scratch: Path | None = None) -> Path:
+    """The file to open for ``path``. That of a URL is a temporary copy, made again only if the object changes."""
+    if not is_url(path):
+        return Path(path).expanduser()
+    url = Url.of(str(path))
+    if (entry := url.entry()) is None:
+        raise InputError(f"There is no file {url}. Check the URL.")
+    with _copying:
+        known = _copies.get(url)
+    if known is None or known[0] != entry:
+        try:
+            folder = TemporaryDirectory(PARTIAL, ".ctsdask-", scratch)
+            url.download(Path(folder.name, url.name))
+        except OSError as error:
+            raise InputError(f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR.") from error
+        with _copying:
+            if _copies.get(url) is known:  # Otherwise another thread was faster, and may be reading its copy.
+                _copies[url] = entry, folder
+            else:
+                folder.cleanup()
+            known = _copies[url]
+    return Path(known[1].name, url.name)
+
+
+@contextmanager
+def copied(paths: Iterable[FilePath], scratch: Path) -> Iterator[None]:
+    """For large inputs: the copies that ``local`` gives are kept in ``scratch``, and only during the block."""
+    urls = [str(path) for path in paths if is_url(path)]
+    try:
+        for url in urls:
+            local(url, scratch)
+        yield
+    finally:
+        with _copying:
+            for url in urls:
+                if known := _copies.pop(Url.of(url), None):
+                    known[1].cleanup()
+
+
+def check_writable(path: FilePath) -> Path:
+    """So that a mistyped path is found before the work, not after it. Of a URL, it gives just the name."""
+    if is_url(path):
+        url = Url.of(str(path))
+        url.entry()  # Fails where the service cannot be reached.
+        return Path(url.name)
     target = Path(path).expanduser()
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the name of a file.")
@@ -21,22 +96,30 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def make_folder(path: Path) -> None:
+def make_folder(path: FilePath) -> None:
+    """An object store needs none."""
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        if not is_url(path):
+            Path(path).expanduser().mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {path}: {error.strerror}. Choose another.") from error
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[Path]:
     """Gives a path to write to, which takes the place of ``path`` only if all goes well."""
     target = check_writable(path)
-    partial = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
     try:
-        yield partial
-        partial.replace(target)
+        if is_url(path):
+            with TemporaryDirectory() as folder:
+                yield folder / target
+                Url.of(str(path)).write(folder / target)
+            return
+        partial = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
+        try:
+            yield partial
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}. Check the disk's free space.") from error
-    finally:
-        partial.unlink(missing_ok=True)
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Check the disk's free space.") from error

@@ -1,5 +1,6 @@
 """Arrays whose rows are CpGs: written in whole shards, read by any rows, never silently damaged."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,16 +10,14 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, ZstdCodec
-from zarr.core.array_spec import ArrayConfig, ArraySpec
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.metadata import ArrayV3Metadata
-from zarr.core.sync import sync
-from zarr.storage import StorePath
-from zarrs import ZarrsCodecPipeline
 
+from ctsdask.engine.source import Stored
 from ctsdask.model.arrays import Positions
 from ctsdask.store.location import Location
 from ctsdask.store.root import check_id
+from ctsdask.store.shards import Shards
 
 # A scan reads a shard at a time and a clock a chunk for each CpG, so both are sized in bytes.
 SHARD_BYTES = 16 * 2**20
@@ -33,12 +32,8 @@ def _rows_within(limit: int, row_bytes: int, most: int) -> int:
 
 
 @dataclass(frozen=True)
-class StoredArray:
-    """An ``engine.Source`` over one Zarr array.
-
-    It drives the ``zarrs`` pipeline itself. Zarr would select it only through process-wide configuration,
-    and would read scattered rows with its own, several times slower.
-    """
+class StoredArray(Stored):
+    """An ``engine.Source`` over one Zarr array."""
 
     location: Location
     key: str
@@ -89,7 +84,8 @@ class StoredArray:
         ).metadata
         document = metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"]
         location.write(f"{key}/zarr.json", document.to_bytes())
-        return cls.open(location, key, store_id)
+        assert isinstance(metadata, ArrayV3Metadata)
+        return cls(location, key, store_id, metadata)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -114,6 +110,17 @@ class StoredArray:
     def chunk_rows(self) -> int:
         return self.metadata.chunks[0]
 
+    def keys(self) -> list[str]:
+        """Of all its files."""
+        return [f"{self.key}/zarr.json", *map(self._shards.key_of, range(-(-self.shape[0] // self.block_rows)))]
+
+    @property
+    def store(self) -> str:
+        return f"{self.location} {self.store_id}"
+
+    def check(self) -> None:
+        check_id(self.location, self.store_id)
+
     def take(self, rows: Positions) -> np.ndarray:
         """These rows, which ascend, in one batch of reads."""
         if not len(rows):
@@ -125,34 +132,30 @@ class StoredArray:
         offsets = np.r_[0, np.cumsum(stops - starts)]
         values = np.empty((offsets[-1], *self.shape[1:]), self.dtype)
         runs = zip(starts.tolist(), stops.tolist(), offsets.tolist(), strict=False)
-        check_id(self.location, self.store_id)
-        try:
-            sync(self._pipeline.read([self._request(*run) for run in runs], _buffer(values)))
-        except (RuntimeError, ValueError, OSError) as error:
-            where = f"rows {rows[0]:,} to {rows[-1]:,} of {self.key}"
-            raise self.location.damage(f"{where} cannot be read ({error})") from error
+        self.check()
+        self._shards.read(list(runs), values)
         if len(values) > len(rows):
             values = values[rows + np.repeat(offsets[:-1] - starts, np.diff(np.r_[first, len(rows)]))]
         lost = np.flatnonzero(values.reshape(len(rows), -1)[:, 0] == self.metadata.fill_value)
         if lost.size:
-            raise self.location.damage(f"{self._shard_key(rows[lost[0]] // self.block_rows)} is missing")
+            raise self.location.damage(f"{self._shards.key_of(rows[lost[0]] // self.block_rows)} is missing")
         return values
 
     def write(self, blocks: Iterable[np.ndarray]) -> None:
         """All the rows, in order, in blocks of any height. A block must not change once it is given."""
         written = 0
-        # One shard is compressed and written while the caller makes the next.
-        with ThreadPoolExecutor(1) as pool:
-            pending: Future[None] | None = None
+        # Shards are compressed and written while the caller makes the next.
+        with ThreadPoolExecutor(at_once := self._shards.writers) as pool:
+            pending: deque[Future[None]] = deque()
             for shard in _regrouped(blocks, self.block_rows):
-                if pending is not None:
-                    pending.result()
+                if len(pending) == at_once:
+                    pending.popleft().result()
                 if shard.shape[1:] != self.shape[1:] or written + len(shard) > self.shape[0]:
                     raise ValueError(f"A block of shape {shard.shape} does not fit {self.key} {self.shape}.")
-                pending = pool.submit(self._write_shard, written, shard)
+                pending.append(pool.submit(self._write_shard, written, shard))
                 written += len(shard)
-            if pending is not None:
-                pending.result()
+            for each in pending:
+                each.result()
         if written != self.shape[0]:
             raise ValueError(f"{self.key} got {written} of its {self.shape[0]} rows.")
 
@@ -160,44 +163,12 @@ class StoredArray:
         shard = np.ascontiguousarray(shard, dtype=self.dtype)
         if (shard.reshape(len(shard), -1)[:, 0] == self.metadata.fill_value).any():
             raise ValueError(f"{self.key} cannot hold {self.metadata.fill_value}, which marks a lost shard.")
-        check_id(self.location, self.store_id)
-        try:
-            sync(self._pipeline.write([self._request(start, start + len(shard), 0)], _buffer(shard)))
-        except RuntimeError as error:
-            raise OSError(str(error)) from error
-
-    def _shard_key(self, shard: int) -> str:
-        return f"{self.key}/c/{shard}" + "/0" * (len(self.shape) - 1)
-
-    def _request(self, start: int, stop: int, offset: int) -> Any:
-        """Rows ``start:stop``, within one shard, at row ``offset`` of a buffer, for the pipeline."""
-        shard, first = divmod(start, self.block_rows)
-        rest = [slice(0, size) for size in self.shape[1:]]
-        return (
-            StorePath(self._pipeline.store, self._shard_key(shard)),
-            self._spec,
-            (slice(first, first + stop - start), *rest),
-            (slice(offset, offset + stop - start), *rest),
-            stop - start == self.block_rows,
-        )
+        self.check()
+        self._shards.write(start, shard)
 
     @cached_property
-    def _pipeline(self) -> ZarrsCodecPipeline:
-        return ZarrsCodecPipeline.from_array_metadata_and_store(self.metadata, self.location.zarr_store())
-
-    @cached_property
-    def _spec(self) -> ArraySpec:
-        return ArraySpec(
-            shape=(self.block_rows, *self.shape[1:]),
-            dtype=self.metadata.data_type,
-            fill_value=self.metadata.fill_value,
-            config=ArrayConfig.from_dict({"order": "C", "write_empty_chunks": True}),
-            prototype=default_buffer_prototype(),
-        )
-
-
-def _buffer(values: np.ndarray) -> Any:
-    return default_buffer_prototype().nd_buffer.from_numpy_array(values)
+    def _shards(self) -> Shards:
+        return Shards(self.location, self.key, self.metadata)
 
 
 def _regrouped(blocks: Iterable[np.ndarray], height: int) -> Iterator[np.ndarray]:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from ctsdask.store import sheet as sheets
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.removal import erase
-from ctsdask.store.root import FORMAT, PARTS, check_id
+from ctsdask.store.root import FORMAT, PARTS, check_id, check_written
 from ctsdask.store.tables import write_table
 
 
@@ -31,7 +32,7 @@ def check_vacant(store: StorePath) -> None:
             f"There is already a store at {location}, and ingest never overwrites one. "
             f"Choose another path, or delete it first: ctsdask remove {store}"
         )
-    if record is None and (location.path.is_file() or location.names()):
+    if record is None and not location.is_vacant():
         raise StoreError(f"{location} exists and is not a ctsdask store. Choose another path for --to.")
 
 
@@ -57,7 +58,7 @@ def create_store(
     check_vacant(store)
     location = Location.of(store)
     store_id = uuid.uuid4().hex
-    record = {"format": FORMAT, "id": store_id, "complete": False}
+    record: dict[str, Any] = {"format": FORMAT, "id": store_id, "complete": False}
     try:
         with location.writing():
             location.write_group("", record)
@@ -74,13 +75,14 @@ def create_store(
                 shard_rows=shard_rows,
             )
             beta.write(blocks)
+            keys = beta.keys()
             for dim, labels in (("cpg", annotation.index), ("sample", sheet.index)):
-                _write_labels(location, dim, labels)
+                keys += _write_labels(location, dim, labels)
             for group in ("tables", "results"):
                 location.write_group(group)
             record |= {
                 "complete": True,
-                "name": name or location.path.name.removesuffix(".zarr"),
+                "name": name or location.name.removesuffix(".zarr"),
                 "tissue": tissue,
                 "created": datetime.now(UTC).isoformat(timespec="seconds"),
                 "cpg_hash": ids_fingerprint(annotation.index),
@@ -91,6 +93,7 @@ def create_store(
             }
             for part in PARTS:
                 location.share(part)
+            check_written(location, "", [*keys, record["cpgs"], record["samples"]])
             check_id(location, store_id)
             location.write_group("", record)
     except BaseException:
@@ -106,9 +109,11 @@ def create_results_store(store: StorePath, sheet: pd.DataFrame | None = None, na
     create_store(store, [], annotation=nothing, sheet=nothing if sheet is None else sheet, name=name)
 
 
-def _write_labels(location: Location, dim: str, labels: pd.Index) -> None:
+def _write_labels(location: Location, dim: str, labels: pd.Index) -> list[str]:
     """For other Zarr readers. We read the ids from Parquet, which gives them without a Python string each."""
-    array = zarr.create_array(
-        location.zarr_store(), name=dim, shape=len(labels), chunks=(2**17,), dtype=str, dimension_names=[dim]
-    )
+    files: dict[str, Any] = {}
+    array = zarr.create_array(files, shape=len(labels), chunks=(2**17,), dtype=str, dimension_names=[dim])
     array[:] = labels.astype(str).to_numpy(dtype=object)
+    for key, content in files.items():
+        location.write(f"{dim}/{key}", content.to_bytes())
+    return [f"{dim}/{key}" for key in files]

@@ -1,93 +1,86 @@
-"""The folder that holds a store: small files in and out by key."""
+"""The folder or URL that holds a store: small files in and out by key."""
 
 import json
 import os
+import posixpath
 import secrets
 import shutil
 import stat
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zarr.storage import LocalStore
+from zarr.storage import LocalStore, ObjectStore
+from zarr.storage import StorePath as ZarrPath
 
+from ctsdask.model.cloud import Entry, Url, is_url
 from ctsdask.model.errors import DamageError, StoreError
+from ctsdask.model.files import PARTIAL
 
 StorePath = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Location:
-    path: Path
+class Location(ABC):
+    """Keys have "/" between their parts. ``str`` gives what ``of`` takes."""
 
-    @classmethod
-    def of(cls, store: StorePath) -> "Location":
+    @staticmethod
+    def of(store: StorePath) -> "Location":
         if not isinstance(store, str | os.PathLike):
             raise StoreError(f"Expected the path of a store, not this {type(store).__name__}.")
-        if "://" in os.fspath(store):
-            raise StoreError("A store must be a folder on a disk, not a URL. Copy or mount it first.")
+        if is_url(store):
+            return Bucket(Url.of(str(store)))
+        if os.fspath(store).lower().startswith(("s3:/", "gs:/", "az:/")):
+            raise StoreError("A URL has two slashes after its colon. Give it as a string, since a Path drops one.")
         # Absolute, because workers have working directories of their own.
-        return cls(Path(store).expanduser().resolve())
+        return Folder(Path(store).expanduser().resolve())
 
-    def __str__(self) -> str:
-        return str(self.path)
+    @property
+    def name(self) -> str:
+        return Path(str(self)).name
 
-    def zarr_store(self) -> LocalStore:
-        return LocalStore(self.path)
+    @abstractmethod
+    def zarr_path(self) -> ZarrPath: ...
 
-    def read(self, key: str) -> bytes | None:
-        try:
-            return (self.path / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise StoreError(f"Cannot read {self.path / key}: {error.strerror}.") from error
+    @abstractmethod
+    def is_file(self) -> bool: ...
 
+    @abstractmethod
+    def read(self, key: str) -> bytes | None: ...
+
+    @abstractmethod
     def write(self, key: str, content: bytes) -> None:
-        """Readers see all of ``content`` or none, as they do in an object store."""
-        target = self.path / key
-        self.make_folder(str(Path(key).parent))
-        partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            partial.write_bytes(content)
-            self._share(partial)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        """Readers see all of ``content`` or none."""
 
+    @abstractmethod
     def names(self, prefix: str = "") -> list[str]:
-        folder = self.path / prefix
-        names = [entry.name for entry in folder.iterdir()] if folder.is_dir() else []
-        return sorted(name for name in names if not name.endswith(".partial"))
+        """Of the files and folders just under ``prefix``, in order."""
 
+    @abstractmethod
+    def entries(self, prefix: str = "") -> dict[str, Entry]:
+        """Every file under ``prefix``, by its key."""
+
+    @abstractmethod
     def delete(self, key: str) -> None:
-        target = self.path / key
-        if target.is_dir():
-            shutil.rmtree(target)
-        else:
-            target.unlink(missing_ok=True)
+        """A file, or a folder with all that it holds."""
+
+    # An object store has no folders or permissions of its own.
+
+    def delete_if_empty(self) -> None:
+        return
 
     def make_folder(self, key: str) -> None:
-        folder = self.path / key
-        if not folder.is_dir():
-            folder.mkdir(parents=True, exist_ok=True)
-            self._share(folder)
+        return
 
     def share(self, prefix: str) -> None:
         """Give everything under ``prefix`` the store's own permissions, whatever this user's umask."""
-        for path in [self.path / prefix, *(self.path / prefix).rglob("*")]:
-            self._share(path)
+        return
 
-    def _share(self, path: Path) -> None:
-        root = self.path.stat()
-        try:
-            path.chmod(stat.S_IMODE(root.st_mode) & (0o2777 if path.is_dir() else 0o666))
-            if path.stat().st_gid != root.st_gid:
-                os.chown(path, -1, root.st_gid)
-        except PermissionError:
-            pass  # Some network disks have no permissions, and the writer need not be in the store's group.
+    def is_vacant(self) -> bool:
+        """There is nothing here, or an empty folder."""
+        return not (self.is_file() or self.names())
 
     def read_json(self, key: str) -> Any:
         content = self.read(key)
@@ -100,11 +93,11 @@ class Location:
         """Make ``prefix`` a Zarr group, in one write, with ``record`` as its ``ctsdask`` attribute."""
         attributes = {} if record is None else {"ctsdask": record}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        self.write(str(Path(prefix, "zarr.json")), json.dumps(group, indent=1, allow_nan=False).encode())
+        self.write(posixpath.join(prefix, "zarr.json"), json.dumps(group, indent=1, allow_nan=False).encode())
 
     def read_record(self, prefix: str) -> dict[str, Any] | None:
         """The record that ``write_group`` left at ``prefix``, if any."""
-        group = self.read_json(str(Path(prefix, "zarr.json")))
+        group = self.read_json(posixpath.join(prefix, "zarr.json"))
         return group.get("attributes", {}).get("ctsdask") if isinstance(group, dict) else None
 
     def damage(self, what: str) -> DamageError:
@@ -122,3 +115,114 @@ class Location:
                 f"Cannot write to {self}: {error.strerror or error}. "
                 "Check the disk's free space and your permissions there."
             ) from error
+
+
+@dataclass(frozen=True)
+class Folder(Location):
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def zarr_path(self) -> ZarrPath:
+        return ZarrPath(LocalStore(self.path))
+
+    def is_file(self) -> bool:
+        return self.path.is_file()
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self.path / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise StoreError(f"Cannot read {self.path / key}: {error.strerror}.") from error
+
+    def write(self, key: str, content: bytes) -> None:
+        target = self.path / key
+        self.make_folder(str(Path(key).parent))
+        partial = target.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+        try:
+            partial.write_bytes(content)
+            self._share(partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def names(self, prefix: str = "") -> list[str]:
+        folder = self.path / prefix
+        try:
+            names = [entry.name for entry in folder.iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise StoreError(f"Cannot list {folder}: {error.strerror}.") from error
+        return sorted(name for name in names if not name.endswith(PARTIAL))
+
+    def entries(self, prefix: str = "") -> dict[str, Entry]:
+        found = {}
+        for folder, _, names in os.walk(self.path / prefix):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):  # A writer has just renamed it.
+                    status = path.lstat()
+                    found[path.relative_to(self.path).as_posix()] = Entry(status.st_size, status.st_mtime)
+        return found
+
+    def delete(self, key: str) -> None:
+        target = self.path / key
+        if target.is_dir():
+            shutil.rmtree(target)
+        else:
+            target.unlink(missing_ok=True)
+
+    def delete_if_empty(self) -> None:
+        with suppress(OSError):
+            self.path.rmdir()
+
+    def make_folder(self, key: str) -> None:
+        folder = self.path / key
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
+            self._share(folder)
+
+    def share(self, prefix: str) -> None:
+        for path in [self.path / prefix, *(self.path / prefix).rglob("*")]:
+            self._share(path)
+
+    def _share(self, path: Path) -> None:
+        root = self.path.stat()
+        try:
+            path.chmod(stat.S_IMODE(root.st_mode) & (0o2777 if path.is_dir() else 0o666))
+            if path.stat().st_gid != root.st_gid:
+                os.chown(path, -1, root.st_gid)
+        except PermissionError:
+            pass  # Some network disks have no permissions, and the writer need not be in the store's group.
+
+
+@dataclass(frozen=True)
+class Bucket(Location):
+    url: Url
+
+    def __str__(self) -> str:
+        return str(self.url)
+
+    def zarr_path(self) -> ZarrPath:
+        return ZarrPath(ObjectStore(self.url.client()), self.url.key)
+
+    def is_file(self) -> bool:
+        return self.url.entry() is not None
+
+    def read(self, key: str) -> bytes | None:
+        return (self.url / key).read()
+
+    def write(self, key: str, content: bytes) -> None:
+        (self.url / key).write(content)
+
+    def names(self, prefix: str = "") -> list[str]:
+        return (self.url / prefix).names()
+
+    def entries(self, prefix: str = "") -> dict[str, Entry]:
+        return {posixpath.join(prefix, key): entry for key, entry in (self.url / prefix).entries().items()}
+
+    def delete(self, key: str) -> None:
+        self.url.delete([*self.entries(key), key] if (self.url / key).entry() else self.entries(key))

@@ -1,5 +1,6 @@
 """The records that publish results: which one holds a name, and whether it is stale."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,9 @@ Record = dict[str, Any]
 
 def read_records(location: Location) -> list[Record]:
     """Every published result; of those with one name, the one that holds it comes last."""
-    found = (location.read_record(f"results/{name}") for name in location.names("results") if name != "zarr.json")
+    groups = [f"results/{name}" for name in location.names("results") if name != "zarr.json"]
+    with ThreadPoolExecutor(16) as pool:  # In an object store each is a round trip.
+        found = list(pool.map(location.read_record, groups))
     return sorted(filter(None, found), key=lambda record: (record["sequence"], record["id"]))
 
 

@@ -25,11 +25,16 @@ def remove(store: StorePath, result: str | None = None) -> None:
     records = read_records(location)
     name = choose(result, sorted({record["name"] for record in records}), "result")
     with location.writing():
-        # Oldest first, and unpublished before it is emptied: stopping midway uncovers nothing outdated.
+        # Oldest first: stopping midway uncovers nothing outdated.
         for record in records:
             if record["name"] == name:
-                location.delete(f"results/{record['id']}/zarr.json")
-                location.delete(f"results/{record['id']}")
+                discard(location, record["id"])
+
+
+def discard(location: Location, result_id: str) -> None:
+    """It is unpublished before it is emptied, so that no part of a result is ever seen."""
+    location.delete(f"results/{result_id}/zarr.json")
+    location.delete(f"results/{result_id}")
 
 
 def erase(location: Location) -> None:
@@ -37,5 +42,4 @@ def erase(location: Location) -> None:
         location.write_group("", {"format": FORMAT, "id": None, "complete": False})
     for key in (*PARTS, "zarr.json"):
         location.delete(key)
-    with suppress(OSError):
-        location.path.rmdir()
+    location.delete_if_empty()

@@ -14,7 +14,7 @@ import xarray as xr
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
 from ctsdask.model.cohort import opened_sheet, plain_values, table_coords
-from ctsdask.model.errors import InputError
+from ctsdask.model.errors import InputError, StoreError
 from ctsdask.model.names import find_name
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import column_fingerprint, ids_fingerprint
@@ -22,7 +22,8 @@ from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import read_annotation
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import Record, choose_record, current_records, staleness
-from ctsdask.store.root import check_id, read_root
+from ctsdask.store.removal import discard
+from ctsdask.store.root import check_id, check_written, read_root
 from ctsdask.store.sheet import read_sheet
 from ctsdask.store.tables import read_table, write_table
 
@@ -51,16 +52,17 @@ def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
     try:
         with location.writing():
             location.make_folder(group)
-            record |= _write_variables(result, location, group, root, sheet)
+            written, keys = _write_variables(result, location, group, root, sheet)
             location.share(group)
             check_id(location, root["id"])
             records = current_records(location)
             name = find_name(name, records) or name
             sequence = records[name]["sequence"] + 1 if name in records else 1
-            location.write_group(group, {"name": name, "sequence": sequence, **record})
+            check_written(location, group, keys)
+            location.write_group(group, {"name": name, "sequence": sequence, **record, **written})
     except BaseException:
-        with suppress(OSError):
-            location.delete(group)
+        with suppress(OSError, StoreError):
+            discard(location, result_id)
         raise
     return name
 
@@ -123,8 +125,11 @@ def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> d
 
 def _write_variables(
     result: xr.Dataset, location: Location, group: str, root: dict[str, Any], sheet: pd.DataFrame
-) -> dict[str, Any]:
-    """Numbers by CpG go to Zarr. All else is small or text, and goes to tables by its dimensions."""
+) -> tuple[dict[str, Any], list[str]]:
+    """Numbers by CpG go to Zarr. All else is small or text, and goes to tables by its dimensions.
+
+    Returns their fields of the record, and the keys of all their files.
+    """
     cohort_cpgs = "cpg" in result.indexes and ids_fingerprint(result.indexes["cpg"]) == root["cpg_hash"]
     cohort_samples = (
         "sample" in result.indexes
@@ -137,6 +142,7 @@ def _write_variables(
         rows = sheet.loc[result.indexes["sample"]]
         shared += [name for name in sheet if name in result.coords and _same(result[name], rows[name])]
 
+    keys: list[str] = []
     entries: dict[str, Any] = {}
     columns: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
     for key, variable in result.variables.items():
@@ -154,6 +160,7 @@ def _write_variables(
                 location, entry["array"], root["id"], sizes=sizes, dtype=array.dtype, fill=limits.min
             )
             stored.write([array.values] if array.chunks is None else iter_blocks(array))
+            keys += stored.keys()
         else:
             entry["stored_dims"] = entry["dims"]
             columns[variable.dims][label] = result.indexes[key] if key in result.indexes else variable.values.ravel()
@@ -168,7 +175,7 @@ def _write_variables(
         "tables": tables,
         "cohort_cpgs": cohort_cpgs,
         "cohort_samples": cohort_samples,
-    }
+    }, keys + tables
 
 
 def _same(coord: xr.DataArray, column: pd.Series) -> bool:

@@ -1,5 +1,6 @@
 """The record at the root of a store, which says what it is and whether it is complete."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ctsdask.model.errors import StoreError
@@ -16,7 +17,7 @@ def read_root(location: Location) -> dict[str, Any]:
     """The record of a complete store in a format that this release reads."""
     record = location.read_record("")
     if record is None:
-        if not location.path.exists():
+        if location.is_vacant():
             raise StoreError(f"There is no store at {location}. Check the path, or make one with ctsdask ingest.")
         raise StoreError(
             f"{location} is not a ctsdask store. To make one from a matrix: ctsdask ingest FILE --to STORE"
@@ -42,4 +43,13 @@ def check_id(location: Location, store_id: str) -> None:
         raise StoreError(
             f"The store at {location} has been removed or replaced since it was opened, or this machine "
             "cannot see it. Open it again; a cluster's workers need it at the same path."
+        )
+
+
+def check_written(location: Location, prefix: str, keys: Iterable[str]) -> None:
+    """A writer's look at its own files, just before it publishes them."""
+    if lost := sorted(set(keys) - location.entries(prefix).keys()):
+        raise StoreError(
+            f"{lost[0]} was deleted from {location} while it was being written, perhaps by ctsdask clean, "
+            "so nothing was saved. Run this again."
         )

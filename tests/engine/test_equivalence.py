@@ -67,7 +67,7 @@ def test_a_cluster_of_processes_gives_what_threads_give(stored, cluster):
 def test_an_error_on_a_worker_reaches_the_user_as_it_is(stored, cluster):
     cohort = stored(128)
     cts.remove(cohort.attrs["store"])
-    with pytest.raises(cts.StoreError, match="removed or replaced"):
+    with pytest.raises(cts.CtsdaskError, match="removed or replaced"):
         cts.ewas(cohort, phenotype="age", scheduler=cluster)
 
 

@@ -13,7 +13,7 @@ import ctsdask as cts
 from ctsdask.analysis.simulate import true_reference
 from ctsdask.engine.blocks import read_rows
 from ctsdask.store.create import create_store
-from ctsdask.store.location import Location
+from ctsdask.store.location import Folder
 from ctsdask.store.sheet import revise_sheet
 
 BETA = np.random.default_rng(0).random((3000, 70), dtype=np.float32)
@@ -155,8 +155,8 @@ def test_the_highest_sequence_wins_whatever_the_clock_says(store):
 
 
 def test_a_result_is_invisible_until_its_last_write(store, monkeypatch):
-    seen, write = [], Location.write
-    monkeypatch.setattr(Location, "write", lambda *given: (seen.append(cts.info(store)["results"]), write(*given)))
+    seen, write = [], Folder.write
+    monkeypatch.setattr(Folder, "write", lambda *given: (seen.append(cts.info(store)["results"]), write(*given)))
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age"), store)
     assert len(seen) > 5
     assert not any(seen)
