@@ -50,13 +50,19 @@ def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
     return marked
 
 
-def chromosomes(cohort: xr.Dataset) -> pd.Series:
-    """Of each CpG: from the cohort's own annotation, or else that of the 450K array."""
+def places(cohort: xr.Dataset) -> pd.DataFrame:
+    """Each CpG's ``chromosome`` and ``position``: from the cohort's own annotation, or else the 450K array's."""
     cpgs = cohort.indexes["cpg"]
-    if "chromosome" in cohort.coords:
-        found = pd.Series(cohort["chromosome"].values, index=cpgs, dtype=str).str.removeprefix("chr")
-    else:
-        found = probe_positions()["chromosome"].reindex(cpgs)
+    if "chromosome" not in cohort.coords:
+        return probe_positions().reindex(cpgs)
+    chromosome = pd.Series(cohort["chromosome"].values, index=cpgs, dtype=str).str.removeprefix("chr")
+    return chromosome.to_frame("chromosome").assign(
+        position=cohort["position"].values if "position" in cohort.coords else np.nan
+    )
+
+
+def chromosomes(cohort: xr.Dataset) -> pd.Series:
+    cpgs, found = cohort.indexes["cpg"], places(cohort)["chromosome"]
     unplaced = int((found.isna().to_numpy() & ~np.asarray(cpgs.str.startswith(("rs", "ctl")))).sum())
     if unplaced > _UNPLACED * len(cpgs):
         raise InputError(

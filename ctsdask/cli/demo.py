@@ -1,6 +1,5 @@
 """The demo command."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,10 +9,10 @@ from ctsdask.cli import options
 
 @click.command()
 @click.argument("example", type=options.choice("simulated", "brain", "blood"), default="simulated")
-@click.option("--to", type=Path, default="ctsdask-demo", metavar="DIR", show_default=True, help="Where its files go.")
+@click.option("--to", metavar="DIR", help="Where its files go; by default ctsdask-demo, or ctsdask-demo-EXAMPLE.")
 @options.running
-def demo(example: str, to: Path, **run: Any) -> None:
-    """Run a worked example.
+def demo(example: str, to: str | None, **run: Any) -> None:
+    """Run a worked example: a study, from its plan to its report.
 
     The simulated one needs no network, and shows what was found against what was planted. The brain one
     downloads 38 real cortex samples, and takes them from ingest to ages. The blood one downloads
@@ -23,5 +22,4 @@ def demo(example: str, to: Path, **run: Any) -> None:
     from ctsdask.study.demos import run_demo
 
     with running(**options.given(run)):
-        for paragraph in run_demo(example, to):
-            click.echo(f"{paragraph}\n")
+        click.echo(run_demo(example, to or f"ctsdask-demo-{example}".removesuffix("-simulated")))

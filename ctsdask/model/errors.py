@@ -21,5 +21,9 @@ class DownloadError(CtsdaskError):
     """A published file cannot be had."""
 
 
+class StudyError(CtsdaskError):
+    """Some of a study's steps failed. The others are done."""
+
+
 class ClusterError(CtsdaskError):
     """A Dask cluster cannot do the work."""

@@ -14,17 +14,17 @@ from ctsdask.model.names import counted
 def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A plain table: text to the left, numbers to the right."""
     rows = list(rows)
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(header), *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     left = [any(isinstance(row[place], str) for row in rows) for place in range(len(header))]
     lines = (
-        "  ".join(cell.ljust(w) if text else cell.rjust(w) for cell, w, text in zip(row, widths, left, strict=True))
+        "  ".join(each.ljust(w) if text else each.rjust(w) for each, w, text in zip(row, widths, left, strict=True))
         for row in cells
     )
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "-" if np.isnan(value) else f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
     if isinstance(value, int | np.integer):
@@ -84,7 +84,8 @@ def units(result: xr.Dataset) -> pd.Series:
     return result["unit"].to_series() + np.where(result["relative"], ", relative to the cohort", "")
 
 
-def ages_summary(result: xr.Dataset) -> str:
+def clock_accuracy(result: xr.Dataset) -> pd.DataFrame:
+    """A row for each clock of ``predict``'s result."""
     known = "age" in result.coords and result["age"].dtype.kind in "fi"
     age = result["age"].to_series().astype(float) if known else pd.Series(np.nan, result.indexes["sample"])
     rows = []
@@ -97,8 +98,21 @@ def ages_summary(result: xr.Dataset) -> str:
         error = (predicted - age).abs().dropna().median() if comparable else np.nan
         coverage = one["coverage"].to_series().dropna().median()
         rows.append((name, predicted.count(), coverage, predicted.mean(), r, error, units(result)[name]))
-    header = ["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"]
-    return f"DNAm ages of {counted(result.sizes['sample'], 'sample')}\n{aligned(header, rows)}"
+    return pd.DataFrame(rows, columns=["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"])
+
+
+def ages_summary(result: xr.Dataset) -> str:
+    table = clock_accuracy(result)
+    return f"DNAm ages of {counted(result.sizes['sample'], 'sample')}\n{aligned(list(table), table.itertuples(index=False))}"
+
+
+def findings_summary(checked: Any) -> str:
+    """Of what ``check`` returns."""
+    lines = []
+    for finding in checked.findings:
+        lines.append(f"{finding.status:<8} {finding.check:<11} {finding.message}")
+        lines += [f"{'':<20} {finding.remedy}"] * bool(finding.remedy)
+    return "\n".join(lines)
 
 
 def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:
@@ -132,7 +146,7 @@ def store_summary(info: dict[str, Any]) -> str:
         rows = [(name, _values(column), column["missing"]) for name, column in info["columns"].items()]
         parts.append(aligned(["column", "values", "missing"], rows))
     if info["readings"]:
-        parts.append("\n".join(["How the files were read:", *(f"  {_cell(line)}" for line in info["readings"])]))
+        parts.append("\n".join(["How the files were read:", *(f"  {cell(line)}" for line in info["readings"])]))
     if info["results"]:
         results = [(r["name"], r["created"][:16].replace("T", " "), _parameters(r)) for r in info["results"]]
         parts.append(aligned(["result", "made (UTC)", "how"], results))

@@ -1,120 +1,122 @@
-"""Worked examples: the main path on a simulated cohort, and on real ones."""
+"""Worked examples. Each writes some input files and a plan, and runs that plan as a user would."""
 
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable
+from contextlib import nullcontext
+from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.ingest import ingest
-from ctsdask.analysis.pooling.meta import meta
 from ctsdask.analysis.simulate import simulate, true_reference
 from ctsdask.catalog.downloads import fetch
-from ctsdask.catalog.examples import BLOOD_FRACTIONS, blood_controls
+from ctsdask.catalog.examples import blood_controls
+from ctsdask.model.cloud import is_url
+from ctsdask.model.cohort import sample_sheet
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
-from ctsdask.report import plots
-from ctsdask.report.across import pooled_summary
+from ctsdask.model.files import make_folder, replacing
 from ctsdask.report.export import export
 from ctsdask.report.summary import aligned
-from ctsdask.store.removal import remove
-from ctsdask.study.steps import run_step
+from ctsdask.study.record import Study
+from ctsdask.study.runner import run_study
+from ctsdask.study.summary import run_summary
 
-_MARK = ".ctsdask-demo"
-
-
-def run_demo(name: str, to: Path) -> Iterator[str]:
-    """Run a demo in the folder ``to``, giving each paragraph to show as it is ready."""
-    _claim(to)
-    yield from DEMOS[name](to)
+_SIZES = {"discovery": 400, "north": 120, "south": 90, "east": 150, "west": 100}
+_YEARS_OLDER = 3
 
 
-def _claim(folder: Path) -> None:
-    """A demo replaces its own files, so it runs only in a folder that is new, empty or a demo's."""
-    try:
-        if folder.is_dir() and any(folder.iterdir()) and not (folder / _MARK).exists():
-            raise InputError(f"{folder} holds other files. Give --to a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARK).touch()
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give --to another folder.") from error
+def run_demo(name: str, to: str) -> str:
+    """Returns what to show. A folder gets the inputs and the plan too, and a URL just the output."""
+    with TemporaryDirectory() if is_url(to) else nullcontext(to) as base:
+        folder = Path(base).expanduser()
+        _prepare(name, folder)
+        study = run_study(folder / "study.toml", to=to if is_url(to) else None)
+    parts = [_against_truth(study)] if name == "simulated" else []
+    parts += list(study.steps.query("run == 'predict'")["summary"]) if name == "brain" else []
+    parts.append(run_summary(study))
+    if not is_url(to):
+        parts[-1] += f"\nThe plan is {folder / 'study.toml'}. Change it, and: ctsdask run {folder / 'study.toml'}"
+    return "\n\n".join(parts)
 
 
-def _ingested(source: Any, store: Path, **options: Any) -> xr.Dataset:
-    if store.exists():
-        remove(store)
-    return ingest(source, to=store, **options)
+def _prepare(name: str, folder: Path) -> None:
+    """A demo keeps out of others' files, and leaves its own alone once the user may have changed them."""
+    mark, plan = folder / f".ctsdask-demo-{name}", folder / "study.toml"
+    if folder.is_dir() and any(folder.iterdir()) and not mark.exists():
+        raise InputError(f"{folder} holds other files. Give --to a new or empty folder.")
+    if not plan.exists():
+        make_folder(folder)
+        with replacing(mark) as partial:
+            partial.touch()
+        make_folder(folder / "data")
+        _INPUTS[name](folder / "data")
+        with replacing(plan) as partial:
+            partial.write_bytes((files(__package__) / "plans" / f"{name}.toml").read_bytes())
 
 
-def _shown(step: str, store: Path, **options: Any) -> tuple[xr.Dataset, str]:
-    """A step's result, and its summary under the command that does the same."""
-    flags = " ".join(f"--{key.replace('_', '-')} {value}" for key, value in options.items())
-    outcome = run_step(step, store, **options)
-    return outcome.result, f"$ ctsdask {step} {store} {flags}\n{outcome.summary}"
+def _cohort(seed: int, samples: int) -> xr.Dataset:
+    return simulate(20_000, samples, seed=seed, age_effect=0.002, disease_effect=0.08, age_noise=4)
 
 
-def _simulated(folder: Path) -> Iterator[str]:
-    truth = simulate(20_000, 400)
-    store, reference = folder / "simulated.zarr", folder / "reference.csv"
-    _ingested(truth, store, tissue="brain")
-    true_reference(truth).to_csv(reference)
-    yield (
-        f"Simulated {truth.sizes['cpg']:,} CpGs in {truth.sizes['sample']} samples of bulk tissue, with effects of age "
-        f"and of a disease planted in single cell types,\nand stored them in {store}."
+def _simulated(data: Path) -> None:
+    for seed, (name, samples) in enumerate(_SIZES.items()):
+        cohort = _cohort(seed, samples)
+        export(cohort, data / f"{name}.parquet", quiet=True)
+        sheet = sample_sheet(cohort)[["age", "sex", "diagnosis"]]
+        sheet["age"] = (sheet["age"] - _YEARS_OLDER * (sheet["diagnosis"] == "case")).round(1)
+        if name == "west":
+            sheet["Disease state"] = sheet.pop("diagnosis").map({"case": "affected", "control": "healthy"})
+        sheet.to_csv(data / f"{name}.csv")
+    true_reference(cohort).to_csv(data / "reference.csv")
+    cpgs, random = cohort.indexes["cpg"], np.random.default_rng(0)
+    chromosome = random.choice(22, len(cpgs), p=(lengths := np.linspace(250e6, 50e6, 22)) / lengths.sum())
+    places = {"chromosome": chromosome + 1, "position": random.integers(1, lengths[chromosome].astype(int))}
+    pd.DataFrame(places, cpgs).to_csv(data / "annotation.csv")
+    planted = pd.DataFrame(cohort["disease_effect"].to_pandas()) != 0
+    sets = {f"planted in {kind}": cpgs[rows] for kind, rows in planted.items()}
+    sets |= {f"random set {number}": random.choice(cpgs, 300, replace=False) for number in range(1, 21)}
+    pd.Series(sets, name="cpg").explode().rename_axis("trait").to_csv(data / "sets.csv")
+
+
+def _against_truth(study: Study) -> str:
+    truth, rows = _cohort(0, 1), []
+    singles: list[Any] = [study.result("disease", name) for name in list(_SIZES)[1:]]
+    checks: list[Any] = [
+        ("age", study.result("ageing"), truth["age_effect"], []),
+        ("disease", study.result("pooled-disease"), truth["disease_effect"], singles),
+    ]
+    for subject, effects, planted, alone in checks:
+        for kind in planted.indexes["cell_type"]:
+            size, estimate, fdr = (a.sel(cell_type=kind).values for a in (planted, effects["estimate"], effects["fdr"]))
+            real, hit = size != 0, fdr < SIGNIFICANT
+            best = max(
+                (int((one["fdr"].sel(cell_type=kind).values[real] < SIGNIFICANT).sum()) for one in alone),
+                default=np.nan,
+            )
+            ratio = round(np.median(estimate[real] / size[real]), 2)
+            rows.append((subject, kind, real.sum(), (real & hit).sum(), best, (hit & ~real).sum(), ratio))
+    header = ["effect", "cell type", "planted", "found", "best cohort alone", "other hits", "estimate / truth"]
+    pooled: Any = study.result("pooled-acceleration")
+    years, low, high = (pooled[name].isel(subgroup=0).item() for name in ("estimate", "ci_low", "ci_high"))
+    return (
+        f"What was found, against what was planted:\n{aligned(header, rows)}\n"
+        f"Cases were made {_YEARS_OLDER} years older; the trained clock finds {years:.1f} ({low:.1f} to {high:.1f})."
     )
-    fractions, text = _shown("deconvolve", store, reference=reference, name="fractions")
-    error = float(np.abs(fractions["fraction"] - truth["fraction"]).mean())
-    yield f"{text}\nThe estimates are off the true fractions by {error:.3f} on average."
-    for phenotype, planted in (("age", truth["age_effect"]), ("diagnosis", truth["disease_effect"])):
-        effects, text = _shown("celldmc", store, phenotype=phenotype, covariates="sex", fractions="fractions")
-        yield f"{text}\n\nAgainst what was planted:\n{_recovery(effects, planted)}"
 
 
-def _recovery(effects: xr.Dataset, planted: xr.DataArray) -> str:
-    rows = []
-    for name in effects.indexes["cell_type"]:
-        truth, estimate, fdr = (
-            array.sel(cell_type=name).values for array in (planted, effects["estimate"], effects["fdr"])
-        )
-        real, hit = truth != 0, fdr < SIGNIFICANT
-        ratio = np.median(estimate[real] / truth[real])
-        rows.append((name, real.sum(), (real & hit).sum(), (hit & ~real).sum(), round(ratio, 2)))
-    return aligned(["cell type", "planted", "found", "false hits", "estimate / truth"], rows)
+def _brain(data: Path) -> None:
+    shutil.copyfile(source := fetch("MurphyGSE88890.rda"), data / source.name)
 
 
-def _brain(folder: Path) -> Iterator[str]:
-    store = folder / "murphy.zarr"
-    cohort = _ingested(fetch("MurphyGSE88890.rda"), store, tissue="brain")
-    yield (
-        f"Stored {cohort.sizes['cpg']:,} CpGs of {cohort.sizes['sample']} cortex samples in {store}:\n"
-        "the controls of Murphy et al. 2017 (GSE88890), as the CTSclocks package cut them."
-    )
-    yield _shown("deconvolve", store, reference="hibed3")[1]
-    yield _shown("celldmc", store, phenotype="age", fractions="hibed3")[1]
-    yield _shown("predict", store, clocks="neu-in,glia-in,brain,neu-sin,glia-sin", out=folder / "ages.csv")[1]
+def _blood(data: Path) -> None:
+    matrix, sheet = blood_controls()
+    shutil.copyfile(matrix, data / matrix.name)
+    sheet.to_csv(data / "samples.csv", index=False)
 
 
-def _blood(folder: Path) -> Iterator[str]:
-    store, (matrix, sheet) = folder / "blood.zarr", blood_controls()
-    cohort = _ingested(matrix, store, samples=sheet, tissue="blood")
-    yield (
-        f"Stored {cohort.sizes['cpg']:,} CpGs of Hannum's clock in {cohort.sizes['sample']:,} blood samples in "
-        f"{store}:\n"
-        f"the controls of Martin-Herranz et al. 2019, in {sheet['study'].nunique()} cohorts of 20 or more.\n"
-        "These CpGs were chosen for their change with age, so most are hits, and λ is far above 1."
-    )
-    model = {"phenotype": "age", "covariates": "sex", "by": "study"}
-    for step, name, more in (
-        ("ewas", "cpgs", {}),
-        ("associate", "composition", {"fractions": ",".join(BLOOD_FRACTIONS)}),
-    ):
-        effects, text = _shown(step, store, **model, **more, name=name)
-        yield text if step == "ewas" else text.partition("\n")[0]
-        pooled, table, figure = meta(effects), folder / f"pooled-{name}.csv", folder / f"pooled-{name}.png"
-        export(pooled, table)
-        plots.save_figure(plots.forest(pooled), figure)
-        yield f"$ ctsdask meta {store} --result {name} --out {table} --plot {figure}\n{pooled_summary(pooled)}"
-
-
-DEMOS: dict[str, Callable[[Path], Iterator[str]]] = {"simulated": _simulated, "brain": _brain, "blood": _blood}
+_INPUTS: dict[str, Callable[[Path], None]] = {"simulated": _simulated, "brain": _brain, "blood": _blood}

@@ -1,6 +1,6 @@
 """Figures of clocks: their ages, and the results of ``diagnose``."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ def _scatter(axes: Axes, x: pd.Series, y: pd.Series, marked: pd.Series) -> None:
 
 
 def dnam_ages(result: xr.Dataset) -> Figure:
-    """Each clock against recorded age, from ``predict`` or ``diagnose``, with its line and the dashed diagonal."""
+    """Each clock against recorded age, with its line and the dashed diagonal. Crosses mark suspect samples."""
     figure, clocks = _by_clock(result)
     for axes, one in clocks:
         points = _points(one)
@@ -142,8 +142,12 @@ def confounding(diagnostics: xr.Dataset) -> Figure:
 
 def diagnostic_figures(diagnostics: xr.Dataset) -> dict[str, Figure]:
     """All the figures that apply to a result of ``diagnose``, by name."""
-    drawn = [dnam_ages, cpg_slopes, cpg_influence] if diagnostics["n"].any() else []
+    return {draw.__name__: draw(diagnostics) for draw in diagnostics_that_apply(diagnostics)}
+
+
+def diagnostics_that_apply(diagnostics: xr.Dataset) -> list[Callable[..., Figure]]:
+    drawn: list[Callable[..., Figure]] = [dnam_ages, cpg_slopes, cpg_influence] if diagnostics["n"].any() else []
     drawn += [bland_altman, bias_by_age] if diagnostics["band_n"].any() else []
     drawn += [clock_correlations] if (diagnostics["n"] > 2).sum() > 1 else []
     drawn += [confounding] if "model" in diagnostics.dims else []
-    return {draw.__name__: draw(diagnostics) for draw in drawn}
+    return drawn

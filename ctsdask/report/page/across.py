@@ -1,0 +1,78 @@
+"""Sections on validation and enrichment."""
+
+import numpy as np
+
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.names import counted
+from ctsdask.report.contents import Entry
+from ctsdask.report.page.parts import Part, Section, joined
+from ctsdask.report.plots import across as plots
+from ctsdask.report.tables import to_table
+
+_HITS = f"FDR < {SIGNIFICANT}"
+_TOP = 15
+
+
+def validation(section: Section, entries: list[Entry]) -> None:
+    result = entries[0].load()
+    table, check = to_table(result), result.attrs["check"]
+    if check == "specificity":
+        lead = table.drop_duplicates("clock")
+        named = [f"{row.estimate:+.2f} for {row.clock} (p = {row.p:.2g})" for row in lead.itertuples()]
+        section.findings.append(
+            f"In the target cohorts, the correlation with age leads the others' by {joined(named, 4)}."
+        )
+        section.add_table(
+            "The target's lead in r, weighted by cohort size.", lead, ["clock", "estimate", "se", "p", "fdr"]
+        )
+        table["target"] = np.where(table["cohort"].map(result["is_target"].to_series()), "yes", "")
+        section.add_table("Correlation with age.", table, ["cohort", "target", "clock", "n", "r"])
+    elif check == "replication":
+        table = table.dropna(subset="p")
+        agree = table["agrees"] & (table["fdr"] < SIGNIFICANT)
+        section.findings.append(
+            f"In other cohorts, the mean β of the hyper and hypo hits moves the same way in {agree.sum():,} of "
+            f"{counted(len(table), 'test')}, at {_HITS}."
+        )
+        table["agrees"] = np.where(table["agrees"], "yes", "no")
+        columns = ["cohort", "cell_type", "direction", "hits", "estimate", "r", "p", "fdr", "agrees"]
+        section.add_table(f"Mean β of the hits against {result.attrs['phenotype']}.", table, columns)
+    else:
+        found = (table["fdr"] < SIGNIFICANT).sum()
+        section.findings.append(
+            f"{found:,} of {counted(len(table), 'pair')} of hit lists overlap beyond chance, at {_HITS}."
+        )
+        sides = [f"{name}_{end}" for end in "ab" for name in ("cohort", "cell_type")]
+        columns = [*sides, "hits_a", "hits_b", "overlap", "expected", "fdr", "concordant"]
+        section.add_table("Hits in common, among the CpGs that both tested.", table, columns)
+
+
+def enrichment(section: Section, entries: list[Entry]) -> None:
+    keys, parts = ["cohort", "cell_type", "direction"], []
+    for entry in entries:
+        result = entry.load()
+        table, query = to_table(result), result.attrs["query"]
+        subject = query if len(entries) == 1 else f"{query} in {entry.cohort}"
+        if result.attrs["kind"] == "links":
+            section.findings.append(
+                f"{counted(table['cpg'].nunique(), 'CpG')} of {subject} have a GWAS hit for an mQTL."
+            )
+            section.add_table(
+                f"GWAS hits for mQTLs of {subject}.", table, [*keys, "cpg", "gene", "snp", "trait", "mqtl_p", "gwas_p"]
+            )
+            continue
+        best = table[table["overlap"] > 0].sort_values("p")
+        hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")
+        named = [
+            f"{str(row['set'])[:60]} ({', '.join([*(row[key] for key in keys if key in row), ''])}p = {row['p']:.2g})"
+            for _, row in hits.iterrows()
+        ]
+        sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {_HITS}"
+        section.findings.append(f"The hits of {subject} are enriched in {sets}{f': {joined(named, 3)}' * bool(named)}.")
+        columns = [*keys, "set", "size", "hits", "overlap", "expected", "odds_ratio", "p", "fdr"]
+        section.add_table(f"The sets with the least p, for {subject}.", best.head(_TOP), columns)
+        parts += [Part(entry.cohort, entry.load)] * bool(len(best))
+    for part in section.drawn(parts):
+        section.add_picture(
+            "Overlap against chance.", plots.enrichment, part.load, part.name if len(entries) > 1 else ""
+        )

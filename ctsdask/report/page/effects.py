@@ -1,0 +1,141 @@
+"""Sections on tests: of CpGs, clocks and fractions, in each cohort and pooled."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.names import counted
+from ctsdask.report.contents import Entry
+from ctsdask.report.page.parts import Part, Section, among, each_part, joined, span
+from ctsdask.report.plots.across import forest
+from ctsdask.report.plots.effects import by_cell_type, inflation, manhattan, qq, volcano
+from ctsdask.report.tables import to_table
+
+_HITS = f"FDR < {SIGNIFICANT}"
+_TOP = 10
+_CPG_FIGURES = {
+    "QQ plot. The grey band is where p-values lie when there is no effect.": qq,
+    f"Volcano plot. Above the dashed line, {_HITS}.": volcano,
+    "Manhattan plot.": manhattan,
+}
+
+
+def _subject(about: dict[str, Any]) -> str:
+    return (
+        f"{about.get('phenotype', 'the phenotype')} ({about['contrast']})" if "contrast" in about else "the phenotype"
+    )
+
+
+def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """For each cell type: its hits, and its strongest CpGs."""
+    counts, strongest = [], []
+    detectable = np.atleast_1d(effects["detectable"].values) if "detectable" in effects else None
+    genes = effects["gene"].values if "gene" in effects.coords else None
+    for place, (kind, estimate, p, fdr) in enumerate(by_cell_type(effects)):
+        hits = np.flatnonzero(fdr < SIGNIFICANT)
+        key = {"cohort": name, "cell type": kind}
+        counts.append(
+            key
+            | {"tested": np.count_nonzero(~np.isnan(p)), "hits": len(hits)}
+            | {"hyper": (estimate[hits] > 0).sum(), "hypo": (estimate[hits] < 0).sum(), "λ": round(inflation(p), 2)}
+            | {"detectable Δβ": np.nan if detectable is None else detectable[place]}
+        )
+        for row in hits[np.argsort(p[hits])[:_TOP]]:
+            cpg = {"cpg": effects.indexes["cpg"][row], "gene": None if genes is None else genes[row]}
+            strongest.append(key | cpg | {"Δβ": estimate[row], "p": p[row], "fdr": fdr[row]})
+    return counts, strongest
+
+
+def _hits_section(section: Section, parts: list[Part], counts: pd.DataFrame, top: list[Any], lead: str) -> None:
+    found = [f"{span(rows['hits'])} {kind}".strip() for kind, rows in counts.groupby("cell type", sort=False)]
+    finding = f"{lead}: {joined(found, 12)} {'DMCTs' if counts['cell type'].any() else 'CpGs'} at {_HITS}."
+    if not counts["hits"].any() and counts["detectable Δβ"].notna().any():
+        finding += f" A change of β under {counts['detectable Δβ'].min():.2g} could not have been found."
+    section.findings.append(finding)
+    caption = f"Hits at {_HITS}. λ is the inflation of the tests, which true effects raise too."
+    if counts["detectable Δβ"].notna().any():
+        caption += " An effect of the detectable size is found 4 times in 5."
+    section.add_table(caption, counts.drop(columns="cohort") if len(parts) == 1 else counts)
+    if top:
+        strongest = pd.DataFrame(top).nsmallest(_TOP, "p")
+        section.add_table("The strongest hits.", strongest.drop(columns="cohort") if len(parts) == 1 else strongest)
+    for part in section.drawn(parts):
+        for caption, plot in _CPG_FIGURES.items():
+            section.add_picture(caption, plot, part.load, part.name if len(parts) > 1 else "")
+
+
+def cpg_tests(section: Section, entries: list[Entry]) -> None:
+    parts, counts, top, used = [], [], [], []
+    for part, effects in each_part(entries):
+        rows, strongest = _counts(part.name, effects)
+        samples = {"samples": int(effects["n"].max())}
+        counts += [{"cohort": part.name, **samples, **row} for row in rows]
+        parts.append(part)
+        top += strongest
+        used += effects.attrs["covariates"]
+    adjusted = [*dict.fromkeys(used), *(["cell fractions"] if effects.attrs.get("panel") else [])]
+    section.remarks += [f"Adjusted for {joined(adjusted, 12)}."] * bool(adjusted)
+    lead = f"Against {_subject(effects.attrs)}, {among(part.name for part in parts)}"
+    _hits_section(section, parts, pd.DataFrame(counts), top, lead)
+
+
+def _effect(row: Any) -> str:
+    what = row["clock"] if "clock" in row else f"the fraction of {row['cell_type']}"
+    return f"{what} {row['estimate']:+.3g} {row.get('unit', '')}".strip()
+
+
+def associations(section: Section, entries: list[Entry]) -> None:
+    tables = []
+    for part, effects in each_part(entries):
+        tables.append(to_table(effects).assign(cohort=part.name))
+    table = pd.concat(tables)
+    hits = table[table["fdr"] < SIGNIFICANT].sort_values("p")
+    named = [f"{_effect(row)} in {row['cohort']} (p = {row['p']:.2g})" for _, row in hits.iterrows()]
+    tests = f"{len(hits):,} of {counted(table['p'].count(), 'test')} of {'clocks' if 'clock' in table else 'fractions'}"
+    section.findings.append(
+        f"Against {_subject(effects.attrs)}, {among(table['cohort'])}: {tests} at {_HITS}"
+        + (f"; {joined(named, 2)}." if named else ".")
+    )
+    columns = ["cohort", "clock", "cell_type", "n", "estimate", "se", "p", "fdr", "unit"]
+    adjusted = joined(effects.attrs["covariates"], 12)
+    section.add_table(
+        f"Effect of {_subject(effects.attrs)}{f', adjusted for {adjusted}' * bool(adjusted)}.", table, columns
+    )
+
+
+def pooled(section: Section, entries: list[Entry]) -> None:
+    (entry,) = entries
+    result = entry.load()
+    lead = f"Pooled over {counted(result.sizes['cohort'], 'cohort')}, against {_subject(result.attrs)}"
+    if "cpg" in result.dims:
+        counts, top = _counts("", result)
+        _hits_section(section, [Part("", entry.load)], pd.DataFrame(counts), top, lead)
+        section.add_picture("The strongest CpGs in each cohort, with 95% intervals.", forest, entry.load)
+        return
+    table = to_table(result)
+    whole = table[table["subgroup"] == table["subgroup"].iloc[0]] if "subgroup" in table else table
+    named = [
+        f"{_effect(row)} (95% CI {row['ci_low']:.3g} to {row['ci_high']:.3g}; p = {row['p']:.2g})"
+        for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
+    ]
+    what = "clocks" if "clock" in table else "cell types"
+    section.findings.append(f"{lead}: {joined(named, 3) or f'none of the {len(whole)} {what} has {_HITS}'}.")
+    columns = [
+        "clock",
+        "cell_type",
+        "subgroup",
+        "k",
+        "estimate",
+        "ci_low",
+        "ci_high",
+        "p",
+        "fdr",
+        "i2",
+        "subgroup_p",
+        "unit",
+    ]
+    section.add_table("Pooled effects.", table, columns)
+    section.add_picture("Forest plot: each cohort's effect and the pooled one, with 95% intervals.", forest, entry.load)

@@ -1,0 +1,130 @@
+"""What a section of the report is made of."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from ctsdask.report.contents import Entry
+from ctsdask.report.summary import cell
+
+DRAWN_COHORTS = 4
+"""Of one analysis, so many get figures of their own. The tables have them all."""
+
+_MOST_ROWS = 400
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+    @classmethod
+    def of(cls, caption: str, table: pd.DataFrame) -> "Table":
+        """Columns that are empty throughout are left out."""
+        table = table.loc[:, [name for name in table if (table[name].notna() & (table[name].astype(str) != "")).any()]]
+        if len(table) > _MOST_ROWS:
+            caption, table = f"{caption} The first {_MOST_ROWS} of {len(table):,} rows.", table.head(_MOST_ROWS)
+        rows = [[cell(value) for value in row] for row in table.itertuples(index=False)]
+        header = [_HEADINGS.get(name, name.replace("_", " ")) for name in map(str, table)]
+        return cls(caption, header, rows, [table[name].dtype.kind in "fiu" for name in table])
+
+
+_HEADINGS = {
+    "fdr": "FDR",
+    "i2": "I²",
+    "cpg": "CpG",
+    "rmse": "RMSE",
+    "k": "cohorts",
+    "ci_low": "95% CI from",
+    "ci_high": "to",
+}
+
+
+@dataclass
+class Picture:
+    caption: str
+    draw: Callable[[], Figure]
+    group: str = ""
+    """Pictures of one group fold away together."""
+    image: str = ""
+    """A PNG in base64, once it is drawn."""
+    inches: float = 0
+    problem: str = ""
+
+
+@dataclass
+class Section:
+    title: str
+    findings: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add_table(self, caption: str, table: pd.DataFrame | list[dict[str, Any]], columns: Iterable[str] = ()) -> None:
+        """With those of ``columns`` that it has; by default with all."""
+        table = pd.DataFrame(table)
+        if len(table):
+            self.tables.append(Table.of(caption, table[[name for name in columns if name in table] or table.columns]))
+
+    def add_picture(
+        self, caption: str, plot: Callable[[Any], Figure], load: Callable[[], Any], group: str = ""
+    ) -> None:
+        self.pictures.append(Picture(caption, lambda: plot(load()), group))
+
+    def drawn(self, parts: list["Part"]) -> list["Part"]:
+        """Those that get figures of their own."""
+        if len(parts) > DRAWN_COHORTS:
+            self.remarks.append(
+                f"Figures are of the first {DRAWN_COHORTS} of {len(parts)}; ctsdask.plots draws any other."
+            )
+        return parts[:DRAWN_COHORTS]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One cohort's share of an analysis."""
+
+    name: str
+    load: Callable[[], xr.Dataset]
+
+
+def each_part(entries: list[Entry]) -> Iterator[tuple[Part, xr.Dataset]]:
+    """Effects that were made with ``by`` count as a cohort for each group."""
+    for entry in entries:
+        result = entry.load()
+        if "p" not in result or "cohort" not in result["p"].dims:
+            yield Part(entry.cohort, entry.load), result
+            continue
+        for group in result.indexes["cohort"]:
+            name = str(group) if len(entries) == 1 else f"{entry.cohort}: {group}"
+            yield Part(name, partial(_of_group, entry.load, group)), result.sel(cohort=group, drop=True)
+
+
+def _of_group(load: Callable[[], xr.Dataset], group: str) -> xr.Dataset:
+    return load().sel(cohort=group, drop=True)
+
+
+def span(values: Iterable[float], form: str = ",.0f") -> str:
+    """``3``, or ``3 to 8``."""
+    known = pd.Series(list(values), dtype=float).dropna()
+    return " to ".join(dict.fromkeys(format(value, form) for value in (known.min(), known.max())))
+
+
+def joined(phrases: Iterable[str], most: int = 6) -> str:
+    phrases = list(phrases)
+    if len(phrases) > most:
+        phrases[most:] = [f"{len(phrases) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def among(names: Iterable[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return f"in {names[0]}" if len(names) == 1 else f"in {len(names)} cohorts"

@@ -1,0 +1,137 @@
+"""Sections on what is measured of each sample, and on the clocks that measure it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctsdask.model.names import counted
+from ctsdask.report.contents import Entry
+from ctsdask.report.page.parts import Part, Section, among, joined, span
+from ctsdask.report.plots import clocks as plots
+from ctsdask.report.plots.fractions import cell_fractions
+from ctsdask.report.plots.training import tuning_curve
+from ctsdask.report.summary import clock_accuracy
+from ctsdask.report.tables import to_table
+
+
+def fractions(section: Section, entries: list[Entry]) -> None:
+    results = {entry.cohort: entry.load() for entry in entries}
+    rows = [
+        {"cohort": name, "samples": int(result["fraction"].notnull().all("cell_type").sum())}
+        | result["fraction"].mean("sample").to_series().round(3).to_dict()
+        | {"marker coverage": float(result["coverage"].median()), "fit error": float(result["fit_error"].median())}
+        for name, result in results.items()
+    ]
+    first = next(iter(results.values())).attrs
+    section.add_table(f"Mean fractions, by the reference {first['reference']} ({first['method']}).", rows)
+    section.add_picture("Cell fractions: medians, quartiles and outlying samples.", cell_fractions, lambda: results)
+
+
+def ages(section: Section, entries: list[Entry], trained_on: dict[str, set[str]]) -> None:
+    """``trained_on`` has the ids of the cohorts that each trained clock has seen."""
+    tables, absolute = [], {}
+    for entry in entries:
+        result = entry.load()
+        table = clock_accuracy(result)
+        seen = [result.attrs.get("cohort_id") in trained_on.get(name, ()) for name in table["clock"]]
+        tables.append(table.assign(cohort=entry.cohort, remark=np.where(seen, "trained on this cohort", "")))
+        absolute[entry.cohort] = table["median error"].notna().any() if table["r with age"].notna().any() else None
+    table = pd.concat(tables)
+    tested = table[(table["remark"] == "") & table["r with age"].notna()]
+    if len(tested):
+        order = tested.groupby("clock", sort=False)["r with age"].median().nlargest(len(tested)).index
+        r = [f"{span(tested.loc[tested['clock'] == name, 'r with age'], '.2f')} for {name}" for name in order]
+        held_out = ", outside the training cohorts" if (table["remark"] != "").any() else ""
+        section.findings.append(f"Correlation with age, {among(tested['cohort'])}{held_out}: {joined(r, 5)}.")
+    section.add_table(
+        "DNAm ages. Coverage is the median share of a clock's weight that a sample has.",
+        table,
+        ["cohort", *tables[0].columns.drop("cohort")],
+    )
+    parts = [Part(entry.cohort, entry.load) for entry in entries if absolute[entry.cohort] is not None]
+    for part in section.drawn(parts):
+        group = part.name if len(parts) > 1 else ""
+        section.add_picture(
+            "Each clock against age, with its line. The dashed one is equality.", plots.dnam_ages, part.load, group
+        )
+        if absolute[part.name]:
+            section.add_picture(
+                "Bland–Altman plots, with the bias and its ±1.96 sd.", plots.bland_altman, part.load, group
+            )
+
+
+def acceleration(section: Section, entries: list[Entry]) -> None:
+    rows: list[dict[str, Any]] = []
+    means: list[dict[str, Any]] = []
+    for entry in entries:
+        result = entry.load()
+        table = to_table(result).dropna(subset="acceleration").groupby(["measure", "clock", "formula"], sort=False)
+        for (measure, clock, formula), values in table["acceleration"]:
+            spread = {"samples": len(values), "mean": round(values.mean(), 2) + 0, "sd": values.std()}
+            rows.append({"cohort": entry.cohort, "clock": clock, "measure": measure, **spread, "formula": formula})
+        means += result.attrs["means"]
+    section.add_table("Age acceleration.", rows)
+    if tested := [mean for mean in means if mean["p"] is not None]:
+        section.add_table(
+            "Each cohort's mean against 0.", tested, ["cohort", "clock", "measure", "n", "mean", "se", "p"]
+        )
+        named = [
+            f"{m['clock']} {m['mean']:+.1f} in {m['cohort']} ({m['measure']}, p = {m['p']:.2g})"
+            for m in sorted(tested, key=lambda mean: mean["p"])
+        ]
+        section.findings.append(f"Mean acceleration, with p not corrected: {joined(named, 3)}.")
+
+
+def diagnostics(section: Section, entries: list[Entry]) -> None:
+    tables, tests, parts = [], [], []
+    for entry in entries:
+        result = entry.load().compute()
+        tables.append(to_table(result).assign(cohort=entry.cohort))
+        parts.append((Part(entry.cohort, entry.load), plots.diagnostics_that_apply(result)))
+        if "model" in result.dims:
+            tests.append(to_table(result[["estimate", "se", "p"]]).assign(cohort=entry.cohort))
+    table = pd.concat(tables)
+    slopes = [
+        f"{span(rows['slope'], '.2f')} for {name}" for name, rows in table.dropna(subset="slope").groupby("clock")
+    ]
+    section.findings += [f"Slope on age, {among(table['cohort'])}: {joined(slopes, 5)}."] * bool(slopes)
+    columns = ["cohort", "clock", "n", "slope", "r", "rmse", "median_error", "bias", "far_samples"]
+    section.add_table("Accuracy.", table, [*columns, "saturated_share", "discordant_share", "listed_share"])
+    if tests:
+        caption = "The phenotype without and with age in the model. An effect that goes when age is added is age's own."
+        section.add_table(caption, pd.concat(tests), ["cohort", "clock", "model", "estimate", "se", "p"])
+    for part, (_, applying) in zip(section.drawn([part for part, _ in parts]), parts, strict=False):
+        for plot in applying:
+            section.add_picture(
+                str(plot.__doc__).replace("``", ""), plot, part.load, part.name if len(parts) > 1 else ""
+            )
+
+
+def training(section: Section, entries: list[Entry]) -> None:
+    (entry,) = entries
+    clock = entry.load()
+    accuracy, data = clock.accuracy, clock.provenance["trained_on"]
+    section.findings.append(
+        f"The clock {clock.name} has {counted(len(clock.cpgs), 'CpG')}, from {counted(data['samples'], 'sample')}; its "
+        f"tuning error is {accuracy['rmse']:.1f} years (RMSE; {accuracy['baseline_rmse']:.1f} with no CpG)."
+    )
+    section.remarks.append(
+        f"{clock.description}. λ was chosen by {accuracy['method']}, so this error is a little optimistic; "
+        "only another cohort gives a test error."
+    )
+    section.add_picture("The tuning error, and the number of CpGs, along the path of λ.", tuning_curve, entry.load)
+
+
+def decomposition(section: Section, entries: list[Entry]) -> None:
+    result = entries[0].load()
+    means = result[["mean_intrinsic", "mean_low", "mean_high"]].to_pandas()
+    shares = [
+        f"{share:.0%} with {panel} (95% interval {low:.0%} to {high:.0%})"
+        for panel, share, low, high in means.itertuples()
+    ]
+    section.findings.append(f"The intrinsic share of a clock's accuracy is {joined(shares)}.")
+    columns = ["panel", "cohort", "n", "r2_unadjusted", "r2_adjusted", "intrinsic", "low", "high", "extrinsic"]
+    section.add_table(
+        "Shares of the accuracy of a clock on all CpGs, in each validation cohort.", to_table(result), columns
+    )

@@ -1,0 +1,137 @@
+"""Figures of tests by CpG: from ``celldmc``, ``ewas`` or their ``meta``. Each has a panel a cell type."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.special import betaincinv, ndtri
+
+from ctsdask.analysis.probes import places
+from ctsdask.model.arrays import Floats, Positions
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.errors import InputError
+from ctsdask.report.plots.style import BLUE, GREY, SKY, VERMILION, literal, panels
+
+_CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
+_LOG_P = "−log₁₀ p"
+
+
+def by_cell_type(effects: xr.Dataset) -> Iterator[tuple[str, Floats, Floats, Floats]]:
+    """The name, ``estimate``, ``p`` and ``fdr`` of each; the name is empty for a tissue as a whole."""
+    if "p" not in effects or "cpg" not in effects["p"].dims:
+        raise InputError("This figure is of tests by CpG: a result of celldmc, ewas or their meta.")
+    if "cohort" in effects["p"].dims:
+        raise InputError("These effects are of several groups. Choose one: effects.sel(cohort=NAME).")
+    tests = effects[["estimate", "p", "fdr"]].isel(subgroup=0, missing_dims="ignore")
+    estimate, p, fdr = (tests[name].transpose("cpg", ...).values.reshape(tests.sizes["cpg"], -1) for name in tests)
+    for column, name in enumerate(np.atleast_1d(tests["cell_type"].values) if "cell_type" in tests.coords else [""]):
+        yield str(name), estimate[:, column], p[:, column], fdr[:, column]
+
+
+def inflation(p: Floats) -> float:
+    """λ: the median χ² over its expectation."""
+    tested = p[~np.isnan(p)]
+    return float((ndtri(np.median(tested) / 2) / ndtri(0.25)) ** 2) if tested.size else np.nan
+
+
+def _log(p: Floats) -> Floats:
+    return -np.log10(np.maximum(p, 1e-300))
+
+
+def _thinned(x: Floats, y: Floats) -> Positions:
+    """One point for each cell of a grid that is finer than the dots, so that a million draw as fast as a few."""
+    shown = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(shown) < 5000:
+        return shown
+    column, row = (
+        ((a - a.min()) / (np.ptp(a) or 1) * (size - 1)).astype(np.intp)
+        for a, size in ((x[shown], 1200), (y[shown], 300))
+    )
+    grid = np.full(1200 * 300, -1)
+    grid[column * 300 + row] = shown
+    return grid[grid >= 0]
+
+
+def _dots(axes: Axes, x: Floats, y: Floats, colour: str, size: float = 2.5) -> None:
+    axes.plot(x, y, linestyle="", marker="o", markersize=size, markeredgewidth=0, color=colour, rasterized=True)
+
+
+def _threshold(axes: Axes, p: Floats, fdr: Floats) -> None:
+    if (hit := fdr < SIGNIFICANT).any():
+        axes.axhline(_log(p[hit].max()), color="black", linestyle="--", linewidth=0.7)
+
+
+def _titled(axes: Axes, name: str, figure: str) -> None:
+    axes.set_title(literal(name, 22), fontsize=10, loc="left")
+    axes.set_title(figure, fontsize=9, loc="right")
+
+
+def qq(effects: xr.Dataset) -> Figure:
+    """The p-values against those expected with no effect, whose 95% band is grey; and their inflation λ."""
+    types = list(by_cell_type(effects))
+    figure, grid = panels(len(types))
+    for axes, (name, _, p, _) in zip(grid, types, strict=True):
+        ordered = np.sort(p[~np.isnan(p)])
+        count = len(ordered)
+        ranks = np.unique(np.geomspace(1, max(count, 1), 3000).round().astype(np.intp))[:count]
+        expected = _log((ranks - 0.5) / max(count, 1))
+        band = [_log(betaincinv(ranks, count + 1 - ranks, level)) for level in (0.025, 0.975)]
+        axes.fill_between(expected, *band, color="#DDDDDD", linewidth=0)
+        axes.plot(expected, expected, color=GREY, linewidth=0.8)
+        _dots(axes, expected, _log(ordered[ranks - 1]), BLUE)
+        _titled(axes, name, f"λ = {inflation(ordered):.2f}")
+        axes.set(xlabel=f"Expected {_LOG_P}", ylabel=f"Observed {_LOG_P}")
+    return figure
+
+
+def volcano(effects: xr.Dataset) -> Figure:
+    """Each CpG's p against its effect. Hits lie above the dashed line: hypo in blue, hyper in orange."""
+    types = list(by_cell_type(effects))
+    figure, grid = panels(len(types))
+    for axes, (name, estimate, p, fdr) in zip(grid, types, strict=True):
+        height, hit = _log(p), fdr < SIGNIFICANT
+        shown = _thinned(estimate, height)
+        for colour, chosen in (("#BBBBBB", ~hit), (BLUE, hit & (estimate < 0)), (VERMILION, hit & (estimate > 0))):
+            rows = shown[chosen[shown]]
+            _dots(axes, estimate[rows], height[rows], colour)
+        _threshold(axes, p, fdr)
+        _titled(axes, name, f"{hit.sum():,} hits")
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set(xlabel=literal(f"Δβ, {effects.attrs.get('contrast', 'the effect')}", 34), ylabel=_LOG_P)
+    return figure
+
+
+def manhattan(effects: xr.Dataset) -> Figure:
+    """Each CpG's p along the genome, by the cohort's annotation or else that of the 450K array."""
+    types, placed = list(by_cell_type(effects)), places(effects)
+    number = pd.Index(_CHROMOSOMES).get_indexer(placed["chromosome"])
+    position = np.where(number >= 0, placed["position"].to_numpy(dtype=float), np.nan)
+    if np.isnan(position).all():
+        raise InputError("The positions of these CpGs are not known. Ingest with the array's manifest as --annotation.")
+    lengths = pd.Series(position).groupby(number).max().dropna()
+    gap = 0.008 * lengths.sum() + 1
+    starts = (lengths + gap).cumsum() - lengths - gap
+    along = position + starts.reindex(range(len(_CHROMOSOMES))).to_numpy()[number]
+    shade = np.searchsorted(lengths.index, number) % 2
+
+    figure, grid = panels(len(types), columns=1, size=(9.6, 2), sharex=True)
+    for axes, (name, _, p, fdr) in zip(grid, types, strict=True):
+        height = _log(p)
+        shown = _thinned(along, height)
+        for parity, colour in enumerate((BLUE, SKY)):
+            rows = shown[shade[shown] == parity]
+            _dots(axes, along[rows], height[rows], colour)
+        _threshold(axes, p, fdr)
+        unplaced = np.isnan(along).sum()
+        _titled(
+            axes, name, f"{unplaced:,} CpGs without a position are left out" if unplaced and axes is grid[0] else ""
+        )
+        axes.set(ylabel=_LOG_P)
+        axes.margins(x=0.01)
+    grid[-1].set_xticks(starts + lengths / 2, [_CHROMOSOMES[place] for place in lengths.index], fontsize=8)
+    grid[-1].set_xlabel("Chromosome")
+    return figure

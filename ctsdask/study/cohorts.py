@@ -1,0 +1,105 @@
+"""The jobs that bring a plan's cohorts in."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from ctsdask.catalog.geo import ACCESSION
+from ctsdask.model.cohort import opened_sheet, sample_sheet
+from ctsdask.model.errors import CtsdaskError
+from ctsdask.model.files import absolute
+from ctsdask.model.names import listing, suggestion
+from ctsdask.readers.scale import SCALES
+from ctsdask.readers.sheets import SheetCells, SheetOptions, without_hidden
+from ctsdask.store.cohort import open_cohort
+from ctsdask.study.jobs import COHORT, INGEST, File, Job, JobId, Made
+from ctsdask.study.plan import CohortEntry, Mistakes, Plan
+from ctsdask.study.sheets import restated
+
+_HAS_OWN_SHEET = r"\.(rda|rds|rdata)$|series_matrix"
+
+
+def is_store(path: str) -> bool:
+    return path.rstrip("/").endswith(".zarr") or Path(path, "zarr.json").is_file()
+
+
+def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:
+    """``others`` are the names that could have been meant instead of a file."""
+    located = plan.locate(path)
+    if "://" not in located and not Path(located).exists():
+        folder = Path(located).parent
+        beside = [entry.name for entry in folder.iterdir() if entry != plan.source] if folder.is_dir() else []
+        hint = suggestion(Path(path).name, others or sorted(beside)) if others or beside else ""
+        mistakes.add(place, f"There is no {'such name, and no ' if others else ''}file {located}. {hint}")
+    return File(located)
+
+
+def cohort_jobs(
+    plan: Plan, names: list[str], ingested: set[str], mistakes: Mistakes
+) -> tuple[dict[JobId, Job], dict[str, pd.DataFrame]]:
+    """Also gives the sheets that can be known before any work. The matrices of the ``ingested`` may be gone."""
+    jobs: dict[JobId, Job] = {}
+    sheets = {}
+    for name in names:
+        entry, place, before = plan.cohorts[name], f"cohorts.{name}", len(mistakes.found)
+        options = entry.ingest_options()
+        source: File | Made
+        if not entry.path:
+            mistakes.add(place, "It needs a path: a matrix, a GEO series or a store.")
+            continue
+        if len(entry.path) == 1 and is_store(plan.locate(entry.path[0])):
+            source = existing(plan, entry.path[0], f"{place}.path", mistakes)
+            if options:
+                mistakes.add(place, f"It is a store, so {listing(options)} cannot apply. Use 'ctsdask samples' on it.")
+        else:
+            job = _ingest_job(plan, entry, place, ingested, mistakes)
+            # Cohorts that are parts of one file share its store.
+            twin = next((other for other, made in jobs.items() if made == job), JobId(INGEST, name))
+            jobs[twin], source = job, Made(twin)
+        jobs[JobId(COHORT, name)] = Job(
+            COHORT, source, entry.model_dump(include={"columns", "levels", "where", "tissue"})
+        )
+        sheet = _sheet(plan, entry, source) if len(mistakes.found) == before else None
+        if sheet is not None:
+            problems: list[str] = []
+            sheets[name] = restated(sheet, entry, problems)
+            for problem in problems:
+                mistakes.add(place, problem)
+    return jobs, sheets
+
+
+def _ingest_job(plan: Plan, entry: CohortEntry, place: str, ingested: set[str], mistakes: Mistakes) -> Job:
+    def matrix(path: str) -> File | str:
+        if ACCESSION.fullmatch(path) and not Path(plan.locate(path)).exists():
+            return path
+        return (
+            File(plan.locate(path))
+            if absolute(plan.locate(path)) in ingested
+            else existing(plan, path, f"{place}.path", mistakes)
+        )
+
+    options = entry.ingest_options()
+    if entry.samples:
+        options["samples"] = [existing(plan, path, f"{place}.samples", mistakes) for path in entry.samples]
+    if entry.annotation:
+        options["annotation"] = existing(plan, entry.annotation, f"{place}.annotation", mistakes)
+    if entry.values and entry.values.casefold() not in SCALES:
+        mistakes.add(f"{place}.values", suggestion(entry.values, list(SCALES)))
+    paths = [matrix(path) for path in entry.path]
+    return Job(INGEST, paths[0] if len(paths) == 1 else paths, options)
+
+
+def _sheet(plan: Plan, entry: CohortEntry, source: File | Made) -> pd.DataFrame | None:
+    """A sheet that cannot be read is not the plan's mistake: that cohort fails when its turn comes."""
+    try:
+        if isinstance(source, File):
+            return sample_sheet(open_cohort(source.path))
+        if not entry.samples or any(ACCESSION.fullmatch(p) or re.search(_HAS_OWN_SHEET, p, re.I) for p in entry.path):
+            return None
+        cells = without_hidden(SheetCells.read([plan.locate(path) for path in entry.samples]).table)
+        options = SheetOptions(entry.id_column, entry.age_column, entry.sex_column, entry.sex_codes)
+        table = options.harmonise(cells)[0]
+    except CtsdaskError:
+        return None
+    return opened_sheet(table)

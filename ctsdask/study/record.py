@@ -1,0 +1,98 @@
+"""A study that has been run: its steps, its results and its report."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from ctsdask.catalog.clocks import load_clock
+from ctsdask.model.clock import Clock
+from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import choose
+from ctsdask.report.contents import Contents, Entry, store_contents
+from ctsdask.store.results import open_result
+from ctsdask.study.folder import StudyFolder
+from ctsdask.study.jobs import COHORT, INGEST, RECEIVE
+from ctsdask.study.plan import POOLED
+
+RAN, CURRENT, WILL_RUN, FAILED, BLOCKED = "ran", "up to date", "will run", "failed", "not run"
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    folder: StudyFolder
+    manifest: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Study {self.manifest['title']!r} in {self.folder.location}>"
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """Each step's ``analysis``, ``cohort`` and ``status``, with the ``reason`` for a failure and its ``summary``."""
+        shown = [step for step in self.manifest["steps"] if step["run"] != COHORT or step["status"] == FAILED]
+        return pd.DataFrame(shown, columns=["analysis", "cohort", "run", "status", "reason", "summary"]).fillna("")
+
+    def result(self, analysis: str, cohort: str | None = None) -> xr.Dataset | Clock:
+        """What an analysis gave, in one ``cohort`` if it ran in several."""
+        made = [step for step in self.manifest["steps"] if step["run"] not in (COHORT, INGEST, RECEIVE, "check")]
+        analysis = choose(analysis, dict.fromkeys(step["analysis"] for step in made), "analysis with a result")
+        steps = {step["cohort"]: step for step in made if step["analysis"] == analysis}
+        step = steps[choose(cohort or (next(iter(steps)) if len(steps) == 1 else POOLED), steps, "cohort")]
+        if step["status"] not in (RAN, CURRENT):
+            raise InputError(f"{step['label']} has no result: {step.get('reason', 'it has yet to run.')}")
+        if step["run"] == "train":
+            return load_clock(self.folder.path(f"clocks/{analysis}.json"))
+        return open_result(self.folder.results_store(step["cohort"]), analysis)
+
+    def contents(self) -> Contents:
+        steps = self.manifest["steps"]
+        done = [step for step in steps if step["status"] in (RAN, CURRENT)]
+        return Contents(
+            title=self.manifest["title"],
+            description=self.manifest["description"],
+            cohorts=[step["facts"] for step in done if step["run"] == COHORT],
+            checks={step["cohort"]: step["findings"] for step in done if step["run"] == "check"},
+            entries=[
+                Entry(
+                    step["analysis"],
+                    step["run"],
+                    step["cohort"],
+                    partial(self.result, step["analysis"], step["cohort"]),
+                    step["notes"],
+                )
+                for step in done
+                if "result" in step or "clock" in step
+            ],
+            failures={step["label"]: step["reason"] for step in steps if "reason" in step},
+        )
+
+
+def open_study(folder: FilePath) -> Study:
+    """The study that ``run_study`` wrote to ``folder``."""
+    opened = StudyFolder(folder)
+    manifest = opened.manifest()
+    if manifest is None:
+        raise InputError(f"{folder} is not the folder of a study. 'ctsdask run PLAN' makes one.")
+    if not manifest["finished"]:
+        raise InputError(f"The study in {folder} is still running, or was stopped. Run its plan again to finish it.")
+    return Study(opened, manifest)
+
+
+def write_report(source: Study | FilePath, to: FilePath, *, check: bool = True) -> list[str]:
+    """Write one HTML file that needs no network, and return its findings.
+
+    Parameters
+    ----------
+    source
+        A store, a study, or a study's folder.
+    check
+        For a store: run ``check`` too, which reads all of β. A study's checks are among its steps.
+    """
+    from ctsdask.report.page.document import write_page
+
+    if not isinstance(source, Study) and StudyFolder(source).manifest() is None:
+        return write_page(partial(store_contents, source, check), to)
+    return write_page((source if isinstance(source, Study) else open_study(source)).contents, to)
