@@ -33,6 +33,7 @@ from .model.errors import CtsdaskError as CtsdaskError
 from .model.errors import DamageError as DamageError
 from .model.errors import InputError as InputError
 from .model.errors import StoreError as StoreError
+from .model.errors import StudyError as StudyError
 from .model.version import __version__ as __version__
 from .report import plots as plots
 from .report.export import export as export
@@ -42,3 +43,6 @@ from .store.overview import info as info
 from .store.overview import open_tree as open_tree
 from .store.removal import remove as remove
 from .store.results import open_result as open_result
+from .study.record import open_study as open_study
+from .study.record import write_report as write_report
+from .study.runner import run_study as run_study
