@@ -17,6 +17,8 @@ from ctsdask.model.version import __version__
 # Each command and the module that defines it, in the order of a study.
 COMMANDS = {
     "demo": "demo",
+    "run": "study",
+    "report": "study",
     "ingest": "ingest",
     "samples": "samples",
     "check": "check",
