@@ -8,6 +8,10 @@ from .clocks import cpg_influence as cpg_influence
 from .clocks import cpg_slopes as cpg_slopes
 from .clocks import diagnostic_figures as diagnostic_figures
 from .clocks import dnam_ages as dnam_ages
+from .effects import manhattan as manhattan
+from .effects import qq as qq
+from .effects import volcano as volcano
+from .fractions import cell_fractions as cell_fractions
 from .style import save_figure as save_figure
 from .training import experiment as experiment
 from .training import tuning_curve as tuning_curve
