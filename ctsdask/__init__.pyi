@@ -38,11 +38,15 @@ from .model.version import __version__ as __version__
 from .report import plots as plots
 from .report.export import export as export
 from .report.tables import to_table as to_table
+from .store.cleaning import clean as clean
 from .store.cohort import open_cohort as open_cohort
+from .store.listing import list_results as list_results
+from .store.listing import list_stores as list_stores
 from .store.overview import info as info
 from .store.overview import open_tree as open_tree
 from .store.removal import remove as remove
 from .store.results import open_result as open_result
+from .store.verification import verify as verify
 from .study.record import open_study as open_study
 from .study.record import write_report as write_report
 from .study.runner import run_study as run_study
