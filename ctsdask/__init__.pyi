@@ -29,6 +29,7 @@ from .catalog.contents import list_clocks as list_clocks
 from .catalog.contents import list_references as list_references
 from .engine.scheduler import running as running
 from .model.clock import Clock as Clock
+from .model.errors import ClusterError as ClusterError
 from .model.errors import CtsdaskError as CtsdaskError
 from .model.errors import DamageError as DamageError
 from .model.errors import InputError as InputError
