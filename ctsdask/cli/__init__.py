@@ -39,6 +39,9 @@ COMMANDS = {
     "export": "stores",
     "simulate": "training",
     "remove": "stores",
+    "list": "upkeep",
+    "verify": "upkeep",
+    "clean": "upkeep",
     "catalog": "catalog",
 }
 
