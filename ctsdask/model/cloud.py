@@ -35,6 +35,12 @@ class Entry(NamedTuple):
     """In seconds since 1970."""
 
 
+@dataclass(frozen=True, eq=False)
+class Connection:
+    client: Any
+    """The ``obstore`` store of a whole bucket, which cannot itself be the key of a cache."""
+
+
 def is_url(path: object) -> bool:
     return isinstance(path, str) and _URL.fullmatch(path) is not None
 
@@ -75,12 +81,12 @@ class Url:
     def name(self) -> str:
         return self.key.rpartition("/")[2] or self.bucket
 
-    def client(self) -> Any:
-        """The ``obstore`` store of the whole bucket."""
+    def connection(self) -> "Connection":
+        """The same one for as long as the settings and credentials are."""
         prefixes = ("AWS_", "GOOGLE_", "AZURE_", "CTSDASK_RETRY")
         settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))
         config = _aws_config(settings) if self.scheme == "s3" else ()
-        return _client(f"{self.scheme}://{self.bucket}", settings, config)
+        return _connect(f"{self.scheme}://{self.bucket}", settings, config)
 
     def read(self) -> bytes | None:
         with self._asking("read") as client:
@@ -140,7 +146,7 @@ class Url:
         from obstore.exceptions import BaseError
 
         try:
-            yield self.client()
+            yield self.connection().client
         except (BotoCoreError, ClientError) as error:
             problem = f"no AWS credentials could be had ({type(error).__name__}). Check {_CREDENTIALS['s3']}."
         except (BaseError, OSError, ValueError) as error:
@@ -201,7 +207,7 @@ def _aws_config(settings: Settings) -> Settings:
 
 
 @lru_cache(maxsize=32)
-def _client(root: str, settings: Settings, config: Settings) -> Any:
+def _connect(root: str, settings: Settings, config: Settings) -> Connection:
     from obstore.store import from_url
 
     patience = timedelta(seconds=float(dict(settings).get("CTSDASK_RETRY_SECONDS", _RETRY_SECONDS)))
@@ -209,4 +215,5 @@ def _client(root: str, settings: Settings, config: Settings) -> Any:
     # Unencrypted only where the user has named such an endpoint.
     plain = any(value.startswith("http://") for _, value in settings + config)
     options: Any = {"config": dict(config), "retry_config": retries}
-    return from_url(root, client_options={"allow_http": plain, "timeout": timedelta(minutes=2)}, **options)
+    options["client_options"] = {"allow_http": plain, "timeout": timedelta(minutes=2)}
+    return Connection(from_url(root, **options))

@@ -16,6 +16,9 @@ class StoreError(CtsdaskError):
 class DamageError(StoreError):
     """Part of a store is missing or fails its checksum."""
 
+    what = ""
+    """Just the damage, without the store or the remedy."""
+
 
 class DownloadError(CtsdaskError):
     """A published file cannot be had."""

@@ -1,7 +1,6 @@
 """A user's files, on a disk or at a URL: reading one, and writing one without ever leaving half of it."""
 
 import os
-import secrets
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,7 +51,7 @@ def local(path: FilePath, scratch: Path | None = None) -> Path:
         known = _copies.get(url)
     if known is None or known[0] != entry:
         try:
-            folder = TemporaryDirectory(PARTIAL, ".ctsdask-", scratch)
+            folder = _temporary_folder(scratch)
             url.download(Path(folder.name, url.name))
         except OSError as error:
             raise InputError(f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR.") from error
@@ -110,16 +109,16 @@ def replacing(path: FilePath) -> Iterator[Path]:
     """Gives a path to write to, which takes the place of ``path`` only if all goes well."""
     target = check_writable(path)
     try:
-        if is_url(path):
-            with TemporaryDirectory() as folder:
-                yield folder / target
-                Url.of(str(path)).write(folder / target)
-            return
-        partial = target.with_name(f".{secrets.token_hex(4)}-{target.name}")
-        try:
-            yield partial
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with _temporary_folder(None if is_url(path) else target.parent) as folder:
+            yield (partial := Path(folder, target.name))
+            if is_url(path):
+                Url.of(str(path)).write(partial)
+            else:
+                partial.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Check the disk's free space.") from error
+
+
+def _temporary_folder(parent: Path | None) -> TemporaryDirectory[str]:
+    """Named so that ``clean`` knows it, should the process be killed."""
+    return TemporaryDirectory(PARTIAL, ".ctsdask-", parent)

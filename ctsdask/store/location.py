@@ -68,6 +68,9 @@ class Location(ABC):
 
     # An object store has no folders or permissions of its own.
 
+    def is_folder(self) -> bool:
+        return False
+
     def delete_if_empty(self) -> None:
         return
 
@@ -101,9 +104,12 @@ class Location(ABC):
         return group.get("attributes", {}).get("ctsdask") if isinstance(group, dict) else None
 
     def damage(self, what: str) -> DamageError:
-        return DamageError(
-            f"The store {self} is damaged: {what}. Restore it from a copy, or remove it and ingest again."
-        )
+        remedy = "Restore it from a copy, or remove it and ingest again."
+        if "results/" in what:
+            remedy = f"To see which result it is, and what to do: ctsdask verify {self}"
+        error = DamageError(f"The store {self} is damaged: {what}. {remedy}")
+        error.what = what
+        return error
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -130,6 +136,9 @@ class Folder(Location):
     def is_file(self) -> bool:
         return self.path.is_file()
 
+    def is_folder(self) -> bool:
+        return self.path.is_dir()
+
     def read(self, key: str) -> bytes | None:
         try:
             return (self.path / key).read_bytes()
@@ -141,7 +150,7 @@ class Folder(Location):
     def write(self, key: str, content: bytes) -> None:
         target = self.path / key
         self.make_folder(str(Path(key).parent))
-        partial = target.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+        partial = target.with_name(f".ctsdask-{secrets.token_hex(8)}{PARTIAL}")
         try:
             partial.write_bytes(content)
             self._share(partial)
@@ -207,7 +216,7 @@ class Bucket(Location):
         return str(self.url)
 
     def zarr_path(self) -> ZarrPath:
-        return ZarrPath(ObjectStore(self.url.client()), self.url.key)
+        return ZarrPath(ObjectStore(self.url.connection().client), self.url.key)
 
     def is_file(self) -> bool:
         return self.url.entry() is not None

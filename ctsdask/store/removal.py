@@ -40,6 +40,6 @@ def discard(location: Location, result_id: str) -> None:
 def erase(location: Location) -> None:
     with suppress(OSError):  # On a full disk there is no room to mark it incomplete first.
         location.write_group("", {"format": FORMAT, "id": None, "complete": False})
-    for key in (*PARTS, "zarr.json"):
+    for key in (*PARTS, *(key for key in location.entries() if key.startswith(".ctsdask-")), "zarr.json"):
         location.delete(key)
     location.delete_if_empty()

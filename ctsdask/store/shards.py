@@ -20,6 +20,7 @@ from zarr.core.sync import sync
 from zarr.storage import MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline
 
+from ctsdask.model.cloud import Connection
 from ctsdask.store.location import Bucket, Location
 
 Run = tuple[int, int, int]
@@ -129,7 +130,7 @@ class Shards:
         if not isinstance(self.location, Bucket):
             return self._on_disk
         root = self.location.zarr_path()
-        return _connected(self.location.url.client(), self._described), root
+        return _connected(self.location.url.connection(), self._described), root
 
     @cached_property
     def _on_disk(self) -> tuple[Any, StorePath]:
@@ -156,11 +157,11 @@ class Shards:
 
 
 @lru_cache(maxsize=64)
-def _connected(client: Any, metadata: bytes) -> ZarrsCodecPipeline:
+def _connected(connection: Connection, metadata: bytes) -> ZarrsCodecPipeline:
     """Kept from task to task, because zarrs opens connections of its own for each pipeline, and warns of that."""
     warnings.filterwarnings("ignore", "Successfully reconstructed a store", RuntimeWarning)
     described = ArrayV3Metadata.from_dict(json.loads(metadata))
-    return ZarrsCodecPipeline.from_array_metadata_and_store(described, ObjectStore(client))
+    return ZarrsCodecPipeline.from_array_metadata_and_store(described, ObjectStore(connection.client))
 
 
 def _buffer(values: np.ndarray) -> Any:

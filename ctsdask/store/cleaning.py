@@ -1,0 +1,136 @@
+"""Clearing what killed runs have left behind.
+
+There are no locks, so a run that is still going looks like one that was killed, but for its recent writes.
+Hence the idle time; and a writer looks for its own files before it publishes them.
+"""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pandas as pd
+
+from ctsdask.model.cloud import Entry
+from ctsdask.model.errors import InputError
+from ctsdask.model.files import PARTIAL
+from ctsdask.store.listing import walk
+from ctsdask.store.location import Folder, Location, StorePath
+from ctsdask.store.records import read_records
+from ctsdask.store.removal import discard, erase
+from ctsdask.store.root import FORMAT, PARTS
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_RESULT_ID = re.compile(r"(\d{8}T\d{12})-[0-9a-f]{8}")
+
+
+@dataclass(frozen=True)
+class _Leftover:
+    path: str
+    kind: str
+    files: Callable[[], Iterable[Entry] | None]
+    """As they are now; None if it has turned out not to be a leftover."""
+    delete: Callable[[], None]
+    since: float = 0
+    """It has not been idle for longer than since this time."""
+
+
+def clean(
+    place: StorePath, *, idle: str | timedelta = "24h", superseded: bool = False, dry_run: bool = False
+) -> pd.DataFrame:
+    """Delete unfinished stores, unpublished results and temporary files, in a store or in all under ``place``.
+
+    Parameters
+    ----------
+    idle
+        Only what nothing has written to for so long is deleted: such as ``"30m"``, ``"24h"`` or ``"7d"``.
+    superseded
+        Also delete the results that a newer one of their name replaced at least ``idle`` ago.
+    dry_run
+        Only say what would be deleted.
+
+    Returns
+    -------
+    A row a leftover: ``path``, ``kind``, ``bytes``, ``idle_hours``, and ``due``, which is false for those kept.
+    """
+    least, rows = _seconds(idle), []
+    for location, record in list(walk(place)):
+        if record is None:
+            found = _temporary(location)
+        elif record.get("format") != FORMAT:
+            continue
+        elif record.get("complete") is False:
+            found = iter([_unfinished(location)])
+        else:
+            found = _in_store(location, superseded)
+        for leftover in found:
+            if (files := leftover.files()) is None:
+                continue
+            files = list(files)
+            seconds = max(0, time.time() - max([leftover.since, *(file.modified for file in files)]))
+            if seconds >= least and not dry_run:
+                with location.writing():
+                    leftover.delete()
+            size = sum(file.size for file in files)
+            rows.append((leftover.path, leftover.kind, size, seconds / 3600, seconds >= least))
+    return pd.DataFrame(rows, columns=["path", "kind", "bytes", "idle_hours", "due"])
+
+
+def _seconds(idle: str | timedelta) -> float:
+    text = f"{idle.total_seconds():f}s" if isinstance(idle, timedelta) else str(idle)
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour|d|day)s?", text.strip().lower())
+    if parts is None:
+        raise InputError(f"--idle takes a time with its unit, such as 30m, 24h or 7d, not {text!r}.")
+    return float(parts[1]) * _UNITS[parts[2][0]]
+
+
+def _unfinished(location: Location) -> _Leftover:
+    def files() -> list[Entry] | None:
+        own = [entry for key, entry in location.entries().items() if key.split("/")[0] in (*PARTS, "zarr.json")]
+        return own if (location.read_record("") or {}).get("complete") is False else None
+
+    return _Leftover(str(location), "unfinished store", files, partial(erase, location))
+
+
+def _in_store(location: Location, superseded: bool) -> Iterator[_Leftover]:
+    def unpublished(group: str) -> Iterable[Entry] | None:
+        entries = location.entries(group)
+        return None if f"{group}/zarr.json" in entries else entries.values()
+
+    for name in location.names("results"):
+        if named := _RESULT_ID.fullmatch(name):
+            group, started = f"results/{name}", datetime.strptime(named[1], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
+            files, delete = partial(unpublished, group), partial(discard, location, name)
+            yield _Leftover(f"{location}/{group}", "unpublished result", files, delete, started.timestamp())
+
+    versions = defaultdict(list)
+    for record in read_records(location) if superseded else []:
+        versions[record["name"]].append(record)
+    for *older, newest in versions.values():
+        for record in older:
+            group, replaced = f"results/{record['id']}", datetime.fromisoformat(newest["created"]).timestamp()
+            files, delete = partial(_files, location, group), partial(discard, location, record["id"])
+            yield _Leftover(f"{location}/{group}", f"superseded {record['name']}", files, delete, replaced)
+
+    for folder in ("", "tables/samples"):
+        yield from _temporary(location, folder)
+
+
+def _temporary(location: Location, prefix: str = "") -> Iterator[_Leftover]:
+    """An object store has none, since it takes a file in one write."""
+    if not isinstance(location, Folder):
+        return
+    for path in sorted((location.path / prefix).glob(f".ctsdask-*{PARTIAL}")):
+        key = path.relative_to(location.path).as_posix()
+        with suppress(FileNotFoundError):  # Its writer has just finished.
+            status = path.lstat()
+            files = partial(_files, location, key) if path.is_dir() else [Entry(status.st_size, 0)].copy
+            yield _Leftover(str(path), "temporary file", files, partial(location.delete, key), status.st_mtime)
+
+
+def _files(location: Location, prefix: str) -> Iterable[Entry]:
+    return location.entries(prefix).values()

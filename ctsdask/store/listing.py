@@ -1,0 +1,95 @@
+"""Finding the stores in a folder or under a URL, and every version of a store's results."""
+
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pandas as pd
+
+from ctsdask.model.errors import DamageError, StoreError
+from ctsdask.model.notes import note
+from ctsdask.store.arrays import StoredArray
+from ctsdask.store.location import Location, StorePath
+from ctsdask.store.records import current_records, read_records, staleness
+from ctsdask.store.root import read_root
+from ctsdask.store.sheet import read_sheet
+
+DEPTH = 3
+
+
+def walk(place: StorePath) -> Iterator[tuple[Location, dict[str, Any] | None]]:
+    """``place`` and what is under it, each with its record if it is a store. Stores are not entered."""
+    top = Location.of(place)
+    if top.is_file() or not (top.names() or top.is_folder()):
+        raise StoreError(f"There is no folder or store at {top}. Check the path.")
+
+    def visit(location: Location, depth: int) -> tuple[dict[str, Any] | None, list[str]]:
+        try:
+            record = location.read_record("")
+            return record, location.names() if record is None and depth < DEPTH else []
+        except StoreError as error:
+            if location is top:
+                raise
+            skipped.append(f"Skipped {location}. {error}")
+            return None, []
+
+    level, seen, skipped = [top], {top}, list[str]()
+    with ThreadPoolExecutor(16) as pool:
+        for depth in range(DEPTH + 1):
+            below = []
+            for location, (record, names) in zip(level, pool.map(visit, level, [depth] * len(level)), strict=True):
+                yield location, record
+                below += [Location.of(f"{location}/{name}") for name in names if not name.startswith(".")]
+            level = [location for location in dict.fromkeys(below) if location not in seen]
+            seen.update(level)
+    for line in skipped:
+        note(line)
+
+
+def list_stores(place: StorePath = ".") -> pd.DataFrame:
+    """The stores in a folder or under a URL, down to three levels.
+
+    Returns
+    -------
+    A row a store: ``store``, ``state`` (``complete``, ``incomplete``, ``damaged`` or ``unreadable``), ``cpgs``,
+    ``samples``, ``results`` and ``bytes``. Only ``verify`` reads the values.
+    """
+    found = [(location, record) for location, record in walk(place) if record is not None]
+    with ThreadPoolExecutor(8) as pool:
+        rows = sorted(pool.map(lambda each: _described(*each), found), key=lambda row: row["store"])
+    table = pd.DataFrame(rows, columns=["store", "state", "cpgs", "samples", "results", "bytes"])
+    return table.astype(dict.fromkeys(table.columns[2:], "Int64"))
+
+
+def _described(location: Location, record: dict[str, Any]) -> dict[str, Any]:
+    row = {"store": str(location), "bytes": sum(entry.size for entry in location.entries().values())}
+    if record.get("complete") is False:
+        return {**row, "state": "incomplete"}
+    try:
+        cpgs, samples = StoredArray.open(location, "beta", read_root(location)["id"]).shape
+        return {**row, "state": "complete", "cpgs": cpgs, "samples": samples, "results": len(current_records(location))}
+    except StoreError as error:
+        return {**row, "state": "damaged" if isinstance(error, DamageError) else "unreadable"}
+
+
+def list_results(store: StorePath) -> pd.DataFrame:
+    """Every saved version of every result.
+
+    Returns
+    -------
+    A row a version: ``result``, ``state`` (``current``, ``stale`` or ``superseded``), ``created``, ``bytes``, ``id``.
+    """
+    location = Location.of(store)
+    sheet = read_sheet(location, read_root(location))
+    records = read_records(location)
+    current = {record["name"]: record for record in records}
+    sizes = Counter[str]()
+    for key, entry in location.entries("results").items():
+        sizes[key.split("/")[1]] += entry.size
+    rows = []
+    for record in sorted(records, key=lambda record: record["name"]):
+        state = "stale" if staleness(record, current, sheet) else "current"
+        state = state if current[record["name"]] is record else "superseded"
+        rows.append((record["name"], state, record["created"], sizes[record["id"]], record["id"]))
+    return pd.DataFrame(rows, columns=["result", "state", "created", "bytes", "id"])
