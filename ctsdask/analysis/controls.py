@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +18,7 @@ from ctsdask.kernels.least_squares import factor, fit_block
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import exists
 from ctsdask.model.names import counted, listing
 from ctsdask.store.cohort import open_cohort
 
@@ -140,5 +140,5 @@ def find_controls(
 
 def _is_cohort(item: Any) -> bool:
     if isinstance(item, str):
-        return Path(item).is_dir() or not set(item) & set("=<>")
+        return exists(item) or not set(item) & set("=<>")
     return isinstance(item, xr.Dataset | os.PathLike)

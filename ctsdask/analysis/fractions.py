@@ -14,6 +14,7 @@ from ctsdask.analysis.merging import Merge, merged, merges_of
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.cohort import find_column, sample_sheet
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import exists, local
 from ctsdask.model.names import as_list, counted, find_name, listing, suggestion
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import table_fingerprint
@@ -86,8 +87,8 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
             return deconvolve(cohort, reference=given)
         if find_name(given, saved):
             return open_result(cohort.attrs["store"], given)
-    if not isinstance(given, list) and Path(given).expanduser().exists():
-        return Path(given).expanduser()
+    if not isinstance(given, list) and exists(given):
+        return local(given)
     columns = [find_column(sheet, name) for name in as_list(given if isinstance(given, list) else str(given))]
     if len(columns) > 1 and all(columns):
         return list(filter(None, columns))

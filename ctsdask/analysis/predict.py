@@ -25,6 +25,7 @@ from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.clock import Clock, LogLinear, Plain, ScaleSample, Standardise
 from ctsdask.model.cohort import beta_of, find_column
 from ctsdask.model.errors import DownloadError, InputError
+from ctsdask.model.files import is_file
 from ctsdask.model.names import as_list, choose, counted, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import default_name, ids_fingerprint, provenance
@@ -163,7 +164,7 @@ def predict(
 
 def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     """The clocks, and the names of those that came only through ``all``."""
-    if isinstance(clocks, str) and not os.path.isfile(clocks):  # noqa: PTH113 (Path refuses a long list)
+    if isinstance(clocks, str) and not is_file(clocks):
         clocks = as_list(clocks)
     items = [clocks] if isinstance(clocks, str | os.PathLike | Clock) else list(clocks)
     named = [item for item in items if not (isinstance(item, str) and item.casefold() == "all")]

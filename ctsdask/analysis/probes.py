@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ import xarray as xr
 from ctsdask.catalog.annotation import probe_positions
 from ctsdask.model.arrays import Mask, Positions
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import is_file, local
 from ctsdask.model.names import as_list, counted
 from ctsdask.model.notes import note
 
@@ -35,7 +35,7 @@ def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
     """Which of the cohort's CpGs are among ``probes``."""
     from ctsdask.readers.probes import plain_cpg_ids, read_probe_list
 
-    if isinstance(probes, os.PathLike) or (isinstance(probes, str) and os.path.isfile(probes)):  # noqa: PTH113
+    if isinstance(probes, os.PathLike) or (isinstance(probes, str) and is_file(probes)):
         probes = [probes]
     items = as_list(probes) if isinstance(probes, str | None) else [os.fspath(item) for item in probes]
     cpgs = cohort.indexes["cpg"]
@@ -46,7 +46,7 @@ def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
         if item.casefold() == "sex":
             marked = marked | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
         else:
-            marked = marked | cpgs.isin(read_probe_list(Path(item).expanduser()))
+            marked = marked | cpgs.isin(read_probe_list(local(item)))
     return marked
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ctsdask.model.clock import Clock
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import is_file, local
 from ctsdask.model.names import find_name, suggestion
 from ctsdask.model.notes import note
 
@@ -28,12 +29,12 @@ def load_clock(clock: ClockLike) -> Clock:
         return clock
     if isinstance(clock, str) and (name := find_name(clock, clock_names())):
         return _bundled(name)
-    path = Path(clock).expanduser()
-    if not path.is_file():
+    if not is_file(clock):
         raise InputError(
-            f"The clock {str(clock)!r} is neither a name nor a file. {suggestion(path.name, list(clock_names()))}"
+            f"The clock {str(clock)!r} is neither a name nor a file. {suggestion(Path(clock).name, list(clock_names()))}"
         )
-    return Clock.from_json(path.read_bytes(), str(path)) if path.suffix.lower() == ".json" else _from_table(path)
+    path = local(clock)
+    return Clock.from_json(path.read_bytes(), str(clock)) if path.suffix.lower() == ".json" else _from_table(path)
 
 
 def _from_table(path: Path) -> Clock:

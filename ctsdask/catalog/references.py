@@ -13,6 +13,7 @@ import pandas as pd
 
 from ctsdask.catalog.downloads import fetch
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import is_file, local
 from ctsdask.model.names import counted, find_name, listing, suggestion
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import fingerprint, table_fingerprint
@@ -188,13 +189,13 @@ def load_reference(reference: str | os.PathLike[str] | pd.DataFrame) -> Referenc
         return Reference(_profiles(labelled, "The reference"), name="own")
     if isinstance(reference, str) and (name := find_name(reference, REFERENCES)):
         return _published(name)
-    path = Path(reference).expanduser()
-    if not path.is_file():
+    if not is_file(reference):
         raise InputError(
-            f"The reference {str(reference)!r} is neither a name nor a file. {suggestion(path.name, list(REFERENCES))}"
+            f"The reference {str(reference)!r} is neither a name nor a file. {suggestion(Path(reference).name, list(REFERENCES))}"
         )
     from ctsdask.readers.tables import read_table
 
+    path = local(reference)
     stem = path.name.partition(".")[0]
     return Reference(
         _profiles(read_table(path), str(path)), name=f"own-{stem}" if find_name(stem, REFERENCES) else stem

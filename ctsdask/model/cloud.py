@@ -15,6 +15,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from ctsdask.model.errors import InputError, StoreError
 
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Connection:
     client: Any
-    """The ``obstore`` store of a whole bucket, which cannot itself be the key of a cache."""
+    """The ``obstore`` store, which cannot itself be the key of a cache."""
 
 
 def is_url(path: object) -> bool:
@@ -81,12 +82,12 @@ class Url:
     def name(self) -> str:
         return self.key.rpartition("/")[2] or self.bucket
 
-    def connection(self) -> "Connection":
-        """The same one for as long as the settings and credentials are."""
+    def connection(self, rooted: bool = False) -> "Connection":
+        """To the bucket, or ``rooted`` at this key. It is the same one while the settings and credentials are."""
         prefixes = ("AWS_", "GOOGLE_", "AZURE_", "CTSDASK_RETRY")
         settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))
         config = _aws_config(settings) if self.scheme == "s3" else ()
-        return _connect(f"{self.scheme}://{self.bucket}", settings, config)
+        return _connect(f"{self.scheme}://{self.bucket}/{quote(self.key) if rooted else ''}", settings, config)
 
     def read(self) -> bytes | None:
         with self._asking("read") as client:

@@ -1,9 +1,11 @@
 """A user's files, on a disk or at a URL: reading one, and writing one without ever leaving half of it."""
 
+import atexit
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,8 +17,8 @@ FilePath = str | os.PathLike[str]
 PARTIAL = ".partial"
 """Ends the name of whatever a killed run may leave beside a store's files."""
 
-_copies: dict[Url, tuple[Entry, TemporaryDirectory[str]]] = {}
-_copying = threading.Lock()
+_copies: dict[Url, tuple[Entry, Path, ExitStack]] = {}
+_copying: dict[Url, threading.Lock] = defaultdict(threading.Lock)
 
 
 def absolute(path: FilePath) -> str:
@@ -28,6 +30,11 @@ def is_file(path: FilePath) -> bool:
     if is_url(path):
         return Url.of(str(path)).entry() is not None
     return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113 (Path refuses a long list of names)
+
+
+def exists(path: FilePath) -> bool:
+    """As a file or a folder. A URL is taken at its word, since it can be nothing else."""
+    return is_url(path) or os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
 
 
 def files_under(path: FilePath) -> list[FilePath] | None:
@@ -47,21 +54,26 @@ def local(path: FilePath, scratch: Path | None = None) -> Path:
     url = Url.of(str(path))
     if (entry := url.entry()) is None:
         raise InputError(f"There is no file {url}. Check the URL.")
-    with _copying:
-        known = _copies.get(url)
-    if known is None or known[0] != entry:
-        try:
-            folder = _temporary_folder(scratch)
-            url.download(Path(folder.name, url.name))
-        except OSError as error:
-            raise InputError(f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR.") from error
-        with _copying:
-            if _copies.get(url) is known:  # Otherwise another thread was faster, and may be reading its copy.
-                _copies[url] = entry, folder
-            else:
-                folder.cleanup()
-            known = _copies[url]
-    return Path(known[1].name, url.name)
+    with _copying[url]:
+        if url not in _copies or _copies[url][0] != entry:
+            _forget(url)
+            try:
+                with ExitStack() as stack:
+                    folder = stack.enter_context(_temporary_folder(scratch))
+                    url.download(copy := Path(folder, url.name))
+                    os.utime(copy, (entry.modified, entry.modified))  # So that the copies of all machines are alike.
+                    _copies[url] = entry, copy, stack.pop_all()
+            except OSError as error:
+                raise InputError(f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR.") from error
+        return _copies[url][1]
+
+
+@atexit.register
+def _forget(*urls: Url) -> None:
+    """Delete the copies of these, or of all."""
+    for url in urls or list(_copies):
+        if known := _copies.pop(url, None):
+            known[2].close()
 
 
 @contextmanager
@@ -73,10 +85,8 @@ def copied(paths: Iterable[FilePath], scratch: Path) -> Iterator[None]:
             local(url, scratch)
         yield
     finally:
-        with _copying:
-            for url in urls:
-                if known := _copies.pop(Url.of(url), None):
-                    known[1].cleanup()
+        for url in urls:
+            _forget(Url.of(url))
 
 
 def check_writable(path: FilePath) -> Path:

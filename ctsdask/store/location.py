@@ -13,9 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zarr.storage import LocalStore, ObjectStore
-from zarr.storage import StorePath as ZarrPath
-
 from ctsdask.model.cloud import Entry, Url, is_url
 from ctsdask.model.errors import DamageError, StoreError
 from ctsdask.model.files import PARTIAL
@@ -40,9 +37,6 @@ class Location(ABC):
     @property
     def name(self) -> str:
         return Path(str(self)).name
-
-    @abstractmethod
-    def zarr_path(self) -> ZarrPath: ...
 
     @abstractmethod
     def is_file(self) -> bool: ...
@@ -130,9 +124,6 @@ class Folder(Location):
     def __str__(self) -> str:
         return str(self.path)
 
-    def zarr_path(self) -> ZarrPath:
-        return ZarrPath(LocalStore(self.path))
-
     def is_file(self) -> bool:
         return self.path.is_file()
 
@@ -214,9 +205,6 @@ class Bucket(Location):
 
     def __str__(self) -> str:
         return str(self.url)
-
-    def zarr_path(self) -> ZarrPath:
-        return ZarrPath(ObjectStore(self.url.connection().client), self.url.key)
 
     def is_file(self) -> bool:
         return self.url.entry() is not None

@@ -152,7 +152,7 @@ def _write_variables(
         entry = entries[label] = {"dims": list(variable.dims), "attrs": _as_json(variable.attrs)}
         if "cpg" in variable.dims and variable.dtype.kind in "fi" and variable.size:
             array = xr.DataArray(variable.to_base_variable().transpose("cpg", ...))
-            entry["array"] = f"{group}/{label if label.isidentifier() else len(entries)}"
+            entry["array"] = f"{group}/{label if label.isidentifier() and label.isascii() else len(entries)}"
             entry["stored_dims"] = list(array.dims)
             limits = np.finfo(array.dtype) if array.dtype.kind == "f" else np.iinfo(array.dtype)
             sizes = {str(dim): size for dim, size in array.sizes.items()}

@@ -5,6 +5,7 @@ would read scattered rows with its own, several times slower.
 """
 
 import json
+import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.common import concurrent_map
 from zarr.core.metadata import ArrayV3Metadata
 from zarr.core.sync import sync
-from zarr.storage import MemoryStore, ObjectStore, StorePath
+from zarr.storage import LocalStore, MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline
 
 from ctsdask.model.cloud import Connection
@@ -129,13 +130,16 @@ class Shards:
         """The pipeline, and the root of its keys. An object store's follow its credentials, which are renewed."""
         if not isinstance(self.location, Bucket):
             return self._on_disk
-        root = self.location.zarr_path()
-        return _connected(self.location.url.connection(), self._described), root
+        url = self.location.url
+        # Stores in one bucket share connections, but zarrs would percent-encode other characters in their keys.
+        plain = bool(re.fullmatch(r"[A-Za-z0-9_./=+-]*", url.key))
+        pipeline = _connected(url.connection(rooted=not plain), self._described)
+        return pipeline, StorePath(pipeline.store, url.key if plain else "")
 
     @cached_property
     def _on_disk(self) -> tuple[Any, StorePath]:
-        root = self.location.zarr_path()
-        return ZarrsCodecPipeline.from_array_metadata_and_store(self.metadata, root.store), root
+        store = LocalStore(str(self.location))
+        return ZarrsCodecPipeline.from_array_metadata_and_store(self.metadata, store), StorePath(store)
 
     @cached_property
     def _described(self) -> bytes:
