@@ -25,12 +25,17 @@ def offline(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def data():
+def required():
+    """Gives back something that a test needs. Without it the test is skipped, or in CI fails."""
+    stop = pytest.fail if os.environ.get("CTSDASK_REQUIRE_TEST_DATA") else pytest.skip
+    return lambda found, reason: found or stop(reason)
+
+
+@pytest.fixture(scope="session")
+def data(required):
     """The folder of real data and of R's results on it."""
     folder = os.environ.get("CTSDASK_TEST_DATA")
-    if not folder or not Path(folder).is_dir():
-        stop = pytest.fail if os.environ.get("CTSDASK_REQUIRE_TEST_DATA") else pytest.skip
-        stop("needs the real data that CTSDASK_TEST_DATA names")
+    required(folder and Path(folder).is_dir(), "needs the real data that CTSDASK_TEST_DATA names")
     return Path(folder).resolve()
 
 

@@ -103,7 +103,8 @@ def clock_accuracy(result: xr.Dataset) -> pd.DataFrame:
 
 def ages_summary(result: xr.Dataset) -> str:
     table = clock_accuracy(result)
-    return f"DNAm ages of {counted(result.sizes['sample'], 'sample')}\n{aligned(list(table), table.itertuples(index=False))}"
+    heading = f"DNAm ages of {counted(result.sizes['sample'], 'sample')}"
+    return f"{heading}\n{aligned(list(table), table.itertuples(index=False))}"
 
 
 def findings_summary(checked: Any) -> str:

@@ -97,17 +97,22 @@ class Analyses:
             query = self._word_or_file("query", str(own["query"]), f"{place}.query", POOLED)
             self.jobs[JobId(name)] = Job(run, query, *self._linked(place, options, []))
             return
-        source = self._earlier(own.get("of"), *KINDS[run].takes)
-        if source is None:
-            earlier = [other for other, kind in self.runs.items() if kind in KINDS[run].takes]
-            wanted = f"It must name an earlier analysis that runs {' or '.join(KINDS[run].takes)}."
-            if self.runs.get(str(own.get("of")), True):  # else that one is mistaken, which has been said
-                self.mistakes.add(f"{place}.of", f"{wanted} {suggestion(str(own.get('of', '')), earlier)}")
+        sources = self._sources(own.get("of"), run, f"{place}.of")
+        if not sources:
             return
-        parts = self._cohorts_of(source)
-        if chosen is not None and parts != [POOLED]:
-            parts = [job.cohort for job in self._needed(source, chosen, f"{place}.cohorts")]
-        results = {part: Made(JobId(source, part)) for part in parts}
+        made = [job for job in self.jobs if job.analysis in sources]
+        if chosen is not None and made[0].cohort != POOLED:
+            made = (
+                [job for job in made if job.cohort in chosen]
+                if sources[1:]
+                else self._needed(sources[0], chosen, place)
+            )
+        parts = [job.cohort for job in made]
+        if len(set(parts)) < len(parts):
+            self.mistakes.add(f"{place}.of", f"{listing(sources)} must be run on different cohorts.")
+        if not made:
+            return
+        results, source = {job.cohort: Made(job) for job in made}, made[0].analysis
         linked, after = self._linked(place, options, [])
         if run == "enrich":
             if self.runs[source] == "train" and "background" not in linked:
@@ -116,7 +121,7 @@ class Analyses:
             return
         if "in" in options and len(parts) > 1:
             self.mistakes.add(place, f"Hits are replicated from one cohort or a pooled result, not {listing(parts)}.")
-        if run == "meta" and len(parts) == 1 and "by" not in self.jobs[JobId(source, parts[0])].options:
+        if run == "meta" and len(parts) == 1 and "by" not in self.jobs[made[0]].options:
             self.mistakes.add(place, f"{source!r} has only the cohort {parts[0]!r}, so there is nothing to pool.")
         if (label := str(linked.get("subgroups")).casefold()) in ("region", "tissue"):
             declared = {part: getattr(self.plan.cohorts[part], label) for part in parts}
@@ -125,6 +130,18 @@ class Analyses:
                 self.mistakes.add(f"{place}.subgroups", f"The cohorts {listing(without)} need a {label}.")
         subject = next(iter(results.values())) if len(results) == 1 else results
         self.jobs[JobId(name)] = Job(run, subject, linked, after)
+
+    def _sources(self, names: Any, run: str, place: str) -> list[str]:
+        """The earlier analyses that ``of`` names; none if any of them is mistaken."""
+        earlier = [name for name, kind in self.runs.items() if kind in KINDS[run].takes]
+        found = {
+            name: find_name(name, earlier) for name in as_list(names if isinstance(names, str | list) else "") or [""]
+        }
+        for name in (name for name, source in found.items() if source is None and self.runs.get(name) != ""):
+            wanted = f"It must name an earlier analysis that runs {' or '.join(KINDS[run].takes)}."
+            self.mistakes.add(place, f"{wanted} {suggestion(name, earlier)}")
+        sources = [source for source in found.values() if source and self._cohorts_of(source)]
+        return sources if len(sources) == len(found) else []
 
     def _linked(
         self, place: str, options: dict[str, Any], cohorts: list[str]

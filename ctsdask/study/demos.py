@@ -72,7 +72,7 @@ def _simulated(data: Path) -> None:
         if name == "west":
             sheet["Disease state"] = sheet.pop("diagnosis").map({"case": "affected", "control": "healthy"})
         sheet.to_csv(data / f"{name}.csv")
-    true_reference(cohort).to_csv(data / "reference.csv")
+    true_reference(cohort).to_csv(data / "three-types.csv")
     cpgs, random = cohort.indexes["cpg"], np.random.default_rng(0)
     chromosome = random.choice(22, len(cpgs), p=(lengths := np.linspace(250e6, 50e6, 22)) / lengths.sum())
     places = {"chromosome": chromosome + 1, "position": random.integers(1, lengths[chromosome].astype(int))}

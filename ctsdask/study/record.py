@@ -31,7 +31,7 @@ class Study:
 
     @property
     def steps(self) -> pd.DataFrame:
-        """Each step's ``analysis``, ``cohort`` and ``status``, with the ``reason`` for a failure and its ``summary``."""
+        """Each step's ``analysis``, ``cohort`` and ``status``, with its ``summary`` or a failure's ``reason``."""
         shown = [step for step in self.manifest["steps"] if step["run"] != COHORT or step["status"] == FAILED]
         return pd.DataFrame(shown, columns=["analysis", "cohort", "run", "status", "reason", "summary"]).fillna("")
 

@@ -88,21 +88,3 @@ def test_help_imports_nothing_heavy():
     script = "import sys; from ctsdask.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "pandas", "dask", "zarr"} & set(loaded)
-
-
-def test_the_demo_finds_what_it_planted_and_can_be_run_again(command, tmp_path, monkeypatch):
-    monkeypatch.setenv("CTSDASK_MIRROR", "")
-    command("demo", "--to", tmp_path / "demo")
-    shown = command("demo", "--to", tmp_path / "demo").stdout
-    rows = re.findall(r"^[a-z_]+ +(\d+) +(\d+) +(\d+) +[\d.]+$", shown, re.MULTILINE)
-    planted, found, false = np.array(rows, dtype=int).sum(axis=0)
-    assert len(rows) == 6
-    assert found > 0.85 * planted
-    assert false < 0.1 * (found + false)
-    assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
-
-
-def test_the_brain_demo_reaches_the_stable_correlation_with_age(command, data, tmp_path):
-    command("demo", "brain", "--to", tmp_path / "demo")
-    ages = pd.read_csv(tmp_path / "demo/ages.csv").query("clock == 'neu-in'").set_index("sample")["dnam_age"]
-    assert ages.corr(cts.open_cohort(tmp_path / "demo/murphy.zarr")["age"].to_series()) >= 0.95

@@ -5,7 +5,7 @@ import numpy as np
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, joined
+from ctsdask.report.page.parts import Part, Section, joined, p_text
 from ctsdask.report.plots import across as plots
 from ctsdask.report.tables import to_table
 
@@ -18,7 +18,7 @@ def validation(section: Section, entries: list[Entry]) -> None:
     table, check = to_table(result), result.attrs["check"]
     if check == "specificity":
         lead = table.drop_duplicates("clock")
-        named = [f"{row.estimate:+.2f} for {row.clock} (p = {row.p:.2g})" for row in lead.itertuples()]
+        named = [f"{row.estimate:+.2f} for {row.clock} ({p_text(row.p)})" for row in lead.itertuples()]
         section.findings.append(
             f"In the target cohorts, the correlation with age leads the others' by {joined(named, 4)}."
         )
@@ -64,7 +64,7 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
         best = table[table["overlap"] > 0].sort_values("p")
         hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")
         named = [
-            f"{str(row['set'])[:60]} ({', '.join([*(row[key] for key in keys if key in row), ''])}p = {row['p']:.2g})"
+            f"{str(row['set'])[:60]} ({', '.join([*(row[key] for key in keys if key in row), ''])}{p_text(row['p'])})"
             for _, row in hits.iterrows()
         ]
         sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {_HITS}"

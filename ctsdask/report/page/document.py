@@ -138,7 +138,7 @@ def _draw(pictures: list[Picture]) -> None:
         canvas, image = FigureCanvasAgg(figure), io.BytesIO()
         canvas.draw()
         pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-        pixels.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(image, "PNG")
+        pixels.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(image, "PNG")
         encoded = base64.b64encode(image.getvalue()).decode()
         room -= len(encoded)
         if room > 0:

@@ -9,7 +9,7 @@ import xarray as xr
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, among, each_part, joined, span
+from ctsdask.report.page.parts import Part, Section, among, each_part, joined, p_text, span
 from ctsdask.report.plots.across import forest
 from ctsdask.report.plots.effects import by_cell_type, inflation, manhattan, qq, volcano
 from ctsdask.report.tables import to_table
@@ -93,7 +93,7 @@ def associations(section: Section, entries: list[Entry]) -> None:
         tables.append(to_table(effects).assign(cohort=part.name))
     table = pd.concat(tables)
     hits = table[table["fdr"] < SIGNIFICANT].sort_values("p")
-    named = [f"{_effect(row)} in {row['cohort']} (p = {row['p']:.2g})" for _, row in hits.iterrows()]
+    named = [f"{_effect(row)} in {row['cohort']} ({p_text(row['p'])})" for _, row in hits.iterrows()]
     tests = f"{len(hits):,} of {counted(table['p'].count(), 'test')} of {'clocks' if 'clock' in table else 'fractions'}"
     section.findings.append(
         f"Against {_subject(effects.attrs)}, {among(table['cohort'])}: {tests} at {_HITS}"
@@ -118,7 +118,7 @@ def pooled(section: Section, entries: list[Entry]) -> None:
     table = to_table(result)
     whole = table[table["subgroup"] == table["subgroup"].iloc[0]] if "subgroup" in table else table
     named = [
-        f"{_effect(row)} (95% CI {row['ci_low']:.3g} to {row['ci_high']:.3g}; p = {row['p']:.2g})"
+        f"{_effect(row)} (95% CI {row['ci_low']:.3g} to {row['ci_high']:.3g}; {p_text(row['p'])})"
         for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
     ]
     what = "clocks" if "clock" in table else "cell types"

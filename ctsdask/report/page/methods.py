@@ -37,7 +37,8 @@ class Methods:
             self.versions |= made.get("versions", {})
             sentences.append(self._sentence(entry.run, made["parameters"], result))
         software = joined((f"{name} {version}" for name, version in self.versions.items() if name != "ctsdask"), 10)
-        opening = f"The analyses were done with ctsdask {self.versions['ctsdask']} ({software}), after Tong et al. {self._cite(_TONG)}."
+        release = f"ctsdask {self.versions['ctsdask']} ({software})"
+        opening = f"The analyses were done with {release}, after Tong et al. {self._cite(_TONG)}."
         closing = "False discovery rates are Benjamini and Hochberg's, within each cell type for CpGs." * bool(entries)
         self.text = " ".join(filter(None, [opening, *dict.fromkeys(sentences), closing]))
 
@@ -61,9 +62,12 @@ class Methods:
                 )
                 return f"Cell fractions were estimated by {_FITS[given['method']]}, with {source}."
             case "celldmc":
-                return f"Each CpG was tested against {given['phenotype']} within each cell type by CellDMC {self._cite(_CELLDMC)}, on the samples that had it{_model(given, result)}."
+                return (
+                    f"Each CpG was tested against {given['phenotype']} within each cell type by CellDMC "
+                    f"{self._cite(_CELLDMC)}{_model(given, result)}."
+                )
             case "ewas":
-                return f"Each CpG was regressed on {given['phenotype']}, on the samples that had it{_model(given, result)}."
+                return f"Each CpG was regressed on {given['phenotype']}{_model(given, result)}."
             case "associate":
                 what = (
                     f"DNAm ages were tested {self._cite(_EL_KHOURY)}"
@@ -86,18 +90,22 @@ class Methods:
                     f"α = {given['alpha']:g}, and λ by {result.accuracy['method']}."
                 )
             case "accel":
-                return f"Age acceleration is {joined(f'the {formula}'.replace('the DNAm', 'DNAm') for formula in result['formula'].values)}."
+                return f"Age acceleration was measured as: {'; '.join(result['formula'].values)}."
             case "diagnose":
                 return f"Clocks were examined after El Khoury et al. {self._cite(_EL_KHOURY)}."
             case "decompose":
-                return "The intrinsic share is the ratio of the R² with age of two clocks on all CpGs, with and without adjustment for cell fractions; its interval is a bootstrap's."
+                return (
+                    "The intrinsic share is the ratio of the R² with age of two clocks on all CpGs, with and without "
+                    "adjustment for cell fractions; its interval is a bootstrap's."
+                )
             case "meta":
                 errors = (
                     "taking each error as known"
                     if given["classic"]
                     else "allowing for each cohort's degrees of freedom"
                 )
-                return f"Cohorts were pooled by inverse variance under {_POOLS[given['model']]}, {errors}{', with Hartung and Knapp’s test' * given['hartung_knapp']}."
+                test = ", with Hartung and Knapp's test" * given["hartung_knapp"]
+                return f"Cohorts were pooled by inverse variance under {_POOLS[given['model']]}, {errors}{test}."
             case "enrich":
                 return "Enrichment was tested one-tailed, within the CpGs that could have been hits."
         return ""

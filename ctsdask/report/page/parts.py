@@ -1,10 +1,12 @@
 """What a section of the report is made of."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
@@ -31,9 +33,18 @@ class Table:
         table = table.loc[:, [name for name in table if (table[name].notna() & (table[name].astype(str) != "")).any()]]
         if len(table) > _MOST_ROWS:
             caption, table = f"{caption} The first {_MOST_ROWS} of {len(table):,} rows.", table.head(_MOST_ROWS)
-        rows = [[cell(value) for value in row] for row in table.itertuples(index=False)]
+        rows = [list(row) for row in zip(*(_cells(table[name]) for name in table), strict=True)]
         header = [_HEADINGS.get(name, name.replace("_", " ")) for name in map(str, table)]
         return cls(caption, header, rows, [table[name].dtype.kind in "fiu" for name in table])
+
+
+def _cells(column: pd.Series) -> list[str]:
+    """Numbers of a like size get the same decimals, so that they line up."""
+    sizes = column.abs()[lambda size: size > 0] if column.dtype.kind == "f" else pd.Series()
+    if str(column.name).endswith(("p", "fdr")) or not (len(sizes) and 1e-3 < sizes.max() < 1000):
+        return [cell(value) for value in column]
+    decimals = max(0, 2 - math.floor(math.log10(sizes.max() * 0.999)))
+    return ["-" if np.isnan(value) else f"{value:z.{decimals}f}" for value in column]
 
 
 _HEADINGS = {
@@ -123,6 +134,10 @@ def joined(phrases: Iterable[str], most: int = 6) -> str:
     if len(phrases) > most:
         phrases[most:] = [f"{len(phrases) - most:,} more"]
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def p_text(p: float) -> str:
+    return f"p = {p:.2g}" if not p < 1e-300 else "p < 1e-300"
 
 
 def among(names: Iterable[str]) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, among, joined, span
+from ctsdask.report.page.parts import Part, Section, among, joined, p_text, span
 from ctsdask.report.plots import clocks as plots
 from ctsdask.report.plots.fractions import cell_fractions
 from ctsdask.report.plots.training import tuning_curve
@@ -50,7 +50,8 @@ def ages(section: Section, entries: list[Entry], trained_on: dict[str, set[str]]
         ["cohort", *tables[0].columns.drop("cohort")],
     )
     parts = [Part(entry.cohort, entry.load) for entry in entries if absolute[entry.cohort] is not None]
-    for part in section.drawn(parts):
+    unseen = set(tested["cohort"])
+    for part in section.drawn(sorted(parts, key=lambda part: part.name not in unseen)):
         group = part.name if len(parts) > 1 else ""
         section.add_picture(
             "Each clock against age, with its line. The dashed one is equality.", plots.dnam_ages, part.load, group
@@ -77,7 +78,7 @@ def acceleration(section: Section, entries: list[Entry]) -> None:
             "Each cohort's mean against 0.", tested, ["cohort", "clock", "measure", "n", "mean", "se", "p"]
         )
         named = [
-            f"{m['clock']} {m['mean']:+.1f} in {m['cohort']} ({m['measure']}, p = {m['p']:.2g})"
+            f"{m['clock']} {m['mean']:+.1f} in {m['cohort']} ({m['measure']}, {p_text(m['p'])})"
             for m in sorted(tested, key=lambda mean: mean["p"])
         ]
         section.findings.append(f"Mean acceleration, with p not corrected: {joined(named, 3)}.")

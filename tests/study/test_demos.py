@@ -1,0 +1,37 @@
+import pandas as pd
+import pytest
+
+import ctsdask as cts
+
+
+def test_the_demo_finds_what_it_planted_offline_and_can_be_run_again(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctsdask.catalog.downloads.registry", lambda: pytest.fail("a download"))
+    command("demo", "--to", tmp_path / "demo")
+    shown = command("demo", "--to", tmp_path / "demo").stdout
+    assert "34 steps: 34 up to date" in shown
+    rows = [line.split() for line in shown.splitlines() if line.startswith(("age ", "disease "))]
+    assert len(rows) == 6
+    for effect, _, planted, found, alone, others, ratio in rows:
+        assert int(found) > 0.75 * int(planted)
+        assert int(others) < 0.1 * int(found)
+        assert effect == "age" or int(found) > int(alone)
+        assert float(ratio) == pytest.approx(1, abs=0.05)
+    pooled = cts.open_study(tmp_path / "demo/output").result("pooled-acceleration").sel(subgroup="all")
+    assert 0 < pooled["ci_low"] < 3 < pooled["ci_high"]
+    assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
+
+
+def test_the_brain_demo_reaches_the_stable_correlation_with_age(command, data, tmp_path):
+    command("demo", "brain", "--to", tmp_path / "demo")
+    ages = pd.read_csv(tmp_path / "demo/output/tables/ages.murphy.csv", index_col="sample").query("clock == 'neu-in'")
+    assert (
+        ages["dnam_age"].corr(cts.open_cohort(tmp_path / "demo/output/cohorts/murphy.zarr")["age"].to_series()) >= 0.95
+    )
+
+
+def test_the_blood_demo_pools_twelve_real_cohorts(command, data, tmp_path):
+    command("demo", "blood", "--to", tmp_path / "demo")
+    study = cts.open_study(tmp_path / "demo/output")
+    elovl2 = study.result("pooled-cpgs").sel(cpg="cg16867657")
+    assert (elovl2["k"], elovl2["ci_low"] > 0) == (12, True)
+    assert study.result("pooled-composition")["ci_high"].sel(cell_type="CD8T") < 0

@@ -1,0 +1,119 @@
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import ctsdask as cts
+from ctsdask.model.effects import make_effects
+from ctsdask.store.create import create_results_store
+
+pytestmark = pytest.mark.figures
+
+HOSTILE = "<script>alert(1)</script>$^{"
+
+
+@pytest.fixture
+def browse(required):
+    """Opens a page on a narrow screen, and gives it with all that the browser asked for and complained of."""
+    program = required(shutil.which("chromium") or shutil.which("chromium-browser"), "needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+
+        def visit(path):
+            page, events = browser.new_page(viewport={"width": 360, "height": 740}), []
+            page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url[:80]))
+            for event in ("console", "pageerror", "dialog"):
+                page.on(event, lambda happening: events.append(happening))
+            page.goto(path.as_uri())
+            return page, events
+
+        yield visit
+
+
+def test_the_page_is_whole_quiet_and_narrow_and_users_text_stays_text(planned, browse, tmp_path):
+    names = f'region = "{HOSTILE}"\nlevels.diagnosis = {{ "{HOSTILE}" = "case" }}\n'
+    plan = planned("a", "b", "c", more=names + "[analyses.check]\nreference = 'types.csv'\n", clock=True)
+    text = (
+        plan.read_text()
+        .replace('role = "validation"\n\n', f'role = "validation"\n{names}')
+        .replace('role = "training"\n', f'role = "training"\n{names}')
+    )
+    plan.write_text(f'title = "{HOSTILE}"\n{text}\n[analyses.ages]\nrun = "predict"\nclocks = "clock"')
+    cts.run_study(plan)
+    page, events = browse(tmp_path / "study-results/report.html")
+    assert not events
+    assert page.title() == page.inner_text("h1") == HOSTILE
+    assert f"({HOSTILE} vs control)" in page.inner_text("main ul")
+    assert page.locator("script").count() == 0
+    assert page.locator("h2").all_inner_texts()[:3] == ["Findings", "Samples and checks", "Cell fractions"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("document.images.length > 12 && [...document.images].every(image => image.naturalWidth)")
+    assert page.evaluate("[...document.links].every(link => document.getElementById(link.hash.slice(1)))")
+
+
+def test_a_stores_report_shows_its_results_and_names_the_stale_ones(truth, command, tmp_path):
+    ids = [HOSTILE, "=cmd()", *truth["sample"].values[2:]]
+    broken = truth.assign_coords(sample=ids, site=("sample", [HOSTILE, "=cmd()"] * 40)).copy(deep=True)
+    broken["beta"][::2, :2] = np.nan
+    cohort = cts.ingest(broken, to=(store := tmp_path / "a.zarr"), name=HOSTILE)
+    clock = cts.Clock(name=HOSTILE, cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    for name, result in {
+        "cells": cts.deconvolve(cohort, reference=cts.true_reference(truth)),
+        "grouped": cts.ewas(cohort, phenotype="age", by="site"),
+        "faster": cts.accel(cohort, clocks=clock, measure="delta"),
+        "behaviour": cts.diagnose(cohort, clocks=clock, phenotype="diagnosis"),
+        "outdated": cts.ewas(cohort, phenotype="sex"),
+    }.items():
+        cts.save(result, store, name=name)
+    cts.update_samples(store, cohort["sex"].to_series().iloc[::-1].set_axis(ids).to_frame())
+    assert (
+        "grouped: Against age (per year), in 2 cohorts" in command("report", store, "--out", tmp_path / "r.html").stdout
+    )
+    page = (tmp_path / "r.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+    assert "<strong>outdated</strong>: It is stale" in page
+    assert f"ctsdask {cts.__version__}" in page
+    command("export", store, "grouped", "--out", tmp_path / "t.csv")
+    assert "\n=cmd()" not in (tmp_path / "t.csv").read_text()
+
+
+def test_figures_of_a_whole_array_are_small_and_keep_every_outlier(tmp_path):
+    random, cpgs = np.random.default_rng(0), 850_000
+    z = random.standard_normal((cpgs, 2))
+    z[123_456, 0] = 30
+    p = np.exp(-(z**2) / 2)
+    by_test = {"estimate": z / 100, "p": p, "fdr": np.minimum(p * cpgs, 1)}
+    coords = {"cpg": np.arange(cpgs).astype(str), "cell_type": ["a", "b"]}
+    coords |= {
+        "chromosome": ("cpg", random.integers(1, 23, cpgs).astype(str)),
+        "position": ("cpg", random.random(cpgs) * 1e8),
+    }
+    variables = {name: (("cpg", "cell_type"), values) for name, values in by_test.items()} | {
+        "n": ("cpg", np.full(cpgs, 9))
+    }
+    made = {"function": "celldmc", "notes": [], "parameters": {"phenotype": "age", "covariates": [], "donor": None}}
+    effects = make_effects(variables, coords, about={"covariates": []}, name="big", provenance=made)
+    for plot in (cts.plots.qq, cts.plots.volcano, cts.plots.manhattan):
+        lines = plot(effects).axes[0].lines
+        assert max(np.max(line.get_ydata(), initial=0) for line in lines) == pytest.approx(450 / np.log(10))
+        assert sum(len(line.get_ydata()) for line in lines) < 40_000
+    create_results_store(tmp_path / "r.zarr")
+    cts.save(effects, tmp_path / "r.zarr")
+    cts.write_report(tmp_path / "r.zarr", tmp_path / "r.html")
+    assert 50_000 < (tmp_path / "r.html").stat().st_size < 500_000
+
+
+def test_figures_past_the_pages_budget_are_left_out_and_named(store, monkeypatch, tmp_path):
+    monkeypatch.setattr("ctsdask.report.page.document._FIGURE_BYTES", 15_000)
+    cts.save(cts.ewas(cts.open_cohort(store), phenotype="age", by="sex"), store)
+    cts.write_report(store, tmp_path / "r.html", check=False)
+    assert (tmp_path / "r.html").stat().st_size < 30_000
+    assert "Left out to keep this page small" in (tmp_path / "r.html").read_text()
+
+
+def test_a_figure_of_the_wrong_result_says_what_it_takes():
+    with pytest.raises(cts.InputError, match="tests by CpG"):
+        cts.plots.qq(xr.Dataset())
