@@ -31,7 +31,7 @@ def load_clock(clock: ClockLike) -> Clock:
         return _bundled(name)
     if not is_file(clock):
         raise InputError(
-            f"The clock {str(clock)!r} is neither a name nor a file. {suggestion(Path(clock).name, list(clock_names()))}"
+            f"The clock {str(clock)!r} is neither a name nor a file. {suggestion(str(clock), list(clock_names()))}"
         )
     path = local(clock)
     return Clock.from_json(path.read_bytes(), str(clock)) if path.suffix.lower() == ".json" else _from_table(path)

@@ -190,9 +190,8 @@ def load_reference(reference: str | os.PathLike[str] | pd.DataFrame) -> Referenc
     if isinstance(reference, str) and (name := find_name(reference, REFERENCES)):
         return _published(name)
     if not is_file(reference):
-        raise InputError(
-            f"The reference {str(reference)!r} is neither a name nor a file. {suggestion(Path(reference).name, list(REFERENCES))}"
-        )
+        hint = suggestion(Path(reference).name, list(REFERENCES))
+        raise InputError(f"The reference {str(reference)!r} is neither a name nor a file. {hint}")
     from ctsdask.readers.tables import read_table
 
     path = local(reference)

@@ -62,7 +62,7 @@ def create_store(
     try:
         with location.writing():
             location.write_group("", record)
-            for part in PARTS:
+            for part in set(PARTS).intersection(location.names()):
                 location.delete(part)
             sizes = {"cpg": len(annotation), "sample": len(sheet)}
             beta = StoredArray.create(
