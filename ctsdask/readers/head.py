@@ -11,7 +11,7 @@ from typing import IO
 from ctsdask.model.errors import InputError
 from ctsdask.readers.cells import NO_NUMBER, is_number
 from ctsdask.readers.files import decode, encoding_of
-from ctsdask.readers.layouts import ID_HEADER
+from ctsdask.readers.layouts import ID_HEADER, two_line_header
 from ctsdask.readers.matrix import no_probes
 from ctsdask.readers.probes import PROBE
 from ctsdask.readers.series import TABLE_BEGIN, TABLE_END, is_series
@@ -121,11 +121,7 @@ def read_head(lines: Lines) -> Head:
                 f"or it has too few for the {len(probe_rows[0])} cells of a row. Add or correct it."
             )
         return head(["", "value"] if id_column == 0 else ["value", ""], probe_rows, id_column, first, [])
-    header = rows[at]
-    upper = above.get(at - 1, [])
-    if upper and upper[0].lower() == "hybridization ref" and len(upper) == len(header):
-        # TCGA's legacy files name the sample in one line and the quantity in the next.
-        header = [f"{top} {name}" if "beta" in name.lower() else name for top, name in zip(upper, header, strict=True)]
+    header = two_line_header(above.get(at - 1, []), rows[at]) or rows[at]
     header, said = _fitted(header, probe_rows, id_column, f"{where}, line {at + 1}")
     return head(header, probe_rows, id_column, at + 1, said)
 

@@ -23,7 +23,7 @@ ID_HEADER = re.compile(
 
 _SIGNAL = r"(?:[\W_]*(?:si[a-z]{2,6}|int[a-z]{3,9}))?"
 _ROLES = {
-    "p": r"det[a-z]*[\W_]*p[\W_]*(?:val[a-z]*)?|p[\W_]*val(?:ue)?s?",
+    "p": r"dec?t[a-z]*[\W_]*p[\W_]*(?:val[a-z]*)?|detection|p[\W_]*val(?:ue)?s?",
     "unmethylated": rf"u[nm]?[\W_]?me?t[a-z]*{_SIGNAL}|signal[\W_]?a",
     "methylated": rf"me?t[hy][a-z]*{_SIGNAL}|signal[\W_]?b",
     "beta": r"(?:av[a-z]*[\W_]*)?beta(?:[\W_]*val(?:ue)?s?)?|value",
@@ -112,6 +112,16 @@ def find_layout(
     if "p" in parts:
         readings.append(f"Values whose detection p is above {detection_p:g} are missing.")
     return Layout(id_column, samples, parts, readings)
+
+
+def two_line_header(upper: list[str], lower: list[str]) -> list[str] | None:
+    """One header, if ``upper`` names the samples and ``lower`` only the quantities, as in TCGA's legacy files."""
+    bare = [bool(re.fullmatch(_ANY_ROLE, name, re.IGNORECASE)) for name in lower]
+    named = [name for name, role in zip(lower[1:], bare[1:], strict=True) if not (role or ANNOTATION.fullmatch(name))]
+    if any(named) or not any(upper[1:]) or (sum(bare) < 2 and upper[0].lower() != "hybridization ref"):
+        return None
+    samples = pd.Series(upper).replace("", None).reindex(range(len(lower))).ffill()  # Cells can be merged.
+    return [f"{sample} {name}" if role else name for sample, name, role in zip(samples, lower, bare, strict=True)]
 
 
 def is_aside(name: str, cells: list[str], before_ids: bool) -> bool:

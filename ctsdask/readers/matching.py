@@ -93,6 +93,8 @@ def match_samples(
     if not most:
         raise InputError(_no_match(columns, wanted, where))
     best = _preferred([match for match in matches if match.count == most], where)
+    if best.column in wanted and best.column not in best.ids:
+        raise InputError(f"{where} starts with the sample {best.column!r}. Add a header that names the columns.")
     counts = Counter(best.ids)
     if repeated := [best.ids[row] for row in best.rows if row >= 0 and counts[best.ids[row]] > 1]:
         raise InputError(

@@ -1,5 +1,6 @@
 """A matrix on its way in, whatever it is read from."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from ctsdask.readers.tables import flattened
 
 MOST_CPGS = 5_000_000
 MOST_SAMPLES = 1_000_000
+
+_PERSON = re.compile(r"(?i)(subject|participant|patient|donor|individual|person)[\W_]*(id)?")
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,10 @@ class Matrix:
         """From the columns beside the probes, where samples are rows. All but the ids go to the sheet."""
         names = [str(name) for name in table.columns]
         texts = [as_text(table.iloc[:, at]).fillna("") for at in range(len(names))]
-        numbers = [text.str.fullmatch(r"[\d.,-]{0,8}").all() for text in texts]
+        numbers = [
+            text.str.fullmatch(r"[\d.,-]{0,8}").all() and not (_PERSON.fullmatch(name) and text.is_unique)
+            for name, text in zip(names, texts, strict=True)
+        ]
 
         def doubt(at: int) -> tuple[bool, ...]:
             """A column that is called an id, then row names, then any distinct labels; never phenotypes."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
@@ -35,6 +36,7 @@ def read_r(path: FilePath, *, with_col_data: bool = False) -> dict[str, object]:
     with reading(path, Exception):
         parsed = rdata.parser.parse_data(cast(bytes, memoryview(content)), extension=".rda" if named else ".rds")
         del content
+        _drop_functions(parsed.object)
         objects = rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")
         if not named:
             objects = {re.sub(EXTENSIONS, "", Path(path).name): objects}
@@ -70,6 +72,16 @@ def _load(path: FilePath) -> bytearray:
     )
 
 
+def _drop_functions(workspace: Any) -> None:
+    """A saved workspace often has some, and rdata cannot convert them."""
+    from rdata.parser import RObjectType
+
+    while workspace.info.type == RObjectType.LIST:
+        value, workspace = workspace.value
+        if value.info.type == RObjectType.CLO:
+            value.info.type, value.value, value.tag, value.attributes = RObjectType.NILVALUE, None, None, None
+
+
 class _Constructors(dict[Any, Any]):
     """Leaves an object of an unknown class as it is, where rdata would warn."""
 
@@ -87,11 +99,16 @@ def _factor(codes: Any, attrs: Mapping[str, Any]) -> np.ndarray:
     return levels[np.nan_to_num(codes).astype(int)]
 
 
-def _date(days: Any, attrs: Mapping[str, Any]) -> np.ndarray:
-    return pd.to_datetime(np.ma.filled(np.ma.asarray(days, dtype=float), np.nan), unit="D").to_numpy()
+def _times(counts: Any, attrs: Mapping[str, Any], unit: str) -> np.ndarray:
+    return pd.to_datetime(np.ma.filled(np.ma.asarray(counts, dtype=float), np.nan), unit=unit).to_numpy()
 
 
-_CLASSES = {"factor": _factor, "ordered": _factor, "Date": _date}
+_CLASSES = {
+    "factor": _factor,
+    "ordered": _factor,
+    "Date": partial(_times, unit="D"),
+    "POSIXct": partial(_times, unit="s"),
+}
 
 
 def _plain(value: Any, with_col_data: bool) -> object:

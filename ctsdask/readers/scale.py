@@ -73,6 +73,12 @@ def _decide(table: Float32, blocks: list[Block], where: str) -> str:
     # A few stray values are then reported with their place; half below 0 are residuals.
     outside = int(((values < -0.5) | (values > 1.5)).sum())
     if outside <= max(1, 0.02 * values.size) and not (values.size >= 30 and share(values < 0) > 0.35):
+        counts = finite.sum(axis=0)
+        if share((counts >= 2 * _ENOUGH) & ((np.abs(table) < 0.001).sum(axis=0) > 0.8 * counts)) >= 0.5:
+            raise InputError(
+                f"In {where}, half or more of the samples are nearly all 0, as detection p-values are. End the names "
+                "of such columns in 'Detection Pval', or give the file with β. If it is β, say --values beta."
+            )
         return "beta"
     if values.min() >= -5 and values.max() <= 105 and share(values > 50) > 0.1 and share(values > 1.5) > 0.5:
         return "percent"

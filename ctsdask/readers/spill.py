@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctsdask.model.arrays import Float32, Positions
-from ctsdask.model.errors import StoreError
+from ctsdask.model.errors import InputError, StoreError
 from ctsdask.readers.matrix import Block, check_size
 from ctsdask.readers.probes import plain_ids
 
@@ -122,6 +122,11 @@ class Spill:
             check_size(where, cpgs=len(self._known))
             distinct = int(np.count_nonzero(np.bincount(codes)))
             self._distinct.add(distinct)
+            if 3 * distinct < 2 * len(ids) and 3 * len(ids.unique()) < 2 * len(ids):
+                raise InputError(
+                    f"{where} has {len(ids):,} probes but only {len(ids.unique()):,} distinct ids, too few for "
+                    "replicates. Give a matrix with each probe once, not a long table or batches one under another."
+                )
             self.replicated = max(self.replicated, len(codes) - distinct)
         return self._last[1]
 

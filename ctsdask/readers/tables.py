@@ -163,11 +163,12 @@ def _is_title(rows: list[Row], usual: int) -> bool:
     if width < min(usual, max(2, usual * 0.6)) or (cells[0].startswith("#") and len(names) < usual):
         return True
     # A title that is nearly as wide as the table shows by what is under it: words, and numbers under those.
-    numbers = [any(map(is_number, row)) for _, row in rows[1:]]
+    numbers = [any(is_number(cell) or cell == "NA" for cell in row) for _, row in rows[1:]]
     prose = " " in names[0].strip() or names[0].endswith(":")
     apart = len(rows) > 2 and next_line - line > rows[2][0] - next_line
     if len(names) < len(next_names) and cells[0].strip():
-        return (len(names) == 1 and prose) or (not numbers[0] and (apart or (prose and any(numbers))))
+        alone = len(names) == 1
+        return (alone and prose) or (not numbers[0] and (apart or ((alone or prose) and any(numbers))))
     return any(numbers) and not numbers[0] and (names[0].endswith(":") or (prose and apart))
 
 

@@ -4,6 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
+import shutil
+import subprocess
 import zipfile
 from contextlib import suppress
 
@@ -105,6 +107,9 @@ LAYOUTS = {
     "GenomeStudio": _studio,
     "series matrix": _series,
     "legacy TCGA": _tcga,
+    "two-line header": lambda t: (
+        "\t" + "\t\t".join(t) + "\n" + _each(t, lambda _, v: [("Beta", v), ("Detection", _p(v))])
+    ),
     "gzip": lambda t: gzip.compress(t.to_csv().encode(), mtime=0),
     "bzip2": lambda t: bz2.compress(t.to_csv().encode()),
     "xz": lambda t: lzma.compress(t.to_csv().encode()),
@@ -193,6 +198,19 @@ def test_replicate_probes_are_averaged_and_controls_are_not(layout, samples, mat
     plain = [*np.random.default_rng(0).choice(table.index[:150], 298), "ctl_10714330_NORM_T", "ctl_10714331_NORM_T"]
     ids = [name if name.startswith("ctl") else f"{name}_TC1{at}" for at, name in enumerate(plain)]
     same(ingested((LAYOUTS | IN_MEMORY)[layout](table.set_axis(ids))), table.groupby(np.array(plain)).mean())
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_a_workspace_of_r_gives_its_matrix_and_sheet(ingested, tmp_path):
+    script = (
+        "m <- matrix(c(.1, NA, .3, .4), 2, dimnames = list(c('cg1', 'cg2'), c('A', 'B'))); f <- function(x) x;"
+        "sheet <- data.frame(id = c('B', 'A'), sex = factor(c('F', 'M')), drawn = as.Date('2020-01-05'));"
+        "save.image('all.RData')"
+    )
+    subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
+    cohort = ingested(tmp_path / "all.RData")
+    np.testing.assert_allclose(cohort.beta, [[0.1, 0.3], [np.nan, 0.4]])
+    assert (list(cohort.sex.values), cohort.drawn.values[0]) == (["male", "female"], np.datetime64("2020-01-05"))
 
 
 def test_the_detection_limit_is_an_option(ingested):

@@ -89,6 +89,11 @@ def test_age_is_in_years_whatever_decoys_there_are(name, cells, years, column):
     np.testing.assert_allclose(column({**decoys, name: cells})["age"], years)
 
 
+@pytest.mark.parametrize("sheet", ["Phenotypes\nid,age\nA,\nB,2\n", '"age"\n"A" NA\n"B" 2\n'])
+def test_a_lone_word_is_a_title_or_a_short_header_by_what_follows(sheet, sheet_of):
+    np.testing.assert_array_equal(sheet_of(sheet)["age"], [np.nan, 2, np.nan])
+
+
 def test_two_real_ages_ask(column):
     both = {"age at baseline": [30, 40, 50], "age at blood draw": [35, 45, 55]}
     with pytest.raises(cts.InputError, match="--age-column"):
@@ -149,6 +154,7 @@ def test_a_series_matrix_is_read_cell_by_cell_and_searched_for_the_ids(sheet_of)
         ("id,age\nA,1\nA,2\nB,3\n", "more than one row has the sample id 'A'"),
         ("id,age\nA,1\nB,2,3\nC,4\n", "line 3: 3 cells"),
         ('id,note\nA,"x\nB,y\nC,z\n', "quotation mark"),
+        ("A,1\nB,2\nC,3\n", "Add a header"),
         ("id,age\nA,400\nB,500\nC,600\n", "not years"),
         ("one,other\nA,B\nB,C\nC,A\n", "--id-column"),
     ],
