@@ -144,8 +144,11 @@ class Spill:
             labels = pa.concat_arrays([block.cpgs for block in run])
             order = pc.sort_indices(labels).to_numpy()
             ids.append(labels.take(order))
-            self._write(np.concatenate([block.values for block in run])[order])
-            run.clear()
+            rank, values = _inverse(order), np.empty((len(order), width), np.float32)
+            while run:
+                block = run.pop().values
+                values[rank[-len(block) :]], rank = block, rank[: -len(block)]
+            self._write(values)
 
         for block in _counted(blocks, where):
             assert block.cpgs is not None
