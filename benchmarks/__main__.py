@@ -16,6 +16,7 @@ SUITES = [
     "enrichment",
     "training",
     "ingest",
+    "cluster",
 ]
 
 
