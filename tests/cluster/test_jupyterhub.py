@@ -1,0 +1,133 @@
+"""A user logs in to JupyterHub, and in a notebook gets a cluster from Dask Gateway and analyses a store on S3."""
+
+import json
+import secrets
+import uuid
+from contextlib import closing
+
+import pytest
+import requests
+import xarray as xr
+import yaml
+
+import ctsdask as cts
+from tests.cluster.servers import HOST, ROOT, free_ports, listening, program, started, wait_for
+
+CELL = """
+import subprocess
+from dask_gateway import Gateway
+import ctsdask as cts
+
+cluster = Gateway().new_cluster()
+cluster.scale(1)
+client = cluster.get_client()
+cts.save(cts.ewas(cts.open_cohort(STORE), phenotype="age"), STORE)
+print("tasks:", sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
+terminal = subprocess.run(["ctsdask", "verify", STORE, "--scheduler", f"gateway:{cluster.name}"], capture_output=True)
+print(terminal.stdout.decode(), terminal.stderr.decode())
+"""
+
+
+def settings(values):
+    return "".join(f"c.{name} = {value!r}\n" for name, value in values.items())
+
+
+@pytest.fixture
+def hub(needs, s3_server, tmp_path):
+    needs("configurable-http-proxy", packages=["jupyterhub", "jupyter_server", "ipykernel", "dask_gateway_server"])
+    public, api, proxy_api, gateway, gateway_api = (f"{HOST}:{port}" for port in free_ports(5))
+    password, token = secrets.token_hex(16), secrets.token_hex(16)
+    user_env = {
+        **s3_server.env,
+        "DASK_GATEWAY__ADDRESS": f"http://{public}/services/dask-gateway",
+        "DASK_GATEWAY__PROXY_ADDRESS": f"gateway://{gateway}",
+        "DASK_GATEWAY__PUBLIC_ADDRESS": "/services/dask-gateway/",
+        "DASK_GATEWAY__AUTH__TYPE": "jupyterhub",
+        "PATH": program("ctsdask").rpartition("/")[0] + ":/usr/bin:/bin",
+    }
+    hub_settings = {
+        "JupyterHub.bind_url": f"http://{public}",
+        "JupyterHub.hub_bind_url": f"http://{api}",
+        "ConfigurableHTTPProxy.api_url": f"http://{proxy_api}",
+        "ConfigurableHTTPProxy.command": [program("configurable-http-proxy")],
+        "JupyterHub.authenticator_class": "shared-password",
+        "SharedPasswordAuthenticator.user_password": password,
+        "Authenticator.allowed_users": {"analyst"},
+        "JupyterHub.spawner_class": "simple",
+        "SimpleLocalProcessSpawner.home_dir_template": f"{tmp_path}/{{username}}",
+        "Spawner.cmd": [program("jupyterhub-singleuser"), "--allow-root"],
+        "Spawner.ip": HOST,
+        "Spawner.http_timeout": 120,
+        "Spawner.environment": user_env,
+        "JupyterHub.services": [{"name": "dask-gateway", "api_token": token, "url": f"http://{gateway}"}],
+    }
+    gateway_settings = {
+        "DaskGateway.address": gateway_api,
+        "Proxy.address": gateway,
+        "Proxy.prefix": "/services/dask-gateway",
+        "DaskGateway.backend_class": "dask_gateway_server.backends.local.UnsafeLocalBackend",
+        "DaskGateway.authenticator_class": "dask_gateway_server.auth.JupyterHubAuthenticator",
+        "JupyterHubAuthenticator.jupyterhub_api_token": token,
+        "JupyterHubAuthenticator.jupyterhub_api_url": f"http://{api}/hub/api",
+        "LocalBackend.clusters_directory": str(tmp_path),
+        "ClusterConfig.environment": s3_server.read_only,
+    }
+    # The commands that start a cluster are the very lines that the Helm values ship.
+    values = yaml.safe_load((ROOT / "deploy/helm/values.yaml").read_text())
+    shipped = values["dask-gateway"]["gateway"]["extraConfig"]["ctsdask"]
+    on_loopback = f"c.ClusterConfig.worker_cmd += ['--host', {HOST!r}]\n"
+    (tmp_path / "jupyterhub_config.py").write_text(settings(hub_settings))
+    (tmp_path / "dask_gateway_config.py").write_text(settings(gateway_settings) + shipped + on_loopback)
+    with (
+        started([program("jupyterhub")], tmp_path / "hub.log") as first,
+        started([program("dask-gateway-server")], tmp_path / "gateway.log", {"PATH": user_env["PATH"]}) as second,
+    ):
+        wait_for(lambda: requests.get(f"http://{public}/services/dask-gateway/api/health").ok, "the hub and Gateway")
+        yield public, password
+        assert listening(first) | listening(second) == {HOST}
+
+
+def log_in(session, address, password):
+    session.get(f"http://{address}/hub/login")
+    form = {"username": "analyst", "password": password, "_xsrf": session.cookies["_xsrf"]}
+    return session.post(f"http://{address}/hub/login", data=form)
+
+
+def run_cell(session, address, code):
+    """The messages that a notebook would get."""
+    from websocket import create_connection
+
+    server = f"{address}/user/analyst"
+    wait_for(lambda: session.get(f"http://{server}/").url.startswith(f"http://{server}"), "the user's server")
+    headers = {"X-XSRFToken": session.cookies.get("_xsrf", path="/user/analyst/")}
+    kernel = session.post(f"http://{server}/api/kernels", headers=headers).json()["id"]
+    cookie = "; ".join(f"{each.name}={each.value}" for each in session.cookies if each.path == "/user/analyst/")
+    url = f"ws://{server}/api/kernels/{kernel}/channels"
+    with closing(create_connection(url, 150, cookie=cookie, header=headers)) as channel:
+        header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "version": "5.3", "session": "test"}
+        content = {"code": code, "silent": False}
+        channel.send(json.dumps({"header": header, "parent_header": {}, "metadata": {}, "content": content}))
+        while True:
+            message = json.loads(channel.recv())
+            if message["parent_header"].get("msg_id") == header["msg_id"]:
+                if message["content"].get("execution_state") == "idle":
+                    return
+                yield message["msg_type"], message["content"]
+
+
+def test_a_user_logs_in_gets_a_cluster_and_analyses_on_it(hub, s3, stored):
+    address, password = hub
+    cohort = stored(store := f"{s3}/a.zarr")
+    with requests.Session() as session:
+        assert session.get(f"http://{address}/services/dask-gateway/api/v1/clusters/").status_code == 401
+        assert log_in(session, address, "not the password").status_code == 403
+        assert log_in(session, address, password).ok
+        messages = list(run_cell(session, address, f"STORE = {store!r}\n{CELL}"))
+    assert [content for kind, content in messages if kind == "error"] == []
+    printed = "".join(content["text"] for kind, content in messages if kind == "stream")
+    shown = "".join(content["data"].get("text/html", "") for kind, content in messages if "display_data" in kind)
+    assert "tasks: 4" in printed  # three shards, and their kernel
+    assert "is sound" in printed
+    assert "<progress" in shown
+    assert '<a href="/services/dask-gateway/clusters/' in shown
+    xr.testing.assert_allclose(cts.open_result(store, "ewas-age").compute(), cts.ewas(cohort, phenotype="age"))
