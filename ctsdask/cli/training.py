@@ -1,6 +1,5 @@
 """Commands that train clocks, and those that simulate data to try them on."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -56,13 +55,14 @@ _sizes = options.together(
 @options.together(_plot, options.running)
 def train(stores: tuple[str, ...], out: str, plot: str | None, **given: Any) -> None:
     """Train a clock of age, on one store or several."""
-    if check_writable(out).suffix.lower() != ".json":
+    file = check_writable(out)
+    if file.suffix.lower() != ".json":
         raise InputError(f"A clock file is JSON, so end the name {out} in .json.")
     _check_outputs(None, plot)
     from ctsdask.analysis.training.train import train as fit
     from ctsdask.report.training import clock_summary
 
-    clock = fit(stores, **{"name": Path(out).stem, **options.given(given)})
+    clock = fit(stores, **{"name": file.stem, **options.given(given)})
     clock.save(out)
     click.echo(f"{clock_summary(clock)}\nWrote {out}.")
     _draw("tuning_curve", clock, plot)

@@ -17,6 +17,7 @@ from ctsdask.model.arrays import Float32, Floats, Positions
 # wherever patience runs out, it is eased step by step, up to glmnet's default.
 _STRICT, _EASING, _LOOSE = 1e-12, 6.0, 1e-7
 _CROWDED, _PATIENCE = 0.75, 400  # weights a sample; sweeps
+_CHEAP = 250  # weights, up to which sweeps cost too little to save
 _MOST_SWEEPS = 20_000  # for one penalty
 _STEPS = 5  # sweeps between jumps
 _JUMPS = 4  # before the rows with no weight are looked at again
@@ -45,7 +46,8 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tup
         sweeps, tolerance = 0, _STRICT
         while _sweep(x, every, w, r, l1[k], l2[k], seed) > tolerance:
             sweeps += _settle(x, w, r, l1[k], l2[k], seed, tolerance)
-            if sweeps >= (_STEPS * _JUMPS if np.count_nonzero(w) > _CROWDED * samples else _PATIENCE):
+            crowded = np.count_nonzero(w) > max(_CROWDED * samples, _CHEAP)
+            if sweeps >= (_STEPS * _JUMPS if crowded else _PATIENCE):
                 tolerance = min(tolerance * _EASING, _LOOSE)
             if sweeps >= _MOST_SWEEPS:
                 converged = False

@@ -19,11 +19,9 @@ def clock_summary(clock: Clock) -> str:
     ]
     if "selection" in record:
         *folds, whole = record["selection"]["hits"]
-        hits = "Tested" if parameters["fdr"] is None else f"At FDR < {parameters['fdr']:g}"
         spread = f", and {min(folds):,} to {max(folds):,} by fold" if folds else ""
-        lines.append(
-            f"{hits}: {whole:,} with all the samples{spread}. It chose among the best {record['selection']['used']:,}."
-        )
+        hits = f"At FDR < {parameters['fdr']}: {whole:,} with all the samples{spread}. " if parameters["fdr"] else ""
+        lines.append(f"{hits}The elastic net was given the best {record['selection']['used']:,}.")
     lines += [
         f"α = {parameters['alpha']:g}; λ = {accuracy['lambda']:.3g}, no. {path.index(accuracy['lambda']) + 1} of "
         f"{len(path)}, by {accuracy['method']}.",

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,8 +16,10 @@ from ctsdask.analysis.merging import Merge
 from ctsdask.analysis.probes import Exclude, kept_rows
 from ctsdask.catalog.annotation import probe_positions
 from ctsdask.model.arrays import Positions
+from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import beta_of, locate
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import exists, is_file, local
 from ctsdask.model.names import as_list, counted, listing
 from ctsdask.model.notes import note
 from ctsdask.readers.probes import PROBE, plain_cpg_ids, read_probe_list
@@ -63,7 +64,7 @@ def joint_fractions(cohort: xr.Dataset, members: list[xr.Dataset], fractions: Fr
 
 def restrictions(restrict_to: Restriction) -> list[Any]:
     """Each list that a CpG must be in. Loose ids make one list."""
-    if isinstance(restrict_to, str) and not os.path.exists(restrict_to):  # noqa: PTH110 (Path refuses a long list)
+    if isinstance(restrict_to, str) and (is_url(restrict_to) or not exists(restrict_to)):
         restrict_to = as_list(restrict_to)
     if isinstance(restrict_to, str | os.PathLike | xr.Dataset | pd.Index):
         return [restrict_to]
@@ -89,19 +90,18 @@ def rows_in_play(cohort: xr.Dataset, exclude: Exclude, lists: list[Any]) -> Posi
     return everywhere
 
 
-def _ids(listed: Any) -> pd.Index:
-    if isinstance(listed, xr.Dataset):
-        return listed.indexes["cpg"]
-    if isinstance(listed, pd.Index):
-        return plain_cpg_ids(listed).append(listed.astype(str))
-    if isinstance(listed, str) and listed.casefold() == "450k":
+def _ids(source: Any) -> pd.Index:
+    if isinstance(source, xr.Dataset):
+        return source.indexes["cpg"]
+    if isinstance(source, pd.Index):
+        return plain_cpg_ids(source).append(source.astype(str))
+    if isinstance(source, str) and source.casefold() == "450k":
         return probe_positions().index
-    path = Path(listed).expanduser()
-    if path.is_file():
-        return read_probe_list(path)
-    if not path.is_dir() and "://" not in str(listed):
+    if is_file(source):
+        return read_probe_list(local(source))
+    if not exists(source):
         raise InputError(
-            f"--restrict-to takes 450k, a store, or a file of probe ids such as an array's manifest; "
-            f"{str(listed)!r} is none of those."
+            "--restrict-to takes 450k, a store, or a file of probe ids such as an array's manifest; "
+            f"{str(source)!r} is none of those."
         )
-    return open_cohort(listed).indexes["cpg"]
+    return open_cohort(source).indexes["cpg"]

@@ -24,7 +24,7 @@ from ctsdask.model.names import Names, as_list, choose
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import provenance
 
-_MEASURES = ("rmse", "r", "cpgs", "dmcts")
+_MEASURES = ("rmse", "r", "bias", "cpgs", "dmcts")
 
 
 def simulate_experiment(
@@ -48,8 +48,8 @@ def simulate_experiment(
 
     Returns
     -------
-    By scenario, run and kind: the validation ``rmse`` and Pearson ``r``, the clock's count of ``cpgs``, and the
-    ``dmcts`` that it chose from. A run that gives no clock has NaN for the first two.
+    By scenario, run and kind: the validation ``rmse``, Pearson ``r`` and mean error ``bias``, the clock's count of
+    ``cpgs``, and the ``dmcts`` that it chose from. A run that gives no clock has NaN for the first three.
     """
     names = list(dict.fromkeys(choose(name, SCENARIOS, "scenario") for name in as_list(scenarios) or SCENARIOS))
     if runs < 1:
@@ -73,7 +73,7 @@ def _run(cpgs: int, samples: int, seed: int, which: tuple[str, int]) -> Floats:
     scenario, number = which
     random = np.random.default_rng([seed, list(SCENARIOS).index(scenario), number])
     tissue, *people = random.integers(2**31, size=3).tolist()
-    with running(workers=1, quiet=True):
+    with running(quiet=True):
         training, validation = (
             _loaded(simulate(cpgs, samples, scenario=scenario, seed=each, tissue_seed=tissue)) for each in people
         )
@@ -81,7 +81,7 @@ def _run(cpgs: int, samples: int, seed: int, which: tuple[str, int]) -> Floats:
         own, theirs = (deconvolve(each, reference=reference) for each in (training, validation))
         fdr = celldmc(training, phenotype="age", fractions=own)["fdr"].sel(cell_type=TYPES[-1])
         dmcts = training.isel(cpg=fdr.values < SIGNIFICANT)
-        results = np.tile([np.nan, np.nan, 0, dmcts.sizes["cpg"]], (len(KINDS), 1))
+        results = np.tile([np.nan, np.nan, np.nan, 0, dmcts.sizes["cpg"]], (len(KINDS), 1))
         for kind, row in zip(KINDS, results, strict=True) if dmcts.sizes["cpg"] else ():
             try:
                 clock = train(dmcts, features="all", kind=kind, fractions=own, seed=number)
@@ -89,7 +89,8 @@ def _run(cpgs: int, samples: int, seed: int, which: tuple[str, int]) -> Floats:
                 continue
             ages = predict(validation, clocks=clock, fractions=theirs)["dnam_age"].values[:, 0]
             truth = validation["age"].values
-            row[:3] = np.sqrt(((ages - truth) ** 2).mean()), correlation(ages, truth), len(clock.cpgs)
+            errors = ages - truth
+            row[:4] = np.sqrt((errors**2).mean()), correlation(ages, truth), errors.mean(), len(clock.cpgs)
         return results
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.analysis.deconvolve import deconvolve
+from ctsdask.analysis.design import design_columns
 from ctsdask.analysis.fractions import Fractions, FractionsLike
 from ctsdask.analysis.inputs import cohort_inputs
 from ctsdask.analysis.merging import Merge
 from ctsdask.analysis.predict import predict
 from ctsdask.analysis.samples import Where, select
-from ctsdask.analysis.terms import as_numbers
+from ctsdask.analysis.terms import as_numbers, specify
 from ctsdask.analysis.training.cohorts import as_one, joint_fractions
 from ctsdask.model.arrays import Floats
 from ctsdask.model.clock import Clock
@@ -57,6 +58,9 @@ class Judge:
                     f"The fractions are of {listing(found.table, 12)}, but those in training of "
                     f"{listing(trained.table, 12)}. Estimate both with one reference."
                 )
+            sheet, chosen = self.selection.sheet, self.selection.chosen
+            # For its errors: fractions that cannot be adjusted for should not be found out after the training.
+            design_columns(specify(sheet[[]], None), sheet, chosen, found.table)
             return found
 
     def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:

@@ -193,7 +193,7 @@ def train(
             description=f"{kind.capitalize()}, on {on}",
             tissues=tissues(data, sheet),
             training_ages=age_range(setting.ages),
-            array=array_of(data.sizes["cpg"]) if len(rows) == data.sizes["cpg"] else None,
+            array=array_of(data.sizes["cpg"]),
             source=f"Trained with ctsdask {__version__}.",
             accuracy={"kind": "tuning error", "method": method, **accuracy},
             provenance=record,
