@@ -1,6 +1,7 @@
 """A sheet's columns made ready for analysis: ``age`` in years, ``sex`` in words, and tidy levels."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import reduce
 
@@ -55,17 +56,19 @@ def _words(name: str) -> list[str]:
 
 
 def one_spelling(column: pd.Series, readings: list[str]) -> pd.Series:
-    """Levels that differ only in letter case take their commonest spelling."""
-    levels = column.value_counts().index
+    """Levels that differ only in letter case or a full stop take their commonest spelling."""
     commonest: dict[str, str] = {}
-    for level in levels:
-        commonest.setdefault(level.casefold(), level)
-    changed = {level: commonest[level.casefold()] for level in levels if commonest[level.casefold()] != level}
+    changed = {}
+    for level in column.value_counts().index:
+        key = unicodedata.normalize("NFKC", level).casefold()
+        # R turns the sign of 'CD34+' into a full stop, so only one after a letter is dropped.
+        if commonest.setdefault(key := re.sub(r"(?<=[a-z])\.$", "", key), level) != level:
+            changed[level] = commonest[key]
     genotypes = all(map(_GENOTYPE.fullmatch, changed))
     if not changed or genotypes:
         return column
     pairs = ", ".join(f"{old!r} as {new!r}" for old, new in list(changed.items())[:5])
-    readings.append(f"In {column.name!r}, levels that differ only in letter case are one: {pairs}.")
+    readings.append(f"In {column.name!r}, levels that are spelt almost alike are one: {pairs}.")
     return column.replace(changed)
 
 

@@ -55,8 +55,8 @@ def _by_marker(table: pd.DataFrame, where: str) -> pd.DataFrame:
     aside = []
     for at, name in enumerate(table.columns):
         cells = texts[at][rows]
-        # Numbers with something after them are a cell type's, and a fault to report.
-        if at != ids and is_aside(name, cells.tolist(), at < ids) and not cells.str.match(r"0[.,]\d").any():
+        # Numbers with a unit are a cell type's, and a fault to report.
+        if at != ids and is_aside(name, cells.tolist(), at < ids) and not cells.str.contains(r"\b0[.,]\d").any():
             aside.append(name)
     kept = typed(table[rows].drop(columns=[table.columns[ids], *aside])).dropna(axis=1, how="all")
     if left_out := [name for at, name in enumerate(table.columns) if at > ids and name not in kept]:

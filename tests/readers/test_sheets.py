@@ -116,7 +116,7 @@ def test_sex_is_named_only_where_that_is_safe(name, cells, options, sexes, colum
 
 
 def test_labels_stay_labels_and_levels_have_one_spelling(column):
-    sheet = column({"chip": [201868500150] * 3, "plate": ["01", "02", "01"], "group": ["AD", "ad", "AD"]})
+    sheet = column({"chip": [201868500150] * 3, "plate": ["01", "02", "01"], "group": ["AD", "ad.", "AD"]})
     assert sheet.iloc[1].tolist() == ["201868500150", "02", "AD"]
 
 
