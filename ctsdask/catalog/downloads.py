@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import secrets
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -17,6 +18,7 @@ from ctsdask.model.notes import note
 
 HOME = "https://raw.githubusercontent.com"
 _TIMEOUTS = (3, 30)  # seconds to connect, and between bytes
+_deriving = threading.Lock()
 
 
 @cache
@@ -76,6 +78,11 @@ def fetch(name: str) -> Path:
 
 def derived_table(name: str, version: int, derive: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
     """``derive(the file)``, kept in the cache, for files that take many seconds to parse."""
+    with _deriving:  # A study's cohorts all ask at once.
+        return _derived(name, version, derive)
+
+
+def _derived(name: str, version: int, derive: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
     path = cache_folder() / "derived" / f"{registry()[name][1][:16]}-{version}.parquet"
     with suppress(OSError, ValueError):
         return pd.read_parquet(path, page_checksum_verification=True)

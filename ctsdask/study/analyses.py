@@ -83,6 +83,8 @@ class Analyses:
             linked |= self._filter(linked, "where", chosen) | ({"name": name} if run == "train" else {})
             self.jobs[JobId(name)] = Job(run, _views(chosen), linked, after)
             return
+        if not chosen:  # a mistake, which must not hide those in the options
+            self._linked(place, options, [])
         for cohort in chosen:
             linked, after = self._linked(place, options, [cohort])
             if (own := self.plan.cohorts[cohort].where) and "where" in KINDS[run].options:
@@ -114,6 +116,9 @@ class Analyses:
             return
         results, source = {job.cohort: Made(job) for job in made}, made[0].analysis
         linked, after = self._linked(place, options, [])
+        for key in ("target", "sorted"):  # of the cohorts that these choose, those whose results are here
+            if isinstance(linked.get(key), list) and "=" not in str(linked[key]):
+                linked[key] = [part for part in parts if part in linked[key]]
         if run == "enrich":
             if self.runs[source] == "train" and "background" not in linked:
                 linked["background"] = next(iter(self.jobs[JobId(source)].subject.values()), None)

@@ -33,7 +33,9 @@ class Study:
     def steps(self) -> pd.DataFrame:
         """Each step's ``analysis``, ``cohort`` and ``status``, with its ``summary`` or a failure's ``reason``."""
         shown = [step for step in self.manifest["steps"] if step["run"] != COHORT or step["status"] == FAILED]
-        return pd.DataFrame(shown, columns=["analysis", "cohort", "run", "status", "reason", "summary"]).fillna("")
+        return pd.DataFrame(
+            shown, columns=["analysis", "cohort", "run", "status", "reason", "summary"], dtype=str
+        ).fillna("")
 
     def result(self, analysis: str, cohort: str | None = None) -> xr.Dataset | Clock:
         """What an analysis gave, in one ``cohort`` if it ran in several."""

@@ -14,7 +14,7 @@ from ctsdask.model.names import counted
 from ctsdask.model.notes import is_quiet, logger
 from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
-from ctsdask.study.jobs import JobId, Made
+from ctsdask.study.jobs import INGEST, JobId, Made
 from ctsdask.study.plan import Mistakes, read_plan
 from ctsdask.study.record import BLOCKED, CURRENT, FAILED, RAN, WILL_RUN, Study, write_report
 from ctsdask.study.work import plan_jobs
@@ -134,6 +134,6 @@ def _attempt(execution: Execution, key: JobId, needs: list[dict[str, Any]]) -> d
     if step["status"] in (FAILED, BLOCKED):
         execution.withdraw(key)
     if step["status"] in (RAN, FAILED) and not is_quiet():
-        notes = [f"\n    note: {text}" for text in step.get("notes", []) if job.run != "ingest"]
+        notes = [f"\n    note: {text}" for text in step.get("notes", []) if job.run not in (INGEST, "check")]
         logger.warning("%s %s in %.1f s%s", step["status"], key, time.perf_counter() - start, "".join(notes))
     return step

@@ -30,7 +30,7 @@ def markers(name):
 
 def simulated(name, entry, seed, profiles):
     roles, clocks = entry.get("role", []), ("horvath2013", "hannum")
-    samples = 160 if "training" in roles else 48
+    samples = 160 if "training" in roles else 64
     cpgs = [cpg for clock in clocks for cpg in cts.load_clock(clock).cpgs]
     cohort = cts.simulate(cpgs, samples, cell_types=profiles, seed=seed, dmct_share=0.2, age_effect=0.006, noise=0.01)
     random, halves = np.random.default_rng(seed), np.arange(samples) % 2

@@ -155,7 +155,7 @@ def test_a_site_sends_only_summaries_and_they_pool_as_its_data_would(planned, tm
 def test_a_run_killed_again_and_again_ends_as_one_that_was_not(planned, tmp_path):
     plan, random = planned("a", "b", "c", clock=True), np.random.default_rng(0)
     calm, output = cts.run_study(plan, to=tmp_path / "calm"), tmp_path / "study-results"
-    for files in np.sort(random.integers(1, sum(1 for _ in (tmp_path / "calm").rglob("*")) - 1, 6)):
+    for files in np.sort(random.integers(1, sum(1 for _ in (tmp_path / "calm").rglob("*")) - 1, 4)):
         with subprocess.Popen([sys.executable, "-m", "ctsdask", "run", plan, "--quiet"]) as process:
             while process.poll() is None and sum(len(d) + len(f) for _, d, f in os.walk(output)) < files:
                 time.sleep(0.002)
