@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import gettempdir
 from typing import TypeAlias, Unpack
 
 import numpy as np
@@ -13,7 +14,9 @@ from ctsdask.catalog.geo import ACCESSION, fetch_series
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Float32
+from ctsdask.model.cloud import is_url
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import copied
 from ctsdask.model.names import choose, counted
 from ctsdask.model.notes import note
 from ctsdask.readers.annotation import read_annotation
@@ -57,7 +60,7 @@ def ingest(
         union of their CpGs; a GEO series such as ``"GSE41169"``; a DataFrame; an array; or a cohort, which
         may be lazy and keeps its coordinates.
     to
-        The folder of the store. A complete store is never overwritten.
+        The folder or URL of the store. A complete store is never overwritten.
     samples
         The sample sheet, or a GEO series matrix. Its rows are matched to the samples by id.
     tissue, name
@@ -101,6 +104,7 @@ def ingest(
             cohort = stack.enter_context(gather_array(as_cohort(source, cpgs, sample_ids), scale, folder))
         else:
             given = source if isinstance(source, pd.DataFrame) else find_files(source)
+            stack.enter_context(copied([] if isinstance(given, pd.DataFrame) else given, folder))
             reading = Reading(scale, detection_p, r_object, options, cells)
             cohort = stack.enter_context(gather_files(given, reading, folder))
         sheet, readings = cohort.sheet, cohort.readings
@@ -125,6 +129,8 @@ def ingest(
 
 def _nearest_folder(store: StorePath) -> Path:
     """On the store's disk, which has room for the data; the system's temporary folder often does not."""
+    if is_url(store):
+        return Path(gettempdir())
     path = Path(store).expanduser().resolve()
     return next(folder for folder in (path, *path.parents) if folder.is_dir())
 

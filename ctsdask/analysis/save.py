@@ -7,22 +7,32 @@ import xarray as xr
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import find_name
-from ctsdask.store.location import StorePath
+from ctsdask.model.provenance import default_name
+from ctsdask.store.create import create_results_store
+from ctsdask.store.location import Location, StorePath
 from ctsdask.store.results import publish
+from ctsdask.store.root import read_root
 
 
-def save(result: xr.Dataset, store: StorePath, *, name: str | None = None) -> str:
+def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, create: bool = False) -> str:
     """Publish ``result`` in ``store``, and return the name under which ``open_result`` finds it.
 
     The default name comes from the analysis and its parameters. An earlier result of the same name is
-    superseded, not deleted.
+    superseded, not deleted. ``store`` need not be the cohort's own, which may be read-only: then the default
+    name ends in the cohort's, and with ``create`` a store just for results is made where there is none.
     """
     if not isinstance(result, xr.Dataset) or "beta" in result:
         raise InputError("save takes the Dataset that an analysis returned. To store a cohort, use ingest.")
-    name = name or result.attrs.get("name")
-    if name is None:
+    if not name and "name" not in result.attrs:
         raise InputError("This Dataset has no name of its own. Give one: save(result, store, name='...').")
-    check_name(name)
+    check_name(name or result.attrs["name"])
+    location = Location.of(store)
+    if create and location.is_vacant():
+        create_results_store(store)
+    if not name:
+        name = result.attrs["name"]
+        if result.attrs.get("cohort_id") not in (None, read_root(location)["id"]):
+            name = default_name([name, result.attrs.get("cohort")], {"id": result.attrs["cohort_id"]})
     return publish(result, store, name)
 
 

@@ -1,6 +1,5 @@
 """Commands that apply clocks."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -65,10 +64,10 @@ def associate(store: str, **given: Any) -> None:
 @click.option("--phenotype", metavar="COLUMN", help="Test it with and without age, as a check for confounding.")
 @options.together(options.baseline, options.adjustment)
 @options.list_option("--probes", "FILE", "Look for these probes, such as sites of 5hmC, among the clocks' CpGs.")
-@click.option("--figures", type=Path, metavar="DIR", help="Draw the figures here, and write tables by CpG and sample.")
+@click.option("--figures", metavar="DIR", help="Draw the figures here, and write tables by CpG and sample.")
 @options.fractions("For intrinsic clocks; by default they estimate their own.")
 @options.together(_scoring, options.where, options.exclude, options.saving)
-def diagnose(store: str, figures: Path | None, **given: Any) -> None:
+def diagnose(store: str, figures: str | None, **given: Any) -> None:
     """Show how clocks behave in a cohort: bias, CpGs and suspect samples."""
     result = options.run("diagnose", store, given)
     if figures is not None:

@@ -71,7 +71,8 @@ running = together(
     click.option("--workers", type=int, metavar="N", help="Threads to use here; by default one a core."),
     quiet,
 )
-saving = together(out, name, running)
+save_to = click.option("--save-to", metavar="STORE", help="Save the result in this other store, made if need be.")
+saving = together(out, name, save_to, running)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -40,6 +40,8 @@ class Entry(NamedTuple):
 class Connection:
     client: Any
     """The ``obstore`` store, which cannot itself be the key of a cache."""
+    settings: frozenset[str]
+    """The names of the environment's variables that it was made with."""
 
 
 def is_url(path: object) -> bool:
@@ -196,7 +198,9 @@ def _aws_config(settings: Settings) -> Settings:
     session, given = _aws_session(settings), dict(settings)
     config = {
         "region": given.get("AWS_REGION") or session.get_config_variable("region"),
-        "endpoint": given.get("AWS_ENDPOINT_URL") or session.get_scoped_config().get("endpoint_url"),
+        "endpoint": given.get("AWS_ENDPOINT_URL_S3")
+        or given.get("AWS_ENDPOINT_URL")
+        or session.get_scoped_config().get("endpoint_url"),
     }
     if given.get("AWS_SKIP_SIGNATURE", "").lower() != "true":
         if (credentials := session.get_credentials()) is None:
@@ -217,4 +221,4 @@ def _connect(root: str, settings: Settings, config: Settings) -> Connection:
     plain = any(value.startswith("http://") for _, value in settings + config)
     options: Any = {"config": dict(config), "retry_config": retries}
     options["client_options"] = {"allow_http": plain, "timeout": timedelta(minutes=2)}
-    return Connection(from_url(root, **options))
+    return Connection(from_url(root, **options), frozenset(dict(settings)))

@@ -64,7 +64,9 @@ def local(path: FilePath, scratch: Path | None = None) -> Path:
                     os.utime(copy, (entry.modified, entry.modified))  # So that the copies of all machines are alike.
                     _copies[url] = entry, copy, stack.pop_all()
             except OSError as error:
-                raise InputError(f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR.") from error
+                raise InputError(
+                    f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR."
+                ) from error
         return _copies[url][1]
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath, files_under, local
 from ctsdask.model.names import listing
 
-FilePath = str | os.PathLike[str]
 Kind = Literal["text", "parquet", "excel", "r"]
 
 EXTENSIONS = r"(?i)(?:\.(?:txt|csv|tsv|tab|dat|parquet|xlsx?|rds|rda|rdata|idat|gz|bz2|xz|zst|zip))+$"
@@ -37,13 +37,12 @@ def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
     for path in source if isinstance(source, Iterable) and not isinstance(source, str) else [source]:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"Expected paths, a DataFrame, an array or a cohort, not this {type(path).__name__}.")
-        folder = Path(path).expanduser()
-        if not folder.is_dir():
+        if (inside := files_under(path)) is None:
             files.append(path)
             continue
-        found = [file for file in sorted(folder.rglob("[!.]*")) if re.search(EXTENSIONS, file.name) and file.is_file()]
+        found = [file for file in inside if re.search(EXTENSIONS, Path(file).name)]
         # GDC's downloads come with these two.
-        files += [file for file in found if file.name.lower() not in ("manifest.txt", "annotations.txt")]
+        files += [file for file in found if Path(file).name.lower() not in ("manifest.txt", "annotations.txt")]
     if not files:
         raise InputError(f"There are no files to ingest in {source}. Give a matrix, or a folder of them.")
     if idat := [path for path in files if str(path).lower().endswith((".idat", ".idat.gz"))]:
@@ -53,9 +52,9 @@ def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
 
 def open_file(path: FilePath) -> IO[bytes]:
     with reading(path):
-        if Path(path).expanduser().is_fifo():
+        if (file := local(path)).is_fifo():
             raise InputError(f"{path} is a pipe, which can be read only once. Save it as a file first.")
-        return Path(path).expanduser().open("rb", buffering=0)
+        return file.open("rb", buffering=0)
 
 
 @contextmanager

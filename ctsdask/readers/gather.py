@@ -16,6 +16,7 @@ from ctsdask.engine.progress import progress
 from ctsdask.model.arrays import Float32
 from ctsdask.model.cohort import arrow_ids, beta_of, coords_table, sample_sheet
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import local
 from ctsdask.model.names import counted, listing
 from ctsdask.readers.cells import typed
 from ctsdask.readers.columnar import frame_matrix
@@ -113,7 +114,7 @@ def _matrices(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, serie
     size = 0
     for path in source:
         with reading_file(path):
-            size += Path(path).expanduser().stat().st_size
+            size += local(path).stat().st_size
     with progress("Reading", size) as advance:
         for path in source:
             try:

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import local
 from ctsdask.readers.files import EXTENSIONS, FilePath, kind_of, open_bytes, reading
 
 # The serialised bytes, the parser's copy of them, and the arrays in this machine's byte order.
@@ -58,7 +59,7 @@ def _load(path: FilePath) -> bytearray:
     import psutil
 
     free = psutil.virtual_memory().available
-    size = Path(path).expanduser().stat().st_size
+    size = local(path).stat().st_size
     content = bytearray()
     with open_bytes(path) as stream, reading(path):
         while (needed := max(size, len(content)) * _COPIES) <= free:

@@ -3,12 +3,12 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import pandas as pd
 
 from ctsdask.model.cohort import arrow_ids
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import local
 from ctsdask.model.names import listing
 from ctsdask.readers.columnar import frame_matrix, parquet_matrix
 from ctsdask.readers.files import FilePath, kind_of, open_file, unpacked
@@ -29,7 +29,7 @@ def open_matrix(
     if kind == "r":
         yield _r_matrix(path, r_object, detection_p)
     elif kind == "parquet":
-        yield parquet_matrix(Path(path).expanduser(), where, detection_p)
+        yield parquet_matrix(local(path), where, detection_p)
     else:
         from ctsdask.readers.delimited import text_matrix
 
@@ -44,7 +44,7 @@ def open_matrix(
             text_matrix(stream, where, detection_p, report) as matrix,
         ):
             yield matrix
-    advance(Path(path).expanduser().stat().st_size - done)
+    advance(local(path).stat().st_size - done)
 
 
 def _workbook_as_text(path: FilePath) -> io.BytesIO:

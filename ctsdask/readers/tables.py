@@ -5,11 +5,11 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import local
 from ctsdask.model.names import listing
 from ctsdask.model.notes import note
 from ctsdask.readers.cells import as_text, is_number, typed
@@ -37,7 +37,7 @@ def read_cells(path: FilePath) -> pd.DataFrame:
         import pyarrow as pa
 
         with reading(path, pa.ArrowException, ValueError):
-            return flattened(pd.read_parquet(Path(path).expanduser()))
+            return flattened(pd.read_parquet(local(path)))
     if kind == "r":
         from ctsdask.readers.r import read_r, tables_in
 
@@ -107,7 +107,7 @@ def excel_rows(path: FilePath) -> list[Row]:
     import fastexcel
 
     with reading(path, fastexcel.FastExcelError):
-        book = fastexcel.read_excel(Path(path).expanduser().read_bytes())
+        book = fastexcel.read_excel(local(path).read_bytes())
         sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
         sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
         if len(sheets) > 1:

@@ -1,7 +1,5 @@
 """The result of ``diagnose`` as a folder of figures and tables."""
 
-from pathlib import Path
-
 import polars as pl
 import xarray as xr
 
@@ -11,13 +9,15 @@ from ctsdask.report.plots.style import save_figure
 from ctsdask.report.tables import result_frames, write_frames
 
 
-def write_diagnostics(result: xr.Dataset, folder: Path) -> list[str]:
+def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:
     """Returns the files' names."""
     make_folder(folder)
     figures = {f"{name}.png": figure for name, figure in diagnostic_figures(result).items()}
     for name, figure in figures.items():
-        save_figure(figure, folder / name)
+        save_figure(figure, f"{folder}/{name}")
     by_cpg = result[[name for name, array in result.items() if "cpg" in array.dims]]
-    write_frames((frame.filter(pl.col("weight").is_not_null()) for frame in result_frames(by_cpg)), folder / "cpgs.csv")
-    write_frames(result_frames(result[["dnam_age", "far"]], details=True), folder / "samples.csv")
+    write_frames(
+        (frame.filter(pl.col("weight").is_not_null()) for frame in result_frames(by_cpg)), f"{folder}/cpgs.csv"
+    )
+    write_frames(result_frames(result[["dnam_age", "far"]], details=True), f"{folder}/samples.csv")
     return [*figures, "cpgs.csv", "samples.csv"]

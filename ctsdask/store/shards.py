@@ -30,6 +30,8 @@ Run = tuple[int, int, int]
 _REQUESTS_AT_ONCE = 32
 # A request to an object store costs about as much as a megabyte, which is a sixteenth of a shard.
 _MOST_RANGES = 16
+# zarrs has an older storage client built in, which would ignore these, and so ask elsewhere or as someone else.
+_UNKNOWN_TO_ZARRS = {"GOOGLE_BASE_URL", "GOOGLE_BEARER_TOKEN", "AZURE_CREDENTIAL_TYPE", "AZURE_ENCRYPTION_KEY"}
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,10 @@ def _connected(connection: Connection, metadata: bytes) -> ZarrsCodecPipeline:
     """Kept from task to task, because zarrs opens connections of its own for each pipeline, and warns of that."""
     warnings.filterwarnings("ignore", "Successfully reconstructed a store", RuntimeWarning)
     described = ArrayV3Metadata.from_dict(json.loads(metadata))
-    return ZarrsCodecPipeline.from_array_metadata_and_store(described, ObjectStore(connection.client))
+    pipeline = ZarrsCodecPipeline.from_array_metadata_and_store(described, ObjectStore(connection.client))
+    if connection.settings & _UNKNOWN_TO_ZARRS:
+        pipeline.impl = None  # It then hands the work to Zarr's own pipeline, and so to our client.
+    return pipeline
 
 
 def _buffer(values: np.ndarray) -> Any:

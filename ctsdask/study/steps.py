@@ -50,9 +50,10 @@ def run_step(
     *,
     name: str | None = None,
     out: str | os.PathLike[str] | None = None,
+    save_to: StorePath | None = None,
     **options: Any,
 ) -> Outcome:
-    """Run ``step`` on the cohort in ``store``, save the result there, and write any table ``out``."""
+    """Run ``step`` on the cohort in ``store``, save the result there or in ``save_to``, and write any table ``out``."""
     if name is not None:
         check_name(name)
     if out is not None:
@@ -62,10 +63,10 @@ def run_step(
     result = resolve(STEPS[step].function)(open_cohort(store), **options)
     lines = [resolve(STEPS[step].summary)(result)]
     try:
-        lines.append(f"Saved as {save(result, store, name=name)}.")
+        lines.append(f"Saved as {save(result, save_to or store, name=name, create=True)}.")
     except StoreError as error:
         if out is None:
-            raise StoreError(f"{error}\nTo get the result without saving it, add --out FILE.") from error
+            raise StoreError(f"{error}\nTo put the result elsewhere, add --out FILE or --save-to STORE.") from error
         note(f"The result is not saved in the store. {error}")
     if out is not None:
         tables.write_frames(tables.result_frames(result), out)
