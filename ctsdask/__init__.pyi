@@ -27,6 +27,7 @@ from .catalog.clocks import load_clock as load_clock
 from .catalog.contents import download_catalog as download_catalog
 from .catalog.contents import list_clocks as list_clocks
 from .catalog.contents import list_references as list_references
+from .catalog.downloads import fetch as fetch
 from .engine.scheduler import running as running
 from .model.clock import Clock as Clock
 from .model.errors import ClusterError as ClusterError
