@@ -16,7 +16,7 @@ from ctsdask.model.arrays import Float32, Floats, Positions
 # weights as samples is close to singular, and would take thousands of sweeps to meet the strict one. There, and
 # wherever patience runs out, it is eased step by step, up to glmnet's default.
 _STRICT, _EASING, _LOOSE = 1e-12, 6.0, 1e-7
-_CROWDED, _PATIENCE = 0.75, 400  # weights a sample; sweeps
+_CROWDED, _PATIENCE = 0.75, 2000  # weights a sample; sweeps
 _CHEAP = 250  # weights, up to which sweeps cost too little to save
 _MOST_SWEEPS = 20_000  # for one penalty
 _STEPS = 5  # sweeps between jumps
