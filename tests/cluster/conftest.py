@@ -12,15 +12,11 @@ from tests.cluster import servers
 
 
 @pytest.fixture(scope="session")
-def needs():
-    """Skips a test whose programs or packages are not installed; in CI it fails."""
-
+def needs(required):
     def check(*programs, packages=()):
         lacking = [name for name in programs if not servers.program(name)]
         lacking += [name for name in packages if not find_spec(name)]
-        if lacking:
-            stop = pytest.fail if os.environ.get("CTSDASK_REQUIRE_TEST_DATA") else pytest.skip
-            stop(f"needs {', '.join(lacking)}, which .ci/servers installs")
+        required(not lacking, f"needs {', '.join(lacking)}, which .ci/servers installs")
 
     return check
 

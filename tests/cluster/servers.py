@@ -11,19 +11,21 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import psutil
 import requests
 
 ROOT = Path(__file__).resolve().parents[2]
+HOME = Path(os.environ.get("CTSDASK_SERVERS", ROOT / ".servers"))
 HOST = "127.0.0.1"
 BUCKET = "cohorts"
 
 
 def program(name):
-    home = Path(os.environ.get("CTSDASK_SERVERS", ROOT / ".servers"))
-    folders = [Path(sys.executable).parent, home / "bin", home / "node_modules/.bin", os.environ["PATH"]]
+    folders = [Path(sys.executable).parent, HOME / "bin", HOME / "node_modules/.bin", os.environ["PATH"]]
     return shutil.which(name, path=os.pathsep.join(map(str, folders)))
 
 
@@ -32,13 +34,13 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=90, pause=0.2):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if found := condition():
                 return found
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError(f"Waited in vain for {what}.")
 
 
@@ -131,11 +133,18 @@ class S3:
         return closing(Relay(self.port))
 
 
-@contextmanager
-def seaweedfs(folder):
+def weed_ports():
+    """A free port for S3, and the options that give it and all of SeaweedFS's others."""
     parts = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = free_ports(len(parts))
-    server = S3(ports[0])
+    sockets = ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
+    return ports[0], [*sockets, *(f"{part}={port}" for part, port in zip(parts, ports, strict=True))]
+
+
+@contextmanager
+def seaweedfs(folder):
+    port, ports = weed_ports()
+    server = S3(port)
     identities = [
         {
             "name": actions[0],
@@ -147,22 +156,55 @@ def seaweedfs(folder):
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     command = [program("weed"), "server", "-s3", f"-dir={folder}", "-s3.config=s3.json", "-master.telemetry=false"]
     command += [f"-ip={HOST}", f"-ip.bind={HOST}", "-s3.port.iceberg=0", "-master.peers=none", "-volume.max=64"]
-    command += ["-master.volumeSizeLimitMB=1024", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
-    command += [f"{part}={port}" for part, port in zip(parts, ports, strict=True)]
+    command += ["-master.volumeSizeLimitMB=1024", *ports]
     with started(command, folder / "weed.log", {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}) as server.process:
-        wait_for(lambda: _signed_put(server.env, BUCKET), "SeaweedFS")
+        wait_for(lambda: make_bucket(server.env, BUCKET), "SeaweedFS")
         yield server
 
 
-def _signed_put(env, path, content=b""):
+def make_bucket(env, bucket):
+    return _signed(env, "PUT", f"/{bucket}").ok
+
+
+def _signed(env, method, path, content=b"", headers=None):
     from botocore.auth import S3SigV4Auth
     from botocore.awsrequest import AWSRequest
     from botocore.credentials import Credentials
 
-    request = AWSRequest("PUT", f"{env['AWS_ENDPOINT_URL']}/{path}", data=content)
+    request = AWSRequest(method, env["AWS_ENDPOINT_URL"] + path, headers, content)
     keys = Credentials(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"])
-    S3SigV4Auth(keys, "s3", env["AWS_REGION"]).add_auth(request)
-    return requests.put(request.url, content, headers=dict(request.headers), timeout=30).ok
+    S3SigV4Auth(keys, "s3", "us-east-1").add_auth(request)
+    return requests.request(method, request.url, data=content, headers=dict(request.headers), timeout=60)
+
+
+@contextmanager
+def signing_front(env):
+    """The URL of a server that signs each request and passes it on to S3."""
+
+    class Front(BaseHTTPRequestHandler):
+        def forward(self):
+            content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            path, _, query = self.path.partition("?")
+            path = quote(unquote(path)) + (f"?{query}" if query else "")
+            answer = _signed(env, self.command, path, content, {k: v for k, v in self.headers.items() if k == "range"})
+            self.send_response(answer.status_code)
+            for header in answer.headers.items():
+                if header[0] != "Transfer-Encoding":
+                    self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+        do_GET = do_HEAD = do_PUT = do_DELETE = forward
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Front) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 class Cluster:

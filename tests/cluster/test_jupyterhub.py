@@ -99,6 +99,9 @@ def run_cell(session, address, code):
 
     server = f"{address}/user/analyst"
     wait_for(lambda: session.get(f"http://{server}/").url.startswith(f"http://{server}"), "the user's server")
+    # A page that needs a login leads a browser through the hub's OAuth, and back with the server's cookie.
+    session.get(f"http://{server}/files/absent", headers={"Sec-Fetch-Mode": "navigate"})
+    session.get(f"http://{server}/")
     headers = {"X-XSRFToken": session.cookies.get("_xsrf", path="/user/analyst/")}
     kernel = session.post(f"http://{server}/api/kernels", headers=headers).json()["id"]
     cookie = "; ".join(f"{each.name}={each.value}" for each in session.cookies if each.path == "/user/analyst/")

@@ -23,7 +23,6 @@ from ctsdask.engine.scheduler import concurrent_jobs
 from ctsdask.engine.source import lazy_array
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location
-from ctsdask.study.record import open_study
 from tests.cluster import servers
 
 
@@ -38,13 +37,13 @@ def test_the_demo_study_on_a_cluster_and_s3_equals_the_local_one(s3, s3_server, 
     ran = command("demo", "--to", s3, "--scheduler", workers.address)
     assert f"Dashboard: http://127.0.0.1:{workers.dashboard}/status" in ran.stderr
     command("demo", "--to", tmp_path / "demo")
-    remote, local = open_study(s3), open_study(next(tmp_path.rglob("study.json")).parent)
+    remote, local = cts.open_study(s3), cts.open_study(tmp_path / "demo/output")
     assert remote.steps["label"].tolist() == local.steps["label"].tolist()
     stores = cts.list_stores(s3)["store"].str.removeprefix(s3)
     compared = 0
     for store in stores:
         for name in cts.list_results(s3 + store)["result"]:
-            theirs = cts.open_result(f"{next(tmp_path.rglob('study.json')).parent}{store}", name)
+            theirs = cts.open_result(f"{tmp_path}/demo/output{store}", name)
             xr.testing.assert_allclose(cts.open_result(s3 + store, name).compute(), theirs.compute(), 1e-7, 1e-9)
             compared += 1
     assert compared >= 20
@@ -114,7 +113,7 @@ def test_a_worker_killed_in_the_middle_changes_nothing(s3, stored, workers, clie
         address = next(at for at, each in client.scheduler_info(-1)["workers"].items() if each["name"] == "victim")
 
         def kill_when_busy():
-            held.extend(servers.wait_for(lambda: client.processing([address])[address], "a task"))
+            held.extend(servers.wait_for(lambda: client.processing([address])[address], "a task", pause=0.005))
             victim.kill()
 
         killer = threading.Thread(target=kill_when_busy)
