@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctsdask.model.errors import DownloadError
+from ctsdask.model.names import choose
 from ctsdask.model.notes import note
 
 HOME = "https://raw.githubusercontent.com"
@@ -35,8 +36,8 @@ def cache_folder() -> Path:
 
 
 def fetch(name: str) -> Path:
-    """A local copy of the file: in a mirror's folder, in the cache, or downloaded into the cache."""
-    path, digest = registry()[name]
+    """A local copy of one of the catalog's files: in a mirror's folder, in the cache, or downloaded into the cache."""
+    path, digest = registry()[choose(name, registry(), "published file")]
     mirror = os.environ.get("CTSDASK_MIRROR", "").removeprefix("file://")
     folder = Path(mirror).expanduser() if mirror and "://" not in mirror else None
     if folder and _is_intact(folder / path, digest):

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from ctsdask.kernels.incomplete import solve_rows
-from ctsdask.kernels.least_squares import _LEAST_DF, Projection, dependent_columns
+from ctsdask.kernels.least_squares import Projection, dependent_columns, residual_df
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Positions
 
@@ -90,8 +90,7 @@ def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]
     for start in range(0, len(values), _CACHED):
         rows = slice(start, start + _CACHED)
         for number, fit in enumerate(project_folds(values[rows], folds, tested=1)):
-            part, left = folds.parts[number], fit.n - fit.rank
-            left[fit.constant | (left < max(1, min(_LEAST_DF, (len(part.training) - len(part.columns)) / 2)))] = np.nan
+            left = residual_df(fit, len(folds.parts[number].training), len(folds.parts[number].columns))
             with np.errstate(divide="ignore", invalid="ignore"):
                 t[number, rows] = fit.coordinates[:, -1] / np.sqrt(fit.variance[:, 0] * fit.rss / left)
             df[number, rows] = left

@@ -89,8 +89,7 @@ def fit_block(beta: np.ndarray, design: Design) -> Fit:
     fitted = _project(values, design)
     samples, columns = design.basis.shape
     tested = len(design.contrasts)
-    df = fitted.n - fitted.rank
-    df[fitted.constant | (df < min(_LEAST_DF, (samples - columns) / 2))] = np.nan
+    df = residual_df(fitted, samples, columns)
     estimate = design.contrasts @ fitted.coordinates[:, columns - tested :].T
 
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -105,6 +104,13 @@ def fit_block(beta: np.ndarray, design: Design) -> Fit:
         t = estimate / se
     p = t_test_p(t, df)
     return Fit(estimate, se, t, p, df, fitted.n, p[0] if tested == 1 else fdtrc(tested, df, f))
+
+
+def residual_df(fitted: Projection, samples: int, columns: int) -> Floats:
+    """NaN for a row that is constant, or has too few values to test."""
+    df = fitted.n - fitted.rank
+    df[fitted.constant | (df < max(1, min(_LEAST_DF, (samples - columns) / 2)))] = np.nan
+    return df
 
 
 def residuals(beta: np.ndarray, design: Design) -> tuple[Floats, Projection]:
