@@ -55,7 +55,7 @@ def open_effects(given: SeveralEffects, result: Names = None, label: str | None 
         str(Path(item).expanduser().resolve()) if isinstance(item, str | os.PathLike) else id(item) for _, item in items
     ]
     if twice := [items[at] for at, place in enumerate(places) if place in places[:at]]:
-        what = twice[0][1] if isinstance(twice[0][1], str | os.PathLike) else "One input"
+        what = Path(twice[0][1]).name if isinstance(twice[0][1], str | os.PathLike) else "One input"
         raise InputError(
             f"{what} is given twice, so its samples would count twice. Give it once; "
             "--result A,B takes two results from one store."
@@ -95,14 +95,13 @@ def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:
             if record["attrs"].get("kind") == "effects"
         }
         if not saved[store]:
-            raise InputError(f"{store} has no saved effects. Run celldmc, ewas or associate on it first.")
+            raise InputError(f"{Location.of(store)} has no saved effects. Run celldmc, ewas or associate on it first.")
     if not wanted:
-        common = set.intersection(*map(set, saved.values())) if saved else set()
-        found = {store: list(common if len(common) == 1 else records) for store, records in saved.items()}
+        found = {store: list(records) for store, records in saved.items()}
         for store, names in found.items():
             if len(names) > 1:
                 raise InputError(
-                    f"{store} has several results: {listing(sorted(names), 12)}. Choose one with --result."
+                    f"{Location.of(store)} has several results: {listing(sorted(names), 12)}. Choose one with --result."
                 )
         return found
     if not stores:
@@ -113,7 +112,8 @@ def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:
     if missed:
         store, name = missed[0]
         raise InputError(
-            f"{store} has no result {name!r}, or several that start so. {suggestion(name, sorted(saved[store]))}"
+            f"{Location.of(store)} has no result {name!r}, or several that start so. "
+            f"{suggestion(name, sorted(saved[store]))}"
         )
     return {store: list(dict.fromkeys(r["name"] for r in each.values() if r)) for store, each in matches.items()}
 

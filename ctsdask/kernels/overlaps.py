@@ -27,7 +27,7 @@ def cpg_numbers(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
         if offsets[row + 1] - start == 10 and text[start] == _C and text[start + 1] == _G:
             number, digits = 0, True
             for at in range(start + 2, start + 10):
-                digit = np.int64(text[at]) - _ZERO
+                digit = int(np.int64(text[at])) - _ZERO
                 number, digits = number * 10 + digit, digits & (0 <= digit <= 9)
             numbers[row] = number if digits else -1
     return numbers

@@ -11,11 +11,12 @@ MODELS = ("reml", "dl", "fixed")
 _REML, _DL, _FIXED = range(3)
 _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
+_LARGEST_TAU2, _NO_WEIGHT = 1e100, 1e200  # in units of the least variance
+_TILE = 128
 _BINS = 2048
 _NULL_MEDIAN = ndtri(0.75) ** 2
 
-# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
-_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 
 
 def pool(
@@ -68,50 +69,91 @@ def _pool(
     knapp: bool,
     out: Floats,
 ) -> None:
-    y, v, w = np.empty(len(cohorts)), np.empty(len(cohorts)), np.empty(len(cohorts))
-    freedom = np.empty(len(cohorts))
-    repeat = estimate.shape[1] // max(df.shape[1], 1)
-    for test in range(estimate.shape[1]):
-        k, samples, unit, centre, column = 0, 0.0, np.inf, 0.0, test // repeat
-        for cohort in cohorts:
-            value, error = estimate[cohort, test], se[cohort, test]
-            if abs(value) < np.inf and 0 < error < np.inf:
-                y[k], v[k], freedom[k] = value, error, np.inf if classic else df[cohort, column]
-                k, samples = k + 1, samples + n[cohort, column]
-                if error < unit:
-                    unit, centre = error, value
-        out[6, test], out[8, test] = k, samples
-        if k == 0:
-            continue
+    """A tile of tests at a time. Every inner loop runs along the tests, so that it vectorises."""
+    tests = estimate.shape[1]
+    repeat = tests // max(df.shape[1], 1)
+    for start in range(0, tests, _TILE):
+        size = min(_TILE, tests - start)
+        y, v, inverse_df = (
+            np.empty((len(cohorts), size)),
+            np.empty((len(cohorts), size)),
+            np.empty((len(cohorts), size)),
+        )
+        k, samples, centre, unit = np.zeros(size), np.zeros(size), np.zeros(size), np.full(size, np.inf)
+        columns, own_n = np.empty(size, np.uintp), np.empty(size)
+        for j in range(size):
+            columns[j] = (start + j) // repeat
+        for i, cohort in enumerate(cohorts):
+            values, errors, own_df = estimate[cohort, start:], se[cohort, start:], inverse_df[i]
+            for j in range(size):
+                y[i, j], v[i, j], own_df[j], own_n[j] = (
+                    values[j],
+                    errors[j],
+                    df[cohort, columns[j]],
+                    n[cohort, columns[j]],
+                )
+            for j in range(size):
+                usable = (abs(y[i, j]) < np.inf) & (v[i, j] > 0) & (v[i, j] < np.inf)
+                v[i, j] = v[i, j] if usable else np.inf
+                own_df[j] = 1 / own_df[j] if usable & (not classic) else 0.0
+                k[j] += 1.0 if usable else 0.0
+                samples[j] += own_n[j] if usable else 0.0
+            for j in range(size):
+                least = v[i, j] < unit[j]
+                centre[j] = y[i, j] if least else centre[j]
+                unit[j] = v[i, j] if least else unit[j]
         # In units of the least error, about its estimate: no tolerance then depends on the effect's scale.
-        for i in range(k):
-            y[i], v[i] = (y[i] - centre) / unit, (v[i] / unit) ** 2
-        total, mean, q = _weigh(y, v, w, k, 0.0)
-        squares, welch = 0.0, 0.0
-        for i in range(k):
-            squares += w[i] * w[i]
-            welch += (1 - w[i] / total) ** 2 / freedom[i]
-        tau2, i2, left = 0.0, max(q - (k - 1), 0.0) / max(q, 1e-300), q
-        if k > 1 and model != _FIXED:
-            typical = (k - 1) / max(total - squares / total, 1e-300)
-            tau2 = max(q / (k - 1) - 1, 0.0) * typical if model == _DL else _reml(y, v, w, k)
-            i2 = tau2 / (tau2 + typical) if model == _REML else i2
-            total, mean, left = _weigh(y, v, w, k, tau2)
+        scale = 1 / unit
+        for i in range(len(cohorts)):
+            for j in range(size):
+                y[i, j] = (y[i, j] - centre[j]) * scale[j] if v[i, j] < np.inf else 0.0
+                v[i, j] = (v[i, j] * scale[j]) ** 2 if v[i, j] < np.inf else _NO_WEIGHT
+        tile = out[:, start : start + size]
+        _pool_tile(y, v, inverse_df, k, model, classic, knapp, tile)
+        for j in range(size):
+            tile[0, j], tile[1, j], tile[3, j] = (
+                centre[j] + tile[0, j] * unit[j],
+                tile[1, j] * unit[j],
+                tile[3, j] * unit[j] ** 2,
+            )
+            tile[6, j], tile[8, j] = k[j], samples[j]
 
-        excess, spread = 0.0, 0.0
-        for i in range(k):
-            share, estimated = w[i] / total, (v[i] * w[i]) ** 2
+
+@_compiled
+def _pool_tile(
+    y: Floats, v: Floats, inverse_df: Floats, k: Floats, model: int, classic: bool, knapp: bool, out: Floats
+) -> None:
+    size = len(k)
+    tau2, i2, welch, excess, spread = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    w, total, mean, q = _weigh(y, v, tau2)
+    squares, left = np.zeros(size), q
+    for i in range(len(y)):
+        for j in range(size):
+            squares[j] += w[i, j] * w[i, j]
+            welch[j] += (1 - w[i, j] / total[j]) ** 2 * inverse_df[i, j]
+    if model == _REML:
+        tau2 = _reml(y, v, k > 1)
+    for j in range(size):
+        if k[j] > 1:
+            typical, beyond = (k[j] - 1) / max(total[j] - squares[j] / total[j], 1e-300), max(q[j] - k[j] + 1, 0.0)
+            tau2[j] = beyond / (k[j] - 1) * typical if model == _DL else tau2[j]
+            i2[j] = tau2[j] / (tau2[j] + typical) if model == _REML else beyond / max(q[j], 1e-300)
+    if model != _FIXED:
+        w, total, mean, left = _weigh(y, v, tau2)
+    for i in range(len(y)):
+        for j in range(size):
+            share, estimated = w[i, j] / total[j], (v[i, j] * w[i, j]) ** 2 * inverse_df[i, j]
             # Chance gives some cohorts too much weight, which widens the estimate's spread and its tails.
-            luck = (1 - share) * estimated * 4 / max(freedom[i] - 4, freedom[i] / 5)
-            excess += share * luck
-            spread += share * share * estimated / freedom[i] * (1 + 4 * luck)
-        factor, pooled_df = 1 + excess, _rounded_down(1 / spread)
-        if knapp and k > 1:
-            factor, pooled_df = left / (k - 1) if classic else max(left / (k - 1), factor), min(k - 1, pooled_df)
-        out[0, test] = centre + mean * unit
-        out[1, test] = np.sqrt(factor / total) * unit if factor > 0 else np.nan
-        out[2, test], out[3, test], out[4, test], out[5, test] = pooled_df, tau2 * unit * unit, q, i2
-        out[7, test] = welch
+            luck = (1 - share) * estimated * 4 / (1 - 4 * inverse_df[i, j] if inverse_df[i, j] < 0.2 else 0.2)
+            excess[j] += share * luck
+            spread[j] += share * share * estimated * (1 + 4 * luck)
+    for j in range(size):
+        if k[j] > 0:
+            factor, df = 1 + excess[j], _rounded_down(1 / spread[j])
+            if knapp and k[j] > 1:
+                factor, df = max(left[j] / (k[j] - 1), 0.0 if classic else factor), min(k[j] - 1, df)
+            out[0, j], out[1, j], out[2, j] = mean[j], np.sqrt(factor / total[j]) if factor > 0 else np.nan, df
+            out[3, j], out[4, j], out[5, j], out[7, j] = tau2[j], q[j], i2[j], welch[j]
 
 
 @_compiled
@@ -126,78 +168,115 @@ def _rounded_down(df: float) -> float:
 
 
 @_compiled
-def _weigh(y: Floats, v: Floats, w: Floats, k: int, tau2: float) -> tuple[float, float, float]:
-    """Fills in the weights; returns their sum, the weighted mean and the weighted sum of squares about it."""
-    total, first, squares = 0.0, 0.0, 0.0
-    for i in range(k):
-        w[i] = 1 / (v[i] + tau2)
-        total += w[i]
-        first += w[i] * y[i]
-    mean = first / total
-    for i in range(k):
-        squares += w[i] * (y[i] - mean) ** 2
-    return total, mean, squares
+def _weigh(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The weights; and by test their sum, the weighted mean and the weighted sum of squares about it."""
+    size = len(tau2)
+    w, total, mean, squares = np.empty(y.shape), np.zeros(size), np.zeros(size), np.zeros(size)
+    for i in range(len(y)):
+        for j in range(size):
+            weight = 1 / (v[i, j] + tau2[j])
+            w[i, j] = weight
+            total[j] += weight
+            mean[j] += weight * y[i, j]
+    for j in range(size):
+        mean[j] /= total[j]
+    for i in range(len(y)):
+        for j in range(size):
+            squares[j] += w[i, j] * (y[i, j] - mean[j]) ** 2
+    return w, total, mean, squares
 
 
 @_compiled
-def _score(y: Floats, v: Floats, w: Floats, k: int, tau2: float) -> tuple[float, float]:
-    """Twice the first and second derivatives of the restricted log-likelihood."""
-    total, mean, _ = _weigh(y, v, w, k, tau2)
-    w2, w3, w2r, w2r2, w3r2 = 0.0, 0.0, 0.0, 0.0, 0.0
-    for i in range(k):
-        square, r = w[i] * w[i], y[i] - mean
-        w2 += square
-        w3 += square * w[i]
-        w2r += square * r
-        w2r2 += square * r * r
-        w3r2 += square * r * r * w[i]
-    trace = w2 - 2 * w3 / total + (w2 / total) ** 2
-    return w2r2 - (total - w2 / total), trace - 2 * (w3r2 - w2r * w2r / total)
+def _score(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Mask]:
+    """Twice the first and second derivatives of the restricted log-likelihood, and whether it only falls from here."""
+    w, total, mean, q = _weigh(y, v, tau2)
+    size = len(tau2)
+    w2, w3, w2r, w2r2, w3r2 = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    for i in range(len(y)):
+        for j in range(size):
+            weight = w[i, j]
+            w2[j] += weight * weight
+            w3[j] += weight * weight * weight
+        for j in range(size):
+            weight = w[i, j]
+            wr = weight * (y[i, j] - mean[j])
+            w2r[j] += weight * wr
+            w2r2[j] += wr * wr
+            w3r2[j] += weight * wr * wr
+    score, slope, falling = np.empty(size), np.empty(size), np.empty(size, np.bool_)
+    for j in range(size):
+        trace = total[j] - w2[j] / total[j]
+        score[j] = w2r2[j] - trace
+        slope[j] = w2[j] - 2 * w3[j] / total[j] + (w2[j] / total[j]) ** 2 - 2 * (w3r2[j] - w2r[j] ** 2 / total[j])
+        # (τ² + 1) times the score is at most q − (τ² + 1) · trace, which never rises with τ².
+        falling[j] = q[j] < (tau2[j] + 1) * trace
+    return score, slope, falling
 
 
 @_compiled
-def _deviance(y: Floats, v: Floats, w: Floats, k: int, tau2: float) -> float:
-    total, _, squares = _weigh(y, v, w, k, tau2)
-    return squares + np.log(total) - np.log(w[:k]).sum()
+def _columns(array: Floats, chosen: Positions) -> Floats:
+    taken = np.empty((len(array), len(chosen)))
+    for i in range(len(array)):
+        for j in range(len(chosen)):
+            taken[i, j] = array[i, np.uintp(chosen[j])]
+    return taken
 
 
 @_compiled
-def _reml(y: Floats, v: Floats, w: Floats, k: int) -> float:
-    """The best of the likelihood's optima, of which there can be several. The least of ``v`` is 1."""
-    mean, largest, spread = 0.0, 0.0, 0.0
-    for i in range(k):
-        mean += y[i] / k
-        largest = max(largest, v[i])
-    for i in range(k):
-        spread += (y[i] - mean) ** 2 / (k - 1)
-    # The score is at most (k − 1)·(spread / (τ² + 1)² − 1 / (τ² + largest)), which is negative from here on.
-    limit = min((spread + np.sqrt(spread * (spread + 4 * (largest - 1)))) / 2 - 1, 1e150)
-    low, at_low = 0.0, _score(y, v, w, k, 0.0)[0]
-    best = 0.0 if at_low <= 0 else -1.0
-    while low <= limit:
+def _reml(y: Floats, v: Floats, wanted: Mask) -> Floats:
+    """The best of each likelihood's optima, of which there can be several. The least of each test's ``v`` is 1."""
+    size = len(wanted)
+    at_low, _, falling = _score(y, v, np.zeros(size))
+    best = np.zeros(size)
+    found = at_low <= 0
+    # The score is scanned on a grid, for as long as it can still be positive.
+    tests, own_y, own_v, low = np.arange(size), y, v, 0.0
+    brackets = [(0, 0.0, 0.0)][:0]
+    going = wanted & ~falling
+    while going.any() and low < _LARGEST_TAU2:
+        if 2 * going.sum() <= len(going):
+            kept = np.flatnonzero(going)
+            tests, own_y, own_v, going = tests[kept], _columns(own_y, kept), _columns(own_v, kept), going[kept]
         high = (low + 1) * _GRID - 1
-        at_high = _score(y, v, w, k, high)[0]
-        if at_low > 0 >= at_high:
-            found = _root(y, v, w, k, low, high, low + (high - low) * at_low / (at_low - at_high))
-            if best < 0 or _deviance(y, v, w, k, found) < _deviance(y, v, w, k, best):
-                best = found
-        low, at_low = high, at_high
-    return max(best, 0.0)
+        at_high, _, falling = _score(own_y, own_v, np.full(len(tests), high))
+        for j, test in enumerate(tests):
+            if going[j] and at_low[test] > 0 >= at_high[j]:
+                brackets.append((test, low, low + (high - low) * at_low[test] / (at_low[test] - at_high[j])))
+            at_low[test], going[j] = at_high[j], going[j] and not falling[j]
+        low = high
+
+    tests, lows, roots = np.empty(len(brackets), np.intp), np.empty(len(brackets)), np.empty(len(brackets))
+    for j, bracket in enumerate(brackets):
+        tests[j], lows[j], roots[j] = bracket
+    _refine(_columns(y, tests), _columns(v, tests), lows, (lows + 1) * _GRID - 1, roots)
+    for j, test in enumerate(tests):
+        if not found[test] or _deviance(y, v, test, roots[j]) < _deviance(y, v, test, best[test]):
+            best[test], found[test] = roots[j], True
+    return best
 
 
 @_compiled
-def _root(y: Floats, v: Floats, w: Floats, k: int, low: float, high: float, tau2: float) -> float:
-    """Newton's method, which halves the bracket where a step would leave it."""
-    for _ in range(100):
-        score, slope = _score(y, v, w, k, tau2)
-        low, high = (tau2, high) if score > 0 else (low, tau2)
-        step = tau2 - score / slope
-        if not (slope < 0 and low <= step <= high):
-            step = (low + high) / 2
-        elif abs(step - tau2) <= 1e-6 * (1 + tau2):  # the error left is about the square of that
-            return step
-        tau2 = step
-    return tau2
+def _refine(y: Floats, v: Floats, low: Floats, high: Floats, tau2: Floats) -> None:
+    """Newton's method on ``tau2``, which halves the bracket where a step would leave it."""
+    going = np.ones(len(tau2), np.bool_)
+    for _step in range(100):
+        if not going.any():
+            break
+        score, slope, _ = _score(y, v, tau2)
+        for j in range(len(tau2)):
+            if going[j]:
+                low[j], high[j] = (tau2[j], high[j]) if score[j] > 0 else (low[j], tau2[j])
+                step = tau2[j] - score[j] / slope[j]
+                inside = slope[j] < 0 and low[j] <= step <= high[j]
+                going[j] = not (inside and abs(step - tau2[j]) <= 1e-6 * (1 + step))  # What is left is its square.
+                tau2[j] = step if inside else (low[j] + high[j]) / 2
+
+
+@_compiled
+def _deviance(y: Floats, v: Floats, test: int, tau2: float) -> float:
+    one = np.full(1, test)
+    w, total, _, squares = _weigh(_columns(y, one), _columns(v, one), np.full(1, tau2))
+    return squares[0] + np.log(total[0]) - np.log(w).sum()
 
 
 @_compiled

@@ -15,7 +15,7 @@ from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import plain_cpg_ids
 
 CPG_HEADERS = (
-    *("cpg", "cpgid", "cpgs", "cpgsite", "probe", "probeid", "markername", "marker", "ilmnid", "targetid"),
+    *("cpg", "cpgid", "cpgs", "cpgsite", "cpgname", "probe", "probeid", "markername", "marker", "ilmnid", "targetid"),
     *("idref", "name", "id", "row", "unnamed0", "x", "v1"),
 )
 P_HEADERS = ("p", "pvalue", "pval", "prt", "pvalnominal")
@@ -50,7 +50,7 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
         raise InputError(f"{table.where} has several subgroups. Keep the rows of one.")
     values = _values(table)
     keys = [key for key in _KEYS if key in table]
-    if "cpg" in keys and len(keys) > 1 and _is_row_number(table):
+    if "cpg" in keys and _is_row_number(table, alone=len(keys) == 1):
         keys.remove("cpg")
     codes, coords = {}, {}
     for key in keys:
@@ -111,10 +111,10 @@ def _values(table: Table) -> dict[str, np.ndarray]:
     return values
 
 
-def _is_row_number(table: Table) -> bool:
+def _is_row_number(table: Table, alone: bool) -> bool:
     """R and pandas write row numbers under the same empty header as probe ids."""
     vague = plain_header(table.headers["cpg"]) in CPG_HEADERS[CPG_HEADERS.index("name") :]
-    return vague and not table["cpg"].head(100).str.contains(r"(?i)cg\d|ch\.|chr").any()
+    return vague and not table["cpg"].head(100).str.contains(r"\D" if alone else r"(?i)cg\d|ch\.|chr").any()
 
 
 def _coded(table: Table, key: str) -> tuple[Positions, pd.Index]:

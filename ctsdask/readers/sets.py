@@ -44,7 +44,10 @@ def read_memberships(
     sources: Iterable[FilePath | pd.DataFrame], column: str | None, max_p: float | None
 ) -> Iterator[Memberships]:
     """A set for each value of ``column``, by default the trait. Only rows with p ≤ ``max_p`` count."""
-    roles = {"cpg": MEMBER_HEADERS, "set": (plain_header(column),) if column else _SET_HEADERS}
+    roles: dict[str, tuple[str, ...]] = {
+        "cpg": MEMBER_HEADERS,
+        "set": (plain_header(column),) if column else _SET_HEADERS,
+    }
     roles |= {"study": _STUDY_HEADERS, "snp": SNP_HEADERS} | ({} if max_p is None else {"p": P_HEADERS})
     awaiting, studies = [], []
     for source in sources:

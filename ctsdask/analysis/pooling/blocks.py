@@ -9,7 +9,7 @@ import numpy as np
 from ctsdask.analysis.pooling.stack import Block, Reader, Rows
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.progress import progress
-from ctsdask.engine.scheduler import thread_count
+from ctsdask.engine.scheduler import task_slots
 from ctsdask.engine.source import lazy_array
 from ctsdask.kernels.pooling import pool, z_histogram
 from ctsdask.model.arrays import Floats, Mask, Positions
@@ -43,7 +43,7 @@ class Pooling:
         pooled = pool(*block, chosen, **self.options)
         if self.leave_one_out:
             low = high = worst = np.full(len(pooled["k"]), np.nan)
-            for cohort in np.flatnonzero(chosen):
+            for cohort in np.flatnonzero(chosen).tolist():
                 rest = self._without(block, chosen, cohort)
                 low, high = np.fmin(low, rest["estimate"]), np.fmax(high, rest["estimate"])
                 worst = np.fmax(worst, rest["p"])
@@ -81,8 +81,8 @@ def given(name: str, block: Block) -> Floats:
 def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """As ``pooling`` gives them, for all ``rows``. The blocks go in waves, so that no result is held twice."""
     width, step = reader.factors.shape[1], reader.block_rows
-    threads = thread_count()
-    wave = step * threads * max(1, min(_WAVE_TESTS // (step * width * threads), 8))
+    slots = task_slots()
+    wave = step * slots * max(1, min(_WAVE_TESTS // (step * width * slots), 8))
     values: dict[str, np.ndarray] = {}
     counts: Any = 0
     filled = 0

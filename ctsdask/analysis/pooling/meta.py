@@ -81,7 +81,11 @@ def meta(
     ``loo_p``, and by cohort ``without_estimate``, ``without_se`` and ``without_p``. In a large result, ``direction``
     and what is by CpG and cohort are lazy, and read the inputs again.
     """
-    options = {"model": choose(model, MODELS, "model"), "classic": bool(classic), "hartung_knapp": bool(hartung_knapp)}
+    options: dict[str, Any] = {
+        "model": choose(model, MODELS, "model"),
+        "classic": bool(classic),
+        "hartung_knapp": bool(hartung_knapp),
+    }
     allow = comparable.allowed(allow)
     with running(**run):
         stack = Stack(open_effects(effects, result, subgroup_column(subgroups)))

@@ -22,7 +22,8 @@ from ctsdask.model.names import listing
 from ctsdask.readers.tables import distinct_names
 
 _NUMBERS = ("estimate", "se", "df", "n")
-_BLOCK_VALUES = 2**22 - 2**10  # of each array; just under 32 MB, up to which freed memory is used again
+_BLOCK_VALUES = 2**23  # of each array
+_MOST_BLOCK_ROWS = 2**15
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ class Rows:
 
     def read(self) -> Block:
         cohorts, width = self.factors.shape
-        arrays = [np.empty((cohorts, self.count, each)) for each in (width, width, self.df_width, self.df_width)]
+        # The spare rows keep the cohorts from lying a power of two apart, where they would evict each other.
+        widths = width, width, self.df_width, self.df_width
+        arrays = [np.empty((cohorts, self.count + 9, each))[:, : self.count] for each in widths]
         for cut in self.cuts:
             for name, whole in zip(_NUMBERS, arrays, strict=True):
                 cut.fill(name, whole)
@@ -144,7 +147,8 @@ class Reader:
 
     @property
     def block_rows(self) -> int:
-        return max(1, min(_BLOCK_VALUES // self.factors.size, 2**16) - 1) | 1  # odd, so that cohorts share no cache set
+        """A power of two, as a store's shards are."""
+        return min(1 << max(0, (_BLOCK_VALUES // self.factors.size).bit_length() - 1), _MOST_BLOCK_ROWS)
 
     def rows(self, rows: Positions) -> Rows:
         return Rows([each.cut(rows) for each in self.inputs], len(rows), self.factors, self.df_width)

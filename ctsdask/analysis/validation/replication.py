@@ -96,9 +96,8 @@ def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:
         raise InputError("It has none of the hits. Check that it is of the same array.")
     order = np.argsort(rows)[(rows < 0).sum() :]
     kernel = partial(_block_sums, (hits.states[wanted[order]] >= HYPER).T)
-    sums, seen, cpgs = map(
-        sum, zip(*map_blocks(kernel, beta_of(cohort), rows=rows[order], label="validate"), strict=True)
-    )
+    blocks = map_blocks(kernel, beta_of(cohort), rows=rows[order], label="validate")
+    sums, seen, cpgs = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
     return sums / np.where(seen > 0, seen, np.nan), cpgs
 
 
