@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import cloudpickle
 from distributed import Client, KilledWorker, as_completed
@@ -18,6 +18,7 @@ from ctsdask.engine.source import Stored
 from ctsdask.model.cloud import without_secrets
 from ctsdask.model.errors import ClusterError, CtsdaskError
 from ctsdask.model.names import listing
+from ctsdask.model.notes import is_quiet
 from ctsdask.model.version import __version__
 
 _CONNECT_SECONDS = 10
@@ -25,6 +26,7 @@ _LEAST_THREAD_BYTES = 2**27
 
 # For each client, the pairs of a worker and a store (or None, for the worker itself) that have passed.
 _passed: WeakKeyDictionary[Client, set[tuple[str, str | None]]] = WeakKeyDictionary()
+_introduced: WeakSet[Client] = WeakSet()
 
 
 @contextmanager
@@ -60,6 +62,13 @@ def _gateway_cluster(name: str) -> Iterator[Any]:
         raise ClusterError("To reach a Dask Gateway, install its client: pip install dask-gateway") from None
     with Gateway() as gateway, gateway.connect(name, shutdown_on_close=False) as cluster:
         yield cluster
+
+
+def introduce(client: Client) -> None:
+    """Give the dashboard's link, once."""
+    if client not in _introduced and not is_quiet():
+        _introduced.add(client)
+        announce(client.dashboard_link, waiting=not thread_total(client))
 
 
 def thread_memory(client: Client) -> int | None:
@@ -135,7 +144,6 @@ def _check(client: Client, stores: dict[str, Stored]) -> None:
     workers = list(client.nthreads())
     if client not in _passed:
         _check_versions({"the scheduler": client.run_on_scheduler(_version_probe())})
-        announce(client.dashboard_link, waiting=not workers)
     passed = _passed.setdefault(client, set())
     if any((worker, None) not in passed for worker in workers):
         versions = client.run(_version_probe(), on_error="ignore")

@@ -31,8 +31,6 @@ def progress(label: str | None, total: float | None) -> Iterator[Advance]:
 
 def announce(dashboard: str | None, waiting: bool) -> None:
     """Say that the work goes to a cluster, which may be ``waiting`` for its workers, and where to watch it."""
-    if is_quiet():
-        return
     text = "Waiting for the cluster's first worker." if waiting else "Running on the cluster."
     if not _in_notebook():
         logger.warning("%s", f"{text} Dashboard: {dashboard}" if dashboard else text)

@@ -65,6 +65,8 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
         stack.callback(_place.reset, _place.set(place))
         stack.enter_context(collecting(quiet))
         stack.enter_context(single_threaded_blas())
+        if on_cluster():
+            _cluster().introduce(_client())
         yield
 
 

@@ -128,6 +128,11 @@ class Url:
         keys = [*found["common_prefixes"], *(each["path"] for each in found["objects"])]
         return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
 
+    def is_empty(self) -> bool:
+        """No object is under this prefix. Some services go on naming a folder that has been emptied."""
+        with self._asking("list") as client:
+            return not next(iter(client.list(self.key or None, chunk_size=1)), None)
+
     def entries(self) -> dict[str, Entry]:
         """Every object under this prefix, by the rest of its key."""
         with self._asking("list") as client:

@@ -23,7 +23,7 @@ from ctsdask.store.shards import Shards
 SHARD_BYTES = 16 * 2**20
 CHUNK_BYTES = 64 * 2**10
 _MOST_SHARD_ROWS = 32_768
-_MOST_CHUNK_ROWS = 512
+_MOST_CHUNK_ROWS = 8192
 
 
 def _rows_within(limit: int, row_bytes: int, most: int) -> int:

@@ -113,8 +113,8 @@ def _in_store(location: Location, superseded: bool) -> Iterator[_Leftover]:
     for *older, newest in versions.values():
         for record in older:
             group, replaced = f"results/{record['id']}", datetime.fromisoformat(newest["created"]).timestamp()
-            files, delete = partial(_files, location, group), partial(discard, location, record["id"])
-            yield _Leftover(f"{location}/{group}", f"superseded {record['name']}", files, delete, replaced)
+            sizes, delete = partial(_files, location, group), partial(discard, location, record["id"])
+            yield _Leftover(f"{location}/{group}", f"superseded {record['name']}", sizes, delete, replaced)
 
     for folder in ("", "tables/samples"):
         yield from _temporary(location, folder)

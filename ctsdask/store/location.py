@@ -42,6 +42,10 @@ class Location(ABC):
     def is_file(self) -> bool: ...
 
     @abstractmethod
+    def is_vacant(self) -> bool:
+        """There is nothing here, or an empty folder."""
+
+    @abstractmethod
     def read(self, key: str) -> bytes | None: ...
 
     @abstractmethod
@@ -74,10 +78,6 @@ class Location(ABC):
     def share(self, prefix: str) -> None:
         """Give everything under ``prefix`` the store's own permissions, whatever this user's umask."""
         return
-
-    def is_vacant(self) -> bool:
-        """There is nothing here, or an empty folder."""
-        return not (self.is_file() or self.names())
 
     def read_json(self, key: str) -> Any:
         content = self.read(key)
@@ -129,6 +129,9 @@ class Folder(Location):
 
     def is_folder(self) -> bool:
         return self.path.is_dir()
+
+    def is_vacant(self) -> bool:
+        return not (self.is_file() or self.names())
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -208,6 +211,9 @@ class Bucket(Location):
 
     def is_file(self) -> bool:
         return self.url.entry() is not None
+
+    def is_vacant(self) -> bool:
+        return self.url.is_empty() and not self.is_file()
 
     def read(self, key: str) -> bytes | None:
         return (self.url / key).read()

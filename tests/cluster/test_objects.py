@@ -59,6 +59,7 @@ def test_results_are_saved_reopened_and_removed(s3, stored):
     assert Location.of(s3).entries() == {}
     with pytest.raises(cts.StoreError, match="There is no store"):
         cts.open_cohort(store)
+    assert stored(store).sizes["cpg"] == 5000
 
 
 def test_commands_take_their_files_from_s3_and_put_their_tables_there(s3, truth, tmp_path, command):
