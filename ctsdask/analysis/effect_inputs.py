@@ -13,6 +13,7 @@ import xarray as xr
 from ctsdask.engine.scheduler import on_threads, thread_count
 from ctsdask.engine.source import source_of, values_token
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import absolute, exists, is_file
 from ctsdask.model.names import Names, as_list, listing, suggestion
 from ctsdask.model.provenance import fingerprint
 from ctsdask.store.location import Location
@@ -42,7 +43,7 @@ def named_items(given: Any) -> list[tuple[str | None, Any]]:
 def is_store(item: object) -> bool:
     if not isinstance(item, str | os.PathLike):
         return False
-    return "://" in os.fspath(item) or Path(item).expanduser().is_dir() or Path(item).suffix == ".zarr"
+    return Path(item).suffix == ".zarr" or (exists(item) and not is_file(item))
 
 
 def open_effects(given: SeveralEffects, result: Names = None, label: str | None = None) -> Iterator[xr.Dataset]:
@@ -51,9 +52,7 @@ def open_effects(given: SeveralEffects, result: Names = None, label: str | None 
     ``result`` names what to take from the stores, and ``label`` a column to keep from the tables.
     """
     items = named_items(given)
-    places = [
-        str(Path(item).expanduser().resolve()) if isinstance(item, str | os.PathLike) else id(item) for _, item in items
-    ]
+    places = [absolute(item) if isinstance(item, str | os.PathLike) else id(item) for _, item in items]
     if twice := [items[at] for at, place in enumerate(places) if place in places[:at]]:
         what = Path(twice[0][1]).name if isinstance(twice[0][1], str | os.PathLike) else "One input"
         raise InputError(

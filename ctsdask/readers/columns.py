@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import local
 from ctsdask.model.names import listing
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
 from ctsdask.readers.files import EXTENSIONS, FilePath, kind_of, open_bytes, reading
@@ -93,7 +94,7 @@ def _pieces(source: FilePath | pd.DataFrame, roles: Roles) -> Iterator[pd.DataFr
     if isinstance(source, pd.DataFrame):
         numbered = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
         yield flattened(source.reset_index(drop=True) if numbered else source)
-    elif kind_of(source) != "text" or Path(source).expanduser().stat().st_size < _SMALL_BYTES:
+    elif kind_of(source) != "text" or local(source).stat().st_size < _SMALL_BYTES:
         yield read_cells(source)
     else:
         with open_bytes(source) as stream, reading(source):

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from ctsdask.engine.source import lazy_array
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import arrow_ids
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import replacing
+from ctsdask.model.files import absolute, local, replacing
 from ctsdask.model.provenance import fingerprint
 from ctsdask.model.version import __version__
 from ctsdask.readers.files import FilePath, kind_of, reading
@@ -104,12 +103,12 @@ def is_summary(path: FilePath) -> bool:
     if kind_of(path) != "parquet":
         return False
     with reading(path, pa.ArrowException):
-        return _KEY in (pq.read_schema(Path(path).expanduser()).metadata or {})
+        return _KEY in (pq.read_schema(local(path)).metadata or {})
 
 
 def read_summary(path: FilePath) -> xr.Dataset:
     """Effects whose numbers are read when they are needed."""
-    path = Path(path).expanduser().resolve()
+    path = absolute(path)
     with reading(path, pa.ArrowException, ValueError), _opened(path, read_dictionary=["cpg"]) as file:
         text = file.schema_arrow.metadata[_KEY]
         version = json.loads(text).get("version")
@@ -151,12 +150,12 @@ def _problem(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
 
 
-def _opened(path: Path, **options: Any) -> pq.ParquetFile:
-    return pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, **options)
+def _opened(path: str, **options: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(local(path), page_checksum_verification=True, pre_buffer=False, **options)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
+def _stamp(path: str) -> tuple[int, int]:
+    status = local(path).stat()
     return status.st_size, int(status.st_mtime)
 
 
@@ -164,7 +163,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 class _Column:
     """An ``engine.Source`` over one column."""
 
-    path: Path
+    path: str
     stamp: tuple[int, int]
     name: str
     shape: tuple[int, ...]
@@ -176,7 +175,7 @@ class _Column:
 
     @cached_property
     def token(self) -> str:
-        return fingerprint([str(self.path), self.stamp, self.name])
+        return fingerprint([self.path, self.stamp, self.name])
 
     def take(self, rows: Positions) -> Floats:
         if not len(rows):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from ctsdask.model.arrays import Mask
 from ctsdask.model.clock import Clock
 from ctsdask.model.cohort import arrow_ids
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import exists
 from ctsdask.model.names import Names, counted, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import ids_fingerprint
@@ -115,7 +115,7 @@ def _trainable(clock: Clock) -> pd.Index:
 
 
 def _background_ids(background: Any) -> pd.Index:
-    if isinstance(background, str) and not Path(background).expanduser().exists():
+    if isinstance(background, str) and not exists(background):
         if background.casefold() == "450k":
             note("The background is the 450K array.")
             return probe_positions().index

@@ -23,6 +23,7 @@ from ctsdask.model.arrays import Positions
 from ctsdask.model.clock import Clock
 from ctsdask.model.cohort import arrow_ids
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import exists
 from ctsdask.model.names import as_list, find_name, listing, suggestion
 from ctsdask.model.provenance import fingerprint
 from ctsdask.readers.files import find_files
@@ -131,7 +132,7 @@ def read_sets(sets: SetsLike, *, set_column: str | None = None, max_p: float | N
 
 
 def _memberships(sets: Any, column: str | None, max_p: float | None) -> Iterator[Memberships]:
-    if isinstance(sets, str) and not os.path.exists(sets):  # noqa: PTH110 (Path refuses a long list)
+    if isinstance(sets, str) and not exists(sets):
         sets = as_list(sets)
     tables: list[Any] = []
     clocks: dict[str, Clock] = {}
@@ -144,7 +145,7 @@ def _memberships(sets: Any, column: str | None, max_p: float | None) -> Iterator
             clocks |= {clock.fingerprint: clock for clock in map(load_clock, clock_names())}
         elif clock := as_clock(item):
             clocks[clock.fingerprint] = clock
-        elif isinstance(item, str | os.PathLike) and Path(item).expanduser().exists():
+        elif isinstance(item, str | os.PathLike) and exists(item):
             tables += find_files(item)
         else:
             raise InputError(

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from ctsdask.analysis.pooling.stack import Cohort
 from ctsdask.analysis.samples import as_levels, level_name
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import is_file
 from ctsdask.model.names import find_name, listing
 from ctsdask.readers.tables import read_table
 
@@ -18,7 +18,7 @@ ALL = "all"
 
 
 def subgroup_column(subgroups: Subgroups) -> str | None:
-    return subgroups if isinstance(subgroups, str) and not Path(subgroups).expanduser().is_file() else None
+    return subgroups if isinstance(subgroups, str) and not is_file(subgroups) else None
 
 
 def subgroup_labels(cohorts: list[Cohort], subgroups: Subgroups) -> list[str]:
