@@ -123,7 +123,9 @@ def _coded(table: Table, key: str) -> tuple[Positions, pd.Index]:
         raise InputError(
             f"{table.where}: row {np.argmin(codes) + 1:,} has no {table.headers[key]!r}. Fill it in, or delete the row."
         )
-    merged, distinct = pd.factorize(plain_cpg_ids(labels) if key == "cpg" else labels.str.casefold(), sort=key == "cpg")
+    merged, distinct = pd.factorize(
+        plain_cpg_ids(labels) if key == "cpg" else labels.str.normalize("NFKC").str.casefold(), sort=key == "cpg"
+    )
     return merged[codes], distinct if key == "cpg" else labels[np.unique(merged, return_index=True)[1]]
 
 

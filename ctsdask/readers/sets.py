@@ -106,6 +106,6 @@ def _by_label(source: str, rows: pd.DataFrame) -> Memberships:
     rows = rows[rows["set"].notna()]
     codes, spelt = pd.factorize(rows["set"])
     labels = pd.Index([" ".join(label.split()) for label in spelt], dtype="str")
-    merged, _ = pd.factorize(labels.str.casefold())
+    merged, _ = pd.factorize(labels.str.normalize("NFKC").str.casefold())
     names = labels[np.unique(merged, return_index=True)[1]].tolist()
     return Memberships(source, "fisher", names, arrow_ids(rows["cpg"]), merged[codes])
