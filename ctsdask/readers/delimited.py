@@ -77,7 +77,7 @@ def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], No
     def parse_read(content: "Future[bytes]") -> tuple[bytes, Scanned]:
         return parse(content.result())
 
-    line, threads = head.first_line, min(thread_count(), _MOST_THREADS)
+    line, threads = head.first_line, min(max(1, thread_count() - 1), _MOST_THREADS)
     # One thread reads and inflates, in order, while the others parse.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(threads) as parsers:
         pending = deque([parsers.submit(parse, head.body)] if head.body else [])

@@ -139,12 +139,16 @@ class Spill:
         self._turn_waiting()
         offset, ids = self._size, []
         run: list[Block] = []
+        buffer = np.empty((0, width), np.float32)
 
         def write_run() -> None:
+            nonlocal buffer
             labels = pa.concat_arrays([block.cpgs for block in run])
             order = pc.sort_indices(labels).to_numpy()
             ids.append(labels.take(order))
-            rank, values = _inverse(order), np.empty((len(order), width), np.float32)
+            if len(buffer) < len(order):  # It is used again, since fresh memory costs more than the copy.
+                buffer = np.empty((len(order) * 9 // 8, width), np.float32)
+            rank, values = _inverse(order), buffer[: len(order)]
             while run:
                 block = run.pop().values
                 values[rank[-len(block) :]], rank = block, rank[: -len(block)]
