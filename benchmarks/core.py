@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 import ctsdask as cts
 from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
@@ -71,17 +70,16 @@ def rows(bench: Bench) -> Iterator[Row]:
 
 
 def clocks_store(bench: Bench, cpgs: int) -> Path:
-    """Brain tissue with every bundled clock's CpGs, scattered among the others as on a real array."""
+    return bench.store(
+        "clocks", lambda: cts.simulate(array_ids(cpgs), 1000, cell_types=load_reference("hibed3").profiles)
+    )
 
-    def make() -> xr.Dataset:
-        from ctsdask.catalog.clocks import clock_names
 
-        needed = pd.Index([cpg for name in clock_names() for cpg in cts.load_clock(name).cpgs]).unique()
-        numbers = np.random.default_rng(0).choice(28_000_000, cpgs, replace=False)
-        ids = needed.append("cg" + pd.Index(numbers).astype(str).str.zfill(8)).unique()[: max(cpgs, len(needed))]
-        return cts.simulate(ids, 1000, cell_types=load_reference("hibed3").profiles)
-
-    return bench.store("clocks", make)
+def array_ids(cpgs: int) -> pd.Index:
+    """With every bundled clock's CpGs, which sort among the others as on a real array."""
+    needed = pd.Index([cpg for name in cts.list_clocks().index for cpg in cts.load_clock(name).cpgs]).unique()
+    numbers = np.random.default_rng(0).choice(28_000_000, cpgs, replace=False)
+    return needed.append("cg" + pd.Index(numbers).astype(str).str.zfill(8)).unique()[: max(cpgs, len(needed))]
 
 
 def scan(store: Path) -> Callable[[], Any]:

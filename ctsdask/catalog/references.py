@@ -8,14 +8,12 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ctsdask.catalog.downloads import fetch
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import is_file, local
-from ctsdask.model.names import counted, find_name, listing, suggestion
-from ctsdask.model.notes import note
+from ctsdask.model.names import find_name, suggestion
 from ctsdask.model.provenance import fingerprint, table_fingerprint
 
 
@@ -184,56 +182,19 @@ REFERENCES: dict[str, Published] = {
 
 def load_reference(reference: str | os.PathLike[str] | pd.DataFrame) -> Reference:
     """A published reference by name, or the user's marker × cell type table."""
-    if isinstance(reference, pd.DataFrame):
-        labelled = reference if isinstance(reference.index, pd.RangeIndex) else reference.reset_index()
-        return Reference(_profiles(labelled, "The reference"), name="own")
     if isinstance(reference, str) and (name := find_name(reference, REFERENCES)):
         return _published(name)
+    from ctsdask.readers.profiles import read_profiles
+
+    if isinstance(reference, pd.DataFrame):
+        return Reference(read_profiles(reference), name="own")
     if not is_file(reference):
         hint = suggestion(Path(reference).name, list(REFERENCES))
         raise InputError(f"The reference {str(reference)!r} is neither a name nor a file. {hint}")
-    from ctsdask.readers.tables import read_table
-
-    path = local(reference)
-    stem = path.name.partition(".")[0]
-    return Reference(
-        _profiles(read_table(path), str(path)), name=f"own-{stem}" if find_name(stem, REFERENCES) else stem
-    )
+    stem = local(reference).name.partition(".")[0]
+    return Reference(read_profiles(reference), name=f"own-{stem}" if find_name(stem, REFERENCES) else stem)
 
 
 @cache
 def _published(name: str) -> Reference:
     return replace(REFERENCES[name].load(), name=name, tissues=REFERENCES[name].tissues)
-
-
-def _profiles(table: pd.DataFrame, source: str) -> pd.DataFrame:
-    """From a table with a column of CpG ids; columns before that one, such as row numbers, are not types."""
-    from ctsdask.readers.probes import plain_cpg_ids
-
-    table = table.rename(columns=str)
-    numbers = table.apply(pd.to_numeric, errors="coerce")
-    texts = [place for place in range(table.shape[1]) if numbers.iloc[:, place].isna().all()]
-    layout = "It needs a row for each marker: its CpG id, then its β in each of two or more cell types."
-    if not texts or table.columns.has_duplicates:
-        raise InputError(f"{source} has no column of CpG ids, or names a cell type twice. {layout}")
-    profiles = numbers.iloc[:, texts[0] :].dropna(axis=1, how="all").astype(float)
-    profiles.index = plain_cpg_ids(table.iloc[:, texts[0]].astype(str))
-    rows, columns = np.nonzero(profiles.isna().to_numpy() & table[profiles.columns].notna().to_numpy())
-    if rows.size:
-        marker, kind = profiles.index[rows[0]], profiles.columns[columns[0]]
-        raise InputError(f"{source}: {kind!r} of {marker} is {table[kind].iloc[rows[0]]!r}, not a number. Correct it.")
-    if profiles.shape[1] < 2 or len(profiles.dropna()) <= profiles.shape[1]:
-        raise InputError(
-            f"{source} has {counted(len(profiles.dropna()), 'complete marker')} and "
-            f"{counted(profiles.shape[1], 'cell type')}. {layout}"
-        )
-    if (gaps := int(profiles.isna().any(axis=1).sum())) > 0:
-        note(f"Left out {counted(gaps, 'marker')} without a value for every cell type.")
-    profiles = profiles.dropna().groupby(level=0, sort=False).mean()
-    if (profiles.max() > 2).all() and profiles.stack().between(0, 100).all():
-        note("The reference is in percent.")
-        profiles = profiles / 100
-    outside = profiles.columns[(profiles.min() < -0.1) | (profiles.max() > 1.1)]
-    if len(outside):
-        raise InputError(f"{source}: the values of {listing(outside)} are not β, which lies in [0, 1]. {layout}")
-    return profiles

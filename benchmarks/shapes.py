@@ -1,0 +1,83 @@
+"""Start-up, and the main jobs on cohorts of awkward shapes, each beside one scan of its store."""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import ctsdask as cts
+from benchmarks.core import array_ids, scan
+from benchmarks.harness import Bench, Row, Timing, watched
+
+# CpGs, samples, cell types, the share missing, plates.
+SHAPES = {
+    "small": (20_000, 100, 3, 0, 1),
+    "tall": (930_000, 40, 3, 0, 1),
+    "wide": (30_000, 20_000, 7, 0, 1),
+    "gaps": (200_000, 1000, 7, 0.15, 1),
+    "plates": (200_000, 1000, 12, 0.01, 50),
+}
+_CLOCKS = "horvath2013,hannum,phenoage"
+_MODEL = {"phenotype": "diagnosis", "covariates": "sex,plate"}
+# None stands for the cohort's own reference.
+JOBS: dict[str, dict[str, Any]] = {
+    "deconvolve": {"reference": None},
+    "celldmc": {**_MODEL, "fractions": "truth"},
+    "ewas": {**_MODEL, "fractions": "truth"},
+    "predict": {"clocks": _CLOCKS},
+    "accel": {"clocks": _CLOCKS},
+    "associate": {**_MODEL, "clocks": _CLOCKS},
+    "diagnose": {"clocks": _CLOCKS},
+    "check": {"reference": None},
+    "train": {"features": "dmct", "cell_type": "type1", "fractions": "truth", "top": 500},
+}
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    imports = _best(bench, "import xarray, dask.array, zarr")
+    if bench.wants("start-up"):
+        yield Row("`--help`", bench.command("--help"), "bare Python", _best(bench, "pass"), "within 0.2 s")
+    for shape, (cpgs, samples, types, missing, plates) in SHAPES.items():
+        wanted = [job for job in JOBS if bench.wants(f"{job} {shape}")]
+        if not wanted:
+            continue
+        store = _store(bench, shape)
+        title = f"{bench.scaled(cpgs):,} × {samples:,}, {types} types" + f", {missing:.0%} missing" * bool(missing)
+        title += f", {plates} plates" * (plates > 1)
+        scanned = bench.python(scan, store)
+        for job in wanted:
+            options = {key: value or store.with_suffix(".csv") for key, value in JOBS[job].items()}
+            flags = [part for key, value in options.items() for part in (f"--{key.replace('_', '-')}", value)]
+            out = bench.folder / ("out.json" if job == "train" else "out.csv")
+            if shape != "small":
+                yield Row(f"`{job}`, {title}", bench.python(_call, job, store, options), "one scan", scanned)
+            peer = ("importing xarray, Dask and Zarr", imports, "0.67x") if shape == "small" else ("one scan", scanned)
+            yield Row(f"`{job} --out`, {title}", bench.command(job, store, *flags, "--out", out, "--quiet"), *peer)
+
+
+def _best(bench: Bench, program: str) -> Timing:
+    return min((watched([sys.executable, "-c", program]) for _ in range(bench.repeats + 2)), key=lambda t: t.seconds)
+
+
+def _store(bench: Bench, shape: str) -> Path:
+    cpgs, samples, types, missing, plates = SHAPES[shape]
+
+    def make() -> xr.Dataset:
+        cohort = cts.simulate(array_ids(bench.scaled(cpgs)), samples, cell_types=types, missing=missing)
+        cts.true_reference(cohort).to_csv(bench.folder / f"{shape}.csv")
+        fractions.append(cohort[["fraction"]])
+        chromosome = (np.arange(cohort.sizes["cpg"]) % 22 + 1).astype(str)
+        return cohort.assign_coords(plate=("sample", np.arange(samples) % plates), chromosome=("cpg", chromosome))
+
+    fractions: list[xr.Dataset] = []
+    store = bench.store(shape, make)
+    for made in fractions:
+        cts.save(made, store, name="truth")
+    return store
+
+
+def _call(job: str, store: Path, options: dict[str, Any]) -> Callable[[], Any]:
+    return lambda: getattr(cts, job)(cts.open_cohort(store), quiet=True, **options)
