@@ -241,7 +241,7 @@ def _reml(y: Floats, v: Floats, wanted: Mask) -> Floats:
         at_high, _, falling = _score(own_y, own_v, np.full(len(tests), high))
         for j, test in enumerate(tests):
             if going[j] and at_low[test] > 0 >= at_high[j]:
-                brackets.append((test, low, low + (high - low) * at_low[test] / (at_low[test] - at_high[j])))
+                brackets.append((int(test), low, low + (high - low) * at_low[test] / (at_low[test] - at_high[j])))
             at_low[test], going[j] = at_high[j], going[j] and not falling[j]
         low = high
 
@@ -250,7 +250,7 @@ def _reml(y: Floats, v: Floats, wanted: Mask) -> Floats:
         tests[j], lows[j], roots[j] = bracket
     _refine(_columns(y, tests), _columns(v, tests), lows, (lows + 1) * _GRID - 1, roots)
     for j, test in enumerate(tests):
-        if not found[test] or _deviance(y, v, test, roots[j]) < _deviance(y, v, test, best[test]):
+        if not found[test] or _deviance(y, v, int(test), roots[j]) < _deviance(y, v, int(test), best[test]):
             best[test], found[test] = roots[j], True
     return best
 

@@ -156,7 +156,12 @@ def meta(
         coords |= {"subgroup": [ALL, *levels], "cohort_subgroup": ("cohort", labels)} if labels else {}
         about = _about(cohorts) | contrast | options | {"samples": None if np.isnan(samples).any() else sum(samples)}
         first = cohorts[0].about
-        words = ["meta", first.get("provenance", {}).get("function"), about.get("phenotype"), options["model"]]
+        words: list[Any] = [
+            "meta",
+            first.get("provenance", {}).get("function"),
+            about.get("phenotype"),
+            options["model"],
+        ]
         name = default_name(words, parameters | {"cohorts": names, "of": first.get("name")})
         return make_effects(variables, coords, about=about, name=name, provenance=record)
 
