@@ -31,7 +31,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         whole = bench.python(_celldmc, _store(bench, cpgs, samples))
         for what, shape in (("CpGs", (cpgs // 10, samples)), ("samples", (cpgs, samples // 10))):
             tenth = bench.python(_celldmc, _store(bench, *shape))
-            yield Row(f"Scaling: CellDMC, {size}", whole, f"a tenth of the {what}", tenth, "0.1x or more; flat memory")
+            yield Row(f"Scaling: CellDMC, {size}", whole, f"a tenth of the {what}", tenth, "at most 10 times its time")
 
     if bench.wants("Cluster: CellDMC on workers"):
         store = _store(bench, cpgs, samples)
@@ -41,7 +41,7 @@ def rows(bench: Bench) -> Iterator[Row]:
                 cluster.wait(2)
                 two = bench.python(_on, cluster.address, _celldmc, store)
         yield Row(f"Cluster: CellDMC, {size}, two workers", two, "one worker", one, "1.7x")
-        yield Row("Cluster: the same", two, "two threads", bench.python(_celldmc, store, 2), "0.77x")
+        yield Row("Cluster: the same", two, "two threads", bench.python(_celldmc, store, 2), "at most 1.3 times their time")
 
     if bench.wants("Cluster: costs of a task and a byte") and servers.program("weed"):
         yield from _costs(bench, _store(bench, cpgs // 10, samples), f"{cpgs // 10 * samples * 4 / 1e6:,.0f} MB")

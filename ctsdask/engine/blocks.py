@@ -81,7 +81,8 @@ def _work(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows:
         chunk = np.cumsum(np.diff(chosen // source.chunk_rows, prepend=-1) > 0) - 1
         height = min(source.block_rows, _largest_block() // _row_bytes(source))
         spans = _spans(chunk // max(1, height // source.chunk_rows))
-        return Work(partial(_read_and_apply, source.take, kernel), [(_packed(chosen[span]), span) for span in spans])
+        places = [(_packed(chosen[span]), span) for span in spans]
+        return Work(partial(_read_and_apply, source.take, kernel), places, is_scan=True)
 
     graph, keys, edges = _blocks(array.data)
     block = np.searchsorted(edges, chosen, side="right") - 1

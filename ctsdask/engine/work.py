@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import isqrt
 from typing import Any
 from uuid import uuid4
 
@@ -10,8 +11,6 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from ctsdask.engine.scheduler import as_task, compute, on_cluster, task_slots
 
-# A task costs a cluster about as much as a fifth of a block's work, so one task makes several calls,
-# as long as every thread still gets enough tasks for them all to end together.
 _MOST_CALLS_A_TASK = 8
 _LEAST_TASKS_A_THREAD = 8
 
@@ -25,12 +24,12 @@ class Work:
     graph: dict[Any, Any] = field(default_factory=dict)
     blocks: list[Any] | None = None
     """A key of ``graph`` for each argument."""
+    is_scan: bool = False
+    """Each call reads one block, and so is known to be short."""
 
     def results(self, label: str | None = None, part: slice = slice(None)) -> list[Any]:
         arguments, blocks = self.arguments[part], (self.blocks or [])[part]
-        step = 1
-        if not blocks and on_cluster():
-            step = max(1, min(_MOST_CALLS_A_TASK, len(arguments) // (_LEAST_TASKS_A_THREAD * task_slots())))
+        step = self._calls_a_task(len(arguments)) if not blocks and on_cluster() else 1
         token = uuid4().hex
         # The function, with a design matrix bound to it, is in the graph once and goes to each worker once.
         shared, name = f"kernel-{token}", f"{(label or 'ctsdask').replace(' ', '_')}-{token}"
@@ -42,6 +41,13 @@ class Work:
             # Otherwise a scheduler would give all of a few tasks to the one worker that has the function.
             graph[key], amounts[key] = Task(key, _calls, *inputs, _data_producer=not blocks), len(own)
         return [result for results in compute(graph, amounts, label) for result in results]
+
+    def _calls_a_task(self, calls: int) -> int:
+        """A task costs a cluster about an eighth of a block's work, so one task makes several calls."""
+        # As many as still leave each thread enough tasks for all to end together.
+        step = max(1, min(_MOST_CALLS_A_TASK, calls // (_LEAST_TASKS_A_THREAD * task_slots())))
+        # With threads to spare, the scheduler's calls / (8 step) and one task's step are least in sum at this root.
+        return max(step, isqrt(calls // 8)) if self.is_scan else step
 
 
 class _Held:
