@@ -41,7 +41,9 @@ def rows(bench: Bench) -> Iterator[Row]:
                 cluster.wait(2)
                 two = bench.python(_on, cluster.address, _celldmc, store)
         yield Row(f"Cluster: CellDMC, {size}, two workers", two, "one worker", one, "1.7x")
-        yield Row("Cluster: the same", two, "two threads", bench.python(_celldmc, store, 2), "at most 1.3 times their time")
+        yield Row(
+            "Cluster: the same", two, "two threads", bench.python(_celldmc, store, 2), "at most 1.3 times their time"
+        )
 
     if bench.wants("Cluster: costs of a task and a byte") and servers.program("weed"):
         yield from _costs(bench, _store(bench, cpgs // 10, samples), f"{cpgs // 10 * samples * 4 / 1e6:,.0f} MB")

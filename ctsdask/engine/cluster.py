@@ -2,7 +2,9 @@
 
 import asyncio
 import io
+import logging
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -52,6 +54,15 @@ def connected(scheduler: Any) -> Iterator[Client]:
                 "as tcp://127.0.0.1:8786, or leave out --scheduler to run on this machine."
             ) from None
         yield client
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A client that loses its scheduler logs each try to get it back, with a traceback. We raise one error."""
+    frames = traceback.walk_tb(record.exc_info[2]) if record.exc_info else ()
+    return all(frame.f_code.co_name not in ("_reconnect", "_close") for frame, _ in frames)
+
+
+logging.getLogger("distributed.client").addFilter(_is_news)
 
 
 @contextmanager

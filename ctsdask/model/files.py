@@ -33,8 +33,10 @@ def is_file(path: FilePath) -> bool:
 
 
 def exists(path: FilePath) -> bool:
-    """As a file or a folder. A URL is taken at its word, since it can be nothing else."""
-    return is_url(path) or os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+    """As a file or a folder."""
+    if is_url(path):
+        return is_file(path) or not Url.of(str(path)).is_empty()
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
 
 
 def files_under(path: FilePath) -> list[FilePath] | None:

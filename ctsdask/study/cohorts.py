@@ -8,7 +8,7 @@ import pandas as pd
 from ctsdask.catalog.geo import ACCESSION
 from ctsdask.model.cohort import opened_sheet, sample_sheet
 from ctsdask.model.errors import CtsdaskError
-from ctsdask.model.files import absolute
+from ctsdask.model.files import absolute, is_file
 from ctsdask.model.names import listing, suggestion
 from ctsdask.readers.scale import SCALES
 from ctsdask.readers.sheets import SheetCells, SheetOptions, without_hidden
@@ -21,7 +21,7 @@ _HAS_OWN_SHEET = r"\.(rda|rds|rdata)$|series_matrix"
 
 
 def is_store(path: str) -> bool:
-    return path.rstrip("/").endswith(".zarr") or Path(path, "zarr.json").is_file()
+    return path.rstrip("/").endswith(".zarr") or is_file(f"{path}/zarr.json")
 
 
 def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:

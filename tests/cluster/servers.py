@@ -158,12 +158,13 @@ def seaweedfs(folder):
     command += [f"-ip={HOST}", f"-ip.bind={HOST}", "-s3.port.iceberg=0", "-master.peers=none", "-volume.max=64"]
     command += ["-master.volumeSizeLimitMB=1024", *ports]
     with started(command, folder / "weed.log", {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}) as server.process:
-        wait_for(lambda: make_bucket(server.env, BUCKET), "SeaweedFS")
+        wait_for(lambda: put(server.env, BUCKET), "SeaweedFS")
         yield server
 
 
-def make_bucket(env, bucket):
-    return _signed(env, "PUT", f"/{bucket}").ok
+def put(env, path):
+    """An empty object, or a bucket."""
+    return _signed(env, "PUT", f"/{path}").ok
 
 
 def _signed(env, method, path, content=b"", headers=None):

@@ -72,7 +72,7 @@ def test_composes_s3_server_takes_its_keys_and_no_others(needs, tmp_path, setenv
     env = {**service["environment"], "AWS_ENDPOINT_URL": f"http://{HOST}:{port}", "AWS_CONFIG_FILE": os.devnull}
     words = [word.replace("0.0.0.0", HOST).replace("=/data", f"={tmp_path}") for word in service["command"]]
     with servers.started([program("weed"), *words, *ports], tmp_path / "weed.log", env) as process:
-        servers.wait_for(lambda: servers.make_bucket(env, "cohorts"), "SeaweedFS")
+        servers.wait_for(lambda: servers.put(env, "cohorts/first"), "SeaweedFS to make a bucket as it is written to")
         assert servers.listening(process) == {HOST}
         setenv(env)
         with pytest.raises(cts.StoreError, match="There is no store"):

@@ -38,7 +38,7 @@ def test_the_demo_study_on_a_cluster_and_s3_equals_the_local_one(s3, s3_server, 
     assert f"Dashboard: http://127.0.0.1:{workers.dashboard}/status" in ran.stderr
     command("demo", "--to", tmp_path / "demo")
     remote, local = cts.open_study(s3), cts.open_study(tmp_path / "demo/output")
-    assert remote.steps["label"].tolist() == local.steps["label"].tolist()
+    assert remote.steps["summary"].tolist() == local.steps["summary"].tolist()
     stores = cts.list_stores(s3)["store"].str.removeprefix(s3)
     compared = 0
     for store in stores:
@@ -156,7 +156,7 @@ def test_a_scheduler_that_goes_away_is_a_clear_error(tmp_path, store):
             message = process.stderr.read()
     assert process.returncode == 1
     assert "error: The connection to the Dask scheduler is lost" in message
-    assert "Traceback" not in message
+    assert "Traceback" not in message, message
 
 
 def test_a_terminal_shows_a_bar_and_the_dashboard(store, workers):
