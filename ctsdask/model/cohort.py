@@ -50,6 +50,9 @@ def plain_values(column: pd.Series) -> np.ndarray:
         return column.to_numpy()
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan) if column.hasnans else column.to_numpy()
+    if isinstance(column.dtype, pd.StringDtype):  # one Python string for each level, not for each row
+        codes, levels = column.array.factorize()
+        return np.array([*levels.to_numpy(), np.nan], dtype=object)[codes]
     return column.astype(object).where(column.notna(), np.nan).to_numpy()
 
 

@@ -1,12 +1,10 @@
 """Results as flat tables, and tables as files."""
 
-import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,7 @@ from ctsdask.model.files import check_writable, replacing
 from ctsdask.model.variables import DIMENSIONS
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_ROWS_AT_A_TIME = 2**20
+_ROWS_AT_A_TIME = 2**17
 # What a spreadsheet would run as a formula. A number, or a sign alone, is harmless.
 _FORMULA, _HARMLESS = r"^[=+\-@\t\r]", r"^[+\-]+$|^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
 
@@ -101,7 +99,7 @@ def table_format(path: str | os.PathLike[str]) -> str:
 def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
     """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
     if path is None:
-        _write_text(frames, nullcontext(sys.stdout.buffer), ",")
+        _write_text(frames, sys.stdout.buffer, ",")
         return
     extension = table_format(path)
     with replacing(path) as partial:
@@ -117,20 +115,16 @@ def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | 
                 for table in chain([first], tables):
                     writer.write_table(table)
         else:
-            from xopen import xopen
+            with partial.open("wb") as file:
+                _write_text(frames, file, _SEPARATORS[extension], gzip=partial.suffix.lower() == ".gz")
 
-            _write_text(frames, xopen(partial, "wb", threads=0), _SEPARATORS[extension])
 
-
-def _write_text(frames: Iterable[pl.DataFrame], opened: Any, separator: str) -> None:
-    with opened as file:
-        for number, frame in enumerate(frames):
-            safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
-            safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-            # Not straight to the file: Polars would write to its descriptor, past any compression.
-            text = io.BytesIO()
-            safe.write_csv(text, separator=separator, include_header=number == 0)
-            file.write(text.getbuffer())
+def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, gzip: bool = False) -> None:
+    options: dict[str, Any] = {"compression": "gzip", "compression_level": 1, "check_extension": False} if gzip else {}
+    for number, frame in enumerate(frames):
+        safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
+        safe.columns = _as_text(pl.Series(frame.columns)).to_list()
+        safe.write_csv(file, separator=separator, include_header=number == 0, **options)
 
 
 def _as_text(text: pl.Series) -> pl.Series:
