@@ -23,7 +23,6 @@ from ctsdask.model.names import listing
 from ctsdask.model.notes import is_quiet
 from ctsdask.model.version import __version__
 
-_CONNECT_SECONDS = 10
 _LEAST_THREAD_BYTES = 2**27
 
 # For each client, the pairs of a worker and a store (or None, for the worker itself) that have passed.
@@ -32,7 +31,7 @@ _introduced: WeakSet[Client] = WeakSet()
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[Client]:
+def connected(scheduler: Any, seconds: float) -> Iterator[Client]:
     """To an address, a scheduler file, ``gateway:NAME`` or a cluster object. A client stays its owner's to close."""
     if isinstance(scheduler, Client):
         yield scheduler
@@ -47,7 +46,7 @@ def connected(scheduler: Any) -> Iterator[Client]:
                 target = {"scheduler_file": scheduler}
             elif isinstance(scheduler, str) and scheduler != without_secrets(scheduler):
                 raise ValueError("an address holds no password or token")
-            client = stack.enter_context(Client(**target, timeout=_CONNECT_SECONDS, set_as_default=False))
+            client = stack.enter_context(Client(**target, timeout=seconds, set_as_default=False))
         except (OSError, TypeError, ValueError) as error:
             raise ClusterError(
                 f"No Dask scheduler answers at {without_secrets(str(scheduler))!r} ({error}). Give its address, such "

@@ -20,6 +20,7 @@ from ctsdask.model.notes import collecting
 
 T = TypeVar("T")
 
+_CONNECT_SECONDS = 10
 _JOB_BYTES = 2**30  # CellDMC's result, for 930,000 CpGs and 12 cell types, as it is gathered
 _MOST_JOBS = 16
 
@@ -61,7 +62,7 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
     with ExitStack() as stack:
         place = replace(_place.get(), threads=workers) if workers else _place.get()
         if scheduler is not None:
-            place = replace(place, client=stack.enter_context(_cluster().connected(scheduler)))
+            place = replace(place, client=stack.enter_context(_cluster().connected(scheduler, _CONNECT_SECONDS)))
         stack.callback(_place.reset, _place.set(place))
         stack.enter_context(collecting(quiet))
         stack.enter_context(single_threaded_blas())
