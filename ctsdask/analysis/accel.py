@@ -95,6 +95,8 @@ def accel(
     names = as_list(measure) or ["residual" if controls is None else "control"]
     measures = list(dict.fromkeys(choose(name, MEASURES, "measure") for name in names))
     _check_needs(measures, {"controls": controls, "fractions": fractions, "immune": immune})
+    if covariates and set(measures) <= {"delta", "control"}:
+        raise InputError(f"There are no covariates in {listing(measures)}. Use --measure residual, or leave them out.")
     with running(**run):
         resolved = None if fractions is None else resolve_fractions(data, fractions, merge)
         ages = ages_of(data, clocks, {"where": where, "by": by, "fractions": resolved}, **scoring)
@@ -111,6 +113,11 @@ def accel(
 
         lenient = clocks is None or clocks == "all"
         values, formulas, means = zip(*(work.measure(name, lenient) for name in measures), strict=True)
+        if np.isnan(values).all():
+            raise InputError(
+                f"No sample has an acceleration by {listing(work.clocks)}: there are too few DNAm ages, here or in "
+                "any controls. The notes say why; choose clocks whose CpGs are measured."
+            )
         parameters = {
             "covariates": list(model.covariates),
             "categorical": sorted(model.categorical),
@@ -133,7 +140,7 @@ def accel(
             "measure": measures,
             "formula": ("measure", list(formulas)),
         }
-        coords |= {name: ("clock", np.atleast_1d(ages[name].values)) for name in ("unit", "target", "relative")}
+        coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
         return make_scores(
             data.isel(sample=selection.chosen),
             variables,
@@ -189,7 +196,7 @@ class _Work:
         elif name == "eeaa":
             suited, why = np.asarray(self.clocks == "hannum"), "it is built on the clock 'hannum' alone"
         elif name == "control" and self.controls and self.controls.external:
-            suited = ~np.atleast_1d(self.ages["relative"].values).astype(bool)
+            suited = ~self.ages["relative"].values.astype(bool)
             why = "a clock that is relative to its cohort has another scale in the controls' cohort"
         if not suited.all():
             problem = f"There is no {name} for {listing(self.clocks[~suited], 12)}: {why}."

@@ -49,6 +49,7 @@ def ages_of(data: xr.Dataset, clocks: Clocks | None, context: dict[str, Any], **
             f"These ages are already predicted, so {next(iter(scoring))} has no effect. Give it to predict."
         )
     ages = data if "clock" in data.dims else data.expand_dims("clock")
+    ages = ages.assign_coords({name: ("clock", np.atleast_1d(ages[name])) for name in ("unit", "target", "relative")})
     if clocks is None or clocks == "all":
         return ages
     names = as_list(clocks)  # type: ignore[arg-type]

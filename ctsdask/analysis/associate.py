@@ -24,9 +24,10 @@ from ctsdask.analysis.testing import ModelOptions, PhenotypeTest, split_options
 from ctsdask.engine.scheduler import running
 from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.arrays import Floats
+from ctsdask.model.arrays import Floats, Mask
+from ctsdask.model.cohort import coords_table
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
+from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import provenance
 
@@ -101,17 +102,19 @@ def _of_clocks(
     ages = ages_of(data, clocks, context, **scoring)
     sheet, with_age = test.selection.sheet, test.model.age_model != "none"
     age = recorded_age(sheet, "A test of clocks, unless --age-model is none," if with_age else None)
-    values, labels = age_values(ages, sheet.index), ages[["unit", "relative"]].reset_coords().to_pandas()
+    values, labels = age_values(ages, sheet.index), coords_table(ages, "clock")
     differences = in_years(ages)
     if "eeaa" in measures and "hannum" in labels.index:  # a score of its own, not the clock in another guise
         extrinsic = ages["acceleration"].sel(measure="eeaa", clock="hannum").values
         values, differences = np.vstack([values, extrinsic + age]), np.r_[differences, True]
         labels.loc["hannum-eeaa"] = labels.loc["hannum"]
 
-    outcomes = values
+    outcomes = np.where(_centred_away(ages, test, labels)[:, None], np.nan, values)
     if not with_age and np.isfinite(age).any() and test.model.phenotype != "age" and differences.any():
         note("Without age in the model the test is of DNAm age − age, which anything that tracks age confounds.")
-        outcomes = np.where(differences[:, None], values - age, values)
+        outcomes = np.where(differences[:, None], outcomes - age, outcomes)
+        if ageless := sum(int(np.isnan(age[group.samples]).sum()) for group in test.groups.values()):
+            note(f"That leaves out {counted(ageless, 'sample')} without an age.")
     variables = _tested(test, outcomes, "clock", labels.index)
     lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
@@ -121,6 +124,22 @@ def _of_clocks(
     words = (ages_label(ages),)
     effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
     return _with_inputs(effects, ages_inputs(ages))
+
+
+def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
+    """The clocks that have one mean in each level of the phenotype, since its levels were standardised apart."""
+    sheet, relative = test.selection.sheet.iloc[test.selection.chosen], labels["relative"].to_numpy(dtype=bool)
+    apart = [name for name in ages.attrs.get("scored_apart", []) if name in sheet]
+    if not (apart and relative.any()) or sheet.groupby(apart, dropna=False)[test.model.phenotype].nunique().max() > 1:
+        return np.zeros_like(relative)
+    problem = (
+        f"{listing(labels.index[relative])} cannot be tested against {test.model.phenotype!r}: an intrinsic clock has "
+        f"the same mean in each {' and '.join(apart)}. Use a semi-intrinsic clock, or --scale training."
+    )
+    if relative.all():
+        raise InputError(problem)
+    note(problem)
+    return relative
 
 
 def _with_inputs(effects: xr.Dataset, more: dict[str, Any]) -> xr.Dataset:

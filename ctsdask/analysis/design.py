@@ -23,6 +23,7 @@ SPLINE_FROM = 100
 
 _LEAST_DF = 2
 _FEW_DONORS = 20
+_CODES = (-9, -99, -999, -9999, 999, 9999)
 _INTERCEPT = "the intercept"
 
 
@@ -113,7 +114,19 @@ def design_columns(
 def _coded(model: Model, column: pd.Series) -> pd.Series:
     if column.name == model.phenotype and model.level is not None:
         return as_levels(column).map({model.baseline: 0.0, model.level: 1.0})
-    return as_levels(column) if column.name in model.categorical else as_numbers(column)
+    return as_levels(column) if column.name in model.categorical else _without_codes(as_numbers(column))
+
+
+def _without_codes(numbers: pd.Series) -> pd.Series:
+    """A code for "not known", such as −999, would outweigh all the real values. One that is out of line is missing."""
+    suspect = numbers.isin(_CODES)
+    low, high = numbers[~suspect].min(), numbers[~suspect].max()
+    apart = (numbers < 2 * low - high) | (numbers > 2 * high - low) | ((numbers < 0) & (low >= 0))
+    coded = suspect & apart & (high > low)
+    if coded.any():
+        codes = " and ".join(f"{code:g}" for code in numbers[coded].unique())
+        note(f"{numbers.name!r} is otherwise from {low:g} to {high:g}, so {codes} is taken to mean a missing value.")
+    return numbers.mask(coded)
 
 
 def _complete(
@@ -127,8 +140,8 @@ def _complete(
         return samples
     kept = samples[~np.any(list(lacking.values()), axis=0)]
     why = ", ".join(f"{mask.sum():,} without {name}" for name, mask in lacking.items())
-    if repr(model.age) in lacking:
-        why += " (--age-model none does without age)"
+    if repr(model.age) in lacking and model.phenotype is not None and len(kept) < len(samples) / 2:
+        why += " (--age-model none leaves age out of the model)"
     if not kept.size:
         raise NothingToFit(f"None of the {counted(len(samples), 'sample')} can be used: {why}.")
     note(f"{prefix}Left out {len(samples) - len(kept):,} of {counted(len(samples), 'sample')}: {why}.")

@@ -84,6 +84,11 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
     saved = saved_names(cohort.attrs["store"]) if "store" in cohort.attrs else []
     if isinstance(given, str):
         if find_name(given, REFERENCES):
+            if "beta" not in cohort:
+                raise InputError(
+                    f"Estimating the fractions of {given} takes β, which this result lacks. Give the cohort in its "
+                    "place, or the result of deconvolve as fractions."
+                )
             return deconvolve(cohort, reference=given)
         if find_name(given, saved):
             return open_result(cohort.attrs["store"], given)

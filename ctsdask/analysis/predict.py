@@ -126,8 +126,12 @@ def predict(
         chosen = cohort.isel(sample=selection.chosen)
         values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
         recorded = as_numbers(chosen["age"].to_series()).dropna().to_numpy() if "age" in chosen.coords else np.empty(0)
+        unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
+        if passed_over := [name for name in unscored if name in optional]:
+            note(f"No sample can be scored by {listing(passed_over, 40)}. Name one in --clocks to be told why.")
         for column, clock in enumerate(loaded):
-            _note_caveats(clock, chosen, recorded, reason[selection.chosen, column])
+            if clock.name not in passed_over:
+                _note_caveats(clock, chosen, recorded, reason[selection.chosen, column])
         names = [clock.name for clock in loaded]
         coords: dict[Any, Any] = {
             "clock": names,
@@ -156,7 +160,7 @@ def predict(
             chosen,
             {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()},
             coords,
-            about={},
+            about={"scored_apart": grouping},
             name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
             provenance=provenance("predict", {"clocks": names, **options}, inputs),
         )
@@ -266,6 +270,12 @@ def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: n
     if failed.size == len(reasons):
         return
     note_other_tissue(chosen, clock.tissues, clock.name)
+    origins = {each.get("cohort_id") for each in (clock.provenance or {}).get("trained_on", {}).get("cohorts", [])}
+    if chosen.attrs.get("cohort_id", "") in origins:
+        note(
+            f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is, and "
+            "accelerations are too small."
+        )
     if clock.training_ages:
         low, high = clock.training_ages
         outside = np.count_nonzero((recorded < low - 1) | (recorded > high + 1))

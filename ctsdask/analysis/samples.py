@@ -21,6 +21,7 @@ Where = str | Iterable[str] | Mapping[str, Any] | None
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MANY_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ def select(data: xr.Dataset, where: Where = None, by: str | None = None) -> Sele
     unknown = keep & levels.isna().to_numpy()
     if unknown.sum() == keep.sum():
         raise InputError(f"No chosen sample has a value of {by!r}. Name another column for --by.")
+    sizes = levels[keep].value_counts()
+    if pd.api.types.is_numeric_dtype(sheet[by]) and len(sizes) > _MANY_GROUPS and sizes.median() < 3:
+        raise InputError(
+            f"{by!r} holds {len(sizes):,} different numbers, which make no groups for --by. "
+            "Adjust for it with --covariates, or choose a range with --where."
+        )
     if unknown.any():
         note(f"Left out {counted(int(unknown.sum()), 'sample')} without {by!r}.")
     chosen = np.flatnonzero(keep & ~unknown)
@@ -73,17 +80,18 @@ def matching(sheet: pd.DataFrame, where: Where) -> tuple[Mask, list[str], list[s
     keep = np.ones(len(sheet), dtype=bool)
     conditions, columns = set(), []
     for name, comparison, value in _parsed(where):
-        column = choose_column(sheet, name)
+        by_id = name.casefold() == "sample"
+        values = sheet.index.to_series(name="sample") if by_id else sheet[choose_column(sheet, name)]
         if comparison in _ORDERINGS:
-            meets = _ordered(sheet[column], comparison, str(value))
+            meets = _ordered(values, comparison, str(value))
         else:
-            levels = as_levels(sheet[column])
+            levels = as_levels(values)
             wanted = _wanted_levels(value, levels)
             meets = levels.isin(wanted) if comparison == "=" else levels.notna() & ~levels.isin(wanted)
             value = ",".join(sorted(wanted))
         keep &= meets.to_numpy(dtype=bool)
-        conditions.add(f"{column}{comparison}{value}")
-        columns.append(column)
+        conditions.add(f"{values.name}{comparison}{value}")
+        columns += [] if by_id else [str(values.name)]
     return keep, sorted(conditions), columns
 
 

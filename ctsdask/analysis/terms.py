@@ -59,7 +59,6 @@ class Model:
             "baseline": self.baseline,
             "contrast": f"per {unit}" if self.level is None else f"{self.level} vs {self.baseline}",
             "phenotype_unit": unit if self.level is None else None,
-            "covariates": [*self.covariates, *([self.age] if self.age else [])],
             "donor": self.donor,
         }
 
@@ -155,9 +154,11 @@ def _contrast(column: pd.Series, baseline: object, declared: bool) -> tuple[str 
     if numeric and baseline is None and not coded:
         return None, None
     if len(levels) > 2:
+        first = (baseline is not None and find_level(baseline, levels)) or max(levels, key=_control_score)
+        second = next(level for level in levels if level != first)
         raise InputError(
             f"The phenotype {column.name!r} has {len(levels)} levels ({listing(levels)}), and a comparison "
-            f'needs two. Choose them: --where "{column.name}={levels[0]},{levels[1]}"'
+            f'needs two. Choose them: --where "{column.name}={first},{second}"'
         )
     if baseline is not None:
         base = find_level(baseline, levels)

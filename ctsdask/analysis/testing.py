@@ -94,9 +94,11 @@ class PhenotypeTest:
         parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **distinction}
         if fractions is not None:
             parameters |= {"fractions": fractions.label, "merge": fractions.merge}
+        fitted = {name for columns in self.groups.values() for name in columns.names}
         about = {
             **identity(self.data),
             **model.about(),
+            "covariates": [name for name in (*model.covariates, model.age) if name in fitted],
             "outcome": outcome,
             "panel": fractions and list(fractions.table),
             "samples": sum(len(columns.samples) for columns in self.groups.values()),

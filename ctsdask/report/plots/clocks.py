@@ -16,6 +16,8 @@ from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 
 def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
     """A panel for each clock that gave any age; if ``absolute``, only of those that can be held against age."""
+    if "dnam_age" not in result or "clock" not in result.dims:
+        raise InputError("This figure is of a result of predict or diagnose. Choose a clock in a list: clock=['name'].")
     shown = result["dnam_age"].notnull().any("sample").values & (in_years(result) | (not absolute))
     if not shown.any():
         raise InputError("No clock here gives ages in years that can be held against the recorded ones.")
@@ -28,7 +30,7 @@ def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Itera
 
 def _points(one: xr.Dataset) -> pd.DataFrame:
     age = recorded_age(sample_sheet(one[["dnam_age"]]), "This figure")
-    far = one["far"].values if "far" in one else False
+    far = one["far"].values if "far" in one.data_vars else False
     return pd.DataFrame({"age": age, "dnam": one["dnam_age"].values, "far": far}).dropna()
 
 
