@@ -115,16 +115,22 @@ def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | 
                 for table in chain([first], tables):
                     writer.write_table(table)
         else:
-            with partial.open("wb") as file:
-                _write_text(frames, file, _SEPARATORS[extension], gzip=partial.suffix.lower() == ".gz")
+            from xopen import xopen
+
+            with xopen(partial, "wb", threads=0) as file:
+                _write_text(frames, file, _SEPARATORS[extension], direct=partial.suffix.lower() != ".gz")
 
 
-def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, gzip: bool = False) -> None:
-    options: dict[str, Any] = {"compression": "gzip", "compression_level": 1, "check_extension": False} if gzip else {}
+def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, direct: bool = False) -> None:
+    """Polars writes ``direct`` to a file's descriptor: faster, but past any compression, and blind to a closed pipe."""
     for number, frame in enumerate(frames):
         safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
         safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-        safe.write_csv(file, separator=separator, include_header=number == 0, **options)
+        options: dict[str, Any] = {"separator": separator, "include_header": number == 0}
+        if direct:
+            safe.write_csv(file, **options)
+        else:
+            file.write(safe.write_csv(**options).encode())
 
 
 def _as_text(text: pl.Series) -> pl.Series:
