@@ -1,0 +1,111 @@
+"""Writes docs/reference.md from the commands and the public functions: ``python -m tools.reference``."""
+
+import inspect
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Unpack, get_args, get_origin
+
+import click
+
+import ctsdask
+from ctsdask.cli import cli
+from ctsdask.engine.scheduler import RunOptions
+
+PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+
+_SHARED_FROM = 3  # commands that have the very same option
+_HEAD = """# Reference
+
+[Commands](#commands), [Python](#python) and [figures](#figures). `python -m tools.reference` writes this page.
+"""
+
+
+def reference() -> str:
+    public = {name: getattr(ctsdask, name) for name in ctsdask.__all__}
+    plots = {name: getattr(ctsdask.plots, name) for name in ctsdask.plots.__all__}
+    run = ", ".join(f"`{name}`" for name in RunOptions.__annotations__)
+    parts = [_HEAD, "## Commands\n", *_commands(), "## Python\n"]
+    parts.append(f"All are in `ctsdask`. `**run` stands for {run}, as in [`running`](#running).\n")
+    errors = {name: each for name, each in public.items() if inspect.isclass(each) and issubclass(each, Exception)}
+    for name, each in public.items():
+        if callable(each) and name not in errors:
+            parts += [f"### {name}\n", f"`{_call(name, each)}`\n", _prose(each)]
+    parts += ["### Errors\n", _table("Class", {name: _prose(each) for name, each in errors.items()})]
+    parts += ["## Figures\n", "All are in `ctsdask.plots`.\n"]
+    parts.append(_table("Function", {_call(name, each): _prose(each) for name, each in plots.items()}))
+    return "\n".join(parts)
+
+
+def _commands() -> Iterator[str]:
+    contexts = list(_leaves(click.Context(cli, info_name="ctsdask")))
+    options = [_options(context) for context in contexts]
+    counts = Counter(record for records in options for record in records.items())
+    shared: dict[str, str] = {}
+    for (flag, text), count in counts.most_common():
+        if count >= _SHARED_FROM:
+            shared.setdefault(flag, text)
+    yield "### Shared options\n"
+    yield _table("Option", shared)
+    for context, records in zip(contexts, options, strict=True):
+        arguments = [piece for each in context.command.params for piece in each.get_usage_pieces(context)]
+        yield f"### {' '.join([context.command_path, *arguments])}\n"
+        yield _prose(context.command.callback)
+        if own := {flag: text for flag, text in records.items() if shared.get(flag) != text}:
+            yield _table("Option", own)
+        if common := [f"`{flag.split()[0]}`" for flag in records if flag not in own]:
+            yield f"Shared options: {', '.join(common)}.\n"
+
+
+def _options(context: click.Context) -> dict[str, str]:
+    records = (each.get_help_record(context) for each in context.command.params if isinstance(each, click.Option))
+    return dict(filter(None, records))
+
+
+def _leaves(context: click.Context) -> Iterator[click.Context]:
+    group = context.command
+    if not isinstance(group, click.Group):
+        yield context
+        return
+    for name in group.list_commands(context):
+        if command := group.get_command(context, name):
+            yield from _leaves(click.Context(command, context, name))
+
+
+def _call(name: str, function: Any) -> str:
+    """Its signature without types, and with the keywords that ``**options`` stands for."""
+    words: list[str] = []
+    for each in inspect.signature(function).parameters.values():
+        if each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) and not any(word.startswith("*") for word in words):
+            words.append("*")
+        if get_origin(each.annotation) is Unpack:
+            keys = get_args(each.annotation)[0].__annotations__
+            words += [f"{key}=…" for key in keys if key not in RunOptions.__annotations__] + ["**run"]
+        else:
+            words.append(str(each.replace(annotation=each.empty)))
+    return f"{name}({', '.join(words)})".replace("*, **", "**")
+
+
+def _prose(thing: Any) -> str:
+    """A docstring in NumPy's style, as Markdown."""
+    text = re.sub(r"``(.+?)``", r"`\1`", inspect.getdoc(thing) or "", flags=re.DOTALL)
+    text = re.sub(r"^(\S.*)\n((?:    .*\n?)+)", _item, text, flags=re.MULTILINE)
+    text = re.sub(r"^Parameters\n-+\n", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^(\w+)\n-{3,}\n", r"**\1.** ", text, flags=re.MULTILINE).replace(".** - ", ".**\n\n- ")
+    return re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", text).strip() + "\n"
+
+
+def _item(match: re.Match[str]) -> str:
+    return f"- `{match[1]}`: {' '.join(match[2].split())}\n"
+
+
+def _table(heading: str, rows: dict[str, str]) -> str:
+    cells = [(f"`{key}`", " ".join(text.split())) for key, text in rows.items()]
+    lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in [(heading, "Meaning"), *cells]]
+    lines.insert(1, "--- | ---")
+    return "".join(f"| {line} |\n" for line in lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
