@@ -1,14 +1,17 @@
 """What β says of whose a sample is: its sex, and which other sample it is most like."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
+from ctsdask.engine.scheduler import on_threads
 from ctsdask.model.arrays import Float32, Floats, Positions
 
 FEWEST_PROBES = 20
 
 _UNMETHYLATED = 0.2
-_PAIRS_AT_A_TIME = 2**22
+_PAIRS_AT_A_TIME = 2**21
 
 
 def inferred_sex(x: Float32, y: Float32, autosomes: Float32) -> pd.DataFrame:
@@ -35,16 +38,22 @@ def _share(chosen: np.ndarray, values: Float32) -> Floats:
 
 def nearest_samples(values: Float32) -> tuple[Positions, Floats]:
     """For each column of probe × sample values, the nearest other, and their root mean square difference."""
-    known = np.isfinite(values.T).astype(float)
-    filled = np.nan_to_num(values.T.astype(float))
-    left, right = np.hstack([filled**2, known, -2 * filled]), np.hstack([known, filled**2, filled])
-    count = len(filled)
+    gappy = ~np.isfinite(values).all(axis=1)
+    known, filled = np.isfinite(values[gappy].T).astype(float), np.nan_to_num(values.T.astype(float))
+    # Σ (a − b)² over the probes that both have, as one product; those that all samples have need no masks.
+    own, whole = filled[:, gappy] ** 2, (filled[:, ~gappy] ** 2).sum(axis=1, keepdims=True)
+    ones, count = np.ones_like(whole), len(filled)
+    left, right = np.hstack([whole, ones, own, known, -2 * filled]), np.hstack([ones, whole, known, own, filled])
     nearest, distance = np.empty(count, np.intp), np.empty(count)
-    step = max(1, _PAIRS_AT_A_TIME // count)
-    for start in range(0, count, step):
-        rows = np.arange(start, min(start + step, count))
-        shared = known[rows] @ known.T
-        squares = np.where(shared >= FEWEST_PROBES, left[rows] @ right.T / np.maximum(shared, 1), np.inf)
-        squares[rows - start, rows] = np.inf
-        nearest[rows], distance[rows] = squares.argmin(axis=1), squares.min(axis=1)
+
+    def search(rows: Positions) -> None:
+        shared = known[rows] @ known.T + (~gappy).sum() if gappy.any() else np.array(len(gappy))
+        squares = left[rows] @ right.T
+        squares /= np.maximum(shared, 1)
+        np.copyto(squares, np.inf, where=shared < FEWEST_PROBES)
+        squares[np.arange(len(rows)), rows] = np.inf
+        nearest[rows] = squares.argmin(axis=1)
+        distance[rows] = squares[np.arange(len(rows)), nearest[rows]]
+
+    on_threads([partial(search, rows) for rows in np.array_split(np.arange(count), -(-(count**2) // _PAIRS_AT_A_TIME))])
     return nearest, np.sqrt(np.maximum(distance, 0))

@@ -151,7 +151,7 @@ class Analyses:
     def _linked(
         self, place: str, options: dict[str, Any], cohorts: list[str]
     ) -> tuple[dict[str, Any], tuple[JobId, ...]]:
-        linked, after, label = dict(options), [], cohorts[0] if len(cohorts) == 1 else POOLED
+        linked, after, label = dict(options), list[JobId](), cohorts[0] if len(cohorts) == 1 else POOLED
         others = {key: self._select(options[key], f"{place}.{key}") for key in _COHORTS if key in options}
         for key, names in others.items():
             limit = _COHORTS[key]

@@ -41,7 +41,7 @@ class Kind:
     def options(self) -> dict[str, Any]:
         """With their types. Where the work runs is the command's to say, not the plan's."""
         function = resolve(self.step.function)
-        hints, found = get_type_hints(function), {}
+        hints, found = get_type_hints(function), dict[str, Any]()
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 found |= get_type_hints(get_args(hints[name])[0])

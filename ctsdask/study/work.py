@@ -18,7 +18,7 @@ def plan_jobs(
     elsewhere = [name for name in plan.cohorts if name not in here]
     analyses = Analyses(plan, sheets, mistakes, elsewhere)
     checked = any(str(table.get("run", name)).casefold() == "check" for name, table in plan.analyses.items())
-    for name, table in (({} if checked else {"check": {}}) | plan.analyses).items():
+    for name, table in (plan.analyses if checked else {"check": {}, **plan.analyses}).items():
         analyses.add(name, table)
 
     pooled = [need for job in analyses.jobs.values() if job.run == "meta" for need in job.needs]

@@ -24,7 +24,7 @@ _FIGURE_BYTES = 7_500_000  # which with the tables keeps the page under 10 MB
 _DPI = 125
 
 # Each chapter's kinds of analysis, in the order of the page.
-_CHAPTERS: dict[str, dict[str, Callable[..., None]]] = {
+_CHAPTERS: dict[str, dict[str, Any]] = {
     "Cell fractions": {"deconvolve": scores.fractions},
     "Differential methylation": {"celldmc": effects.cpg_tests, "ewas": effects.cpg_tests},
     "Clocks": {

@@ -33,7 +33,7 @@ class Methods:
         sentences = []
         for entry in {entry.analysis: entry for entry in entries}.values():
             result = entry.load()
-            made = result.provenance if isinstance(result, Clock) else result.attrs["provenance"]
+            made: Any = result.provenance if isinstance(result, Clock) else result.attrs["provenance"]
             self.versions |= made.get("versions", {})
             sentences.append(self._sentence(entry.run, made["parameters"], result))
         software = joined((f"{name} {version}" for name, version in self.versions.items() if name != "ctsdask"), 10)

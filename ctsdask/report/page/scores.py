@@ -1,5 +1,6 @@
 """Sections on what is measured of each sample, and on the clocks that measure it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ def fractions(section: Section, entries: list[Entry]) -> None:
     section.add_picture("Cell fractions: medians, quartiles and outlying samples.", cell_fractions, lambda: results)
 
 
-def ages(section: Section, entries: list[Entry], trained_on: dict[str, set[str]]) -> None:
+def ages(section: Section, entries: list[Entry], trained_on: Mapping[str, set[str]]) -> None:
     """``trained_on`` has the ids of the cohorts that each trained clock has seen."""
     tables, absolute = [], {}
     for entry in entries:

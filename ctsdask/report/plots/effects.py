@@ -62,7 +62,7 @@ def _dots(axes: Axes, x: Floats, y: Floats, colour: str, size: float = 2.5) -> N
 
 def _threshold(axes: Axes, p: Floats, fdr: Floats) -> None:
     if (hit := fdr < SIGNIFICANT).any():
-        axes.axhline(_log(p[hit].max()), color="black", linestyle="--", linewidth=0.7)
+        axes.axhline(float(_log(p[hit].max())), color="black", linestyle="--", linewidth=0.7)
 
 
 def _titled(axes: Axes, name: str, figure: str) -> None:
@@ -79,8 +79,8 @@ def qq(effects: xr.Dataset) -> Figure:
         count = len(ordered)
         ranks = np.unique(np.geomspace(1, max(count, 1), 3000).round().astype(np.intp))[:count]
         expected = _log((ranks - 0.5) / max(count, 1))
-        band = [_log(betaincinv(ranks, count + 1 - ranks, level)) for level in (0.025, 0.975)]
-        axes.fill_between(expected, *band, color="#DDDDDD", linewidth=0)
+        low, high = [_log(betaincinv(ranks, count + 1 - ranks, level)) for level in (0.025, 0.975)]
+        axes.fill_between(expected, low, high, color="#DDDDDD", linewidth=0)
         axes.plot(expected, expected, color=GREY, linewidth=0.8)
         _dots(axes, expected, _log(ordered[ranks - 1]), BLUE)
         _titled(axes, name, f"λ = {inflation(ordered):.2f}")
