@@ -47,7 +47,7 @@ def nearest_samples(values: Float32) -> tuple[Positions, Floats]:
     nearest, distance = np.empty(count, np.intp), np.empty(count)
 
     def search(rows: Positions) -> None:
-        shared = known[rows] @ known.T + (~gappy).sum() if gappy.any() else np.array(len(gappy))
+        shared = known[rows] @ known.T + (~gappy).sum() if gappy.any() else np.array(len(values))
         squares = left[rows] @ right.T
         squares /= np.maximum(shared, 1)
         np.copyto(squares, np.inf, where=shared < FEWEST_PROBES)
