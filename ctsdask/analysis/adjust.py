@@ -1,7 +1,7 @@
 """β with the effect of cell composition taken out."""
 
 from functools import partial
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
@@ -39,7 +39,7 @@ def adjust(
     with running(**run):
         beta, selection = beta_of(cohort), select(cohort, where)
         sheet, resolved = selection.sheet, resolve_fractions(cohort, fractions, merge)
-        terms = {"covariates": covariates, "categorical": categorical}
+        terms: Any = {"covariates": covariates, "categorical": categorical}
         model = specify(sheet.iloc[selection.chosen], None, age_model="none", donor="none", **terms)
         columns = design_columns(model, sheet, selection.chosen, resolved.table)
     used = [column_fingerprint(sheet[name]) for name in model.required]

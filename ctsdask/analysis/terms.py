@@ -72,6 +72,7 @@ def specify(
     categorical: Names = None,
     age_model: str | None = None,
     donor: str | None = None,
+    by: str | None = None,
 ) -> Model:
     """The model that the options ask for, on the ``sheet`` of the chosen samples."""
     if age_model is not None:
@@ -95,9 +96,10 @@ def specify(
         )
     named = [name for name in named if name != age]
     levelled = {name for name in named if _holds_levels(sheet[name], name in declared)}
-    if _needs_cohort(sheet, phenotype, levelled):
-        note("The samples come from several cohorts, so 'cohort' is a covariate.")
-        named, levelled = [*named, "cohort"], {*levelled, "cohort"}
+    cohort = _cohort_covariate(sheet, phenotype, levelled | ({by} if by else set()))
+    if cohort and cohort not in named:
+        note(f"The samples come from several cohorts, so {cohort!r} is a covariate.")
+        named, levelled = [*named, cohort], {*levelled, cohort}
     contrast = (None, None) if phenotype is None else _contrast(sheet[phenotype], baseline, phenotype in declared)
     return Model(
         phenotype,
@@ -136,11 +138,21 @@ def _holds_levels(column: pd.Series, declared: bool) -> bool:
     return bool(numbers.isna().any())
 
 
-def _needs_cohort(sheet: pd.DataFrame, phenotype: str | None, levelled: set[str]) -> bool:
-    """Combined cohorts differ technically, unless a covariate such as the plate already tells them apart."""
-    if "cohort" not in sheet or phenotype == "cohort" or sheet["cohort"].nunique() < 2:
-        return False
-    return not any(sheet["cohort"].groupby(sheet[name]).nunique().max() == 1 for name in levelled)
+def _cohort_covariate(sheet: pd.DataFrame, phenotype: str | None, levelled: set[str]) -> str | None:
+    """Cohorts differ technically, unless a covariate such as the plate already tells them apart."""
+    column = find_column(sheet, "cohort")
+    if column is None or column == phenotype or sheet[column].nunique() < 2:
+        return None
+    cohorts = sheet[column]
+    # The sheet's own column, unlike that of combine, can also mean cases and controls, or a year of birth.
+    if column != "cohort" and (
+        phenotype is None
+        or cohorts.hasnans
+        or pd.api.types.is_numeric_dtype(cohorts)
+        or sheet[phenotype].groupby(cohorts).nunique().max() < 2
+    ):
+        return None
+    return None if any(cohorts.groupby(sheet[name]).nunique().max() == 1 for name in levelled) else column
 
 
 def _contrast(column: pd.Series, baseline: object, declared: bool) -> tuple[str | None, str | None]:

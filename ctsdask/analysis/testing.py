@@ -54,7 +54,7 @@ class PhenotypeTest:
         self.data = data
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
-        self.model: Model = specify(sheet.iloc[self.selection.chosen], phenotype, **terms)
+        self.model: Model = specify(sheet.iloc[self.selection.chosen], phenotype, by=self.selection.by, **terms)
         self._donor = donor_column(sheet, terms.get("donor"))
         self.fractions: Fractions | None = None if fractions is None else resolve_fractions(data, fractions, merge)
         table = None if self.fractions is None else self.fractions.table

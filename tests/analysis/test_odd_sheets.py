@@ -88,3 +88,17 @@ def test_notes_call_out_a_training_cohort_and_list_unscored_clocks_once(store, c
     assert "was trained on samples of this cohort" in caplog.text
     assert caplog.text.count("No sample can be scored") == 1
     assert "no age for" not in caplog.text
+
+
+def test_a_stored_combination_is_still_adjusted_for_its_cohorts(cohort, tmp_path):
+    halves = {"a": cohort.isel(sample=slice(40)), "b": cohort.isel(sample=slice(40, None))}
+    combined = cts.combine(halves)
+    stored = cts.ingest(combined, to=tmp_path / "both.zarr")
+    lazy, kept = (cts.ewas(each, phenotype="diagnosis") for each in (combined, stored))
+    np.testing.assert_allclose(kept["t"], lazy["t"], atol=1e-4)
+    assert kept.attrs["covariates"] == ["sample_cohort", "age"]
+
+
+def test_a_cohort_column_that_restates_the_phenotype_is_no_covariate(ages):
+    found = cts.associate(with_columns(ages, Cohort=ages["diagnosis"].values), phenotype="diagnosis")
+    assert found.attrs["covariates"] == ["age"]
