@@ -81,6 +81,8 @@ def diagnose(
         age, values = recorded_age(sample_sheet(ages), "diagnose"), age_values(ages, samples)
         if np.isfinite(age).sum() < _LEAST_SAMPLES or np.nanmin(age) == np.nanmax(age):
             raise InputError(f"diagnose needs {_LEAST_SAMPLES} or more samples of different ages. Check --where.")
+        if np.isnan(values).all():
+            raise InputError("No sample has a DNAm age; the notes say why. Choose clocks whose CpGs are measured.")
         variables, coords = _of_samples(ages, values, age)
         falling = (ages["unit"].values != "years") & (variables["r"][1] < 0)
         columns = cohort.indexes["sample"].get_indexer(samples)

@@ -68,6 +68,7 @@ def test_options_that_do_not_fit_are_refused_with_a_remedy(cohort, ages):
     for call, message in [
         (lambda: cts.accel(ages, measure="delta", covariates="sex"), "no covariates in 'delta'"),
         (lambda: cts.accel(cohort, clocks="hannum"), "No sample has an acceleration"),
+        (lambda: cts.diagnose(cohort, clocks="hannum"), "No sample has a DNAm age"),
         (lambda: cts.accel(odd, by="weight"), "make no groups"),
         (lambda: cts.associate(odd, phenotype="smoking"), "smoking=never,current"),
         (lambda: cts.associate(ages, phenotype="diagnosis", fractions="blood6"), "takes β"),
