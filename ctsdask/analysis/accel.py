@@ -29,7 +29,7 @@ from ctsdask.analysis.terms import Model, as_numbers, specify
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.least_squares import factor, residuals
 from ctsdask.model.arrays import Floats, Mask, Positions
-from ctsdask.model.cohort import choose_column
+from ctsdask.model.cohort import STORED_COHORT, choose_column, cohort_column, sample_sheet
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, choose, listing
 from ctsdask.model.notes import note
@@ -100,11 +100,13 @@ def accel(
     with running(**run):
         resolved = None if fractions is None else resolve_fractions(data, fractions, merge)
         ages = ages_of(data, clocks, {"where": where, "by": by, "fractions": resolved}, **scoring)
-        selection = select(data, where, by or ("cohort" if "cohort" in data.coords else None))
+        selection = select(data, where, by or cohort_column(sample_sheet(data)))
         sheet = selection.sheet
         terms: Any = {"covariates": covariates, "categorical": categorical, "age_model": age_model, "donor": donor}
         age = recorded_age(sheet, "Acceleration")
-        model = specify(sheet.iloc[selection.chosen].drop(columns="cohort", errors="ignore"), None, **terms)
+        model = specify(
+            sheet.iloc[selection.chosen].drop(columns=["cohort", STORED_COHORT], errors="ignore"), None, **terms
+        )
         if model.age is None:
             raise InputError("Acceleration is relative to age, so --age-model must be spline or linear.")
         markers = [choose_column(sheet, name) for name in as_list(immune)]

@@ -15,6 +15,7 @@ from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Float32
 from ctsdask.model.cloud import is_url
+from ctsdask.model.cohort import STORED_COHORT
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import copied
 from ctsdask.model.names import choose, counted
@@ -97,6 +98,8 @@ def ingest(
         known = None if annotation is None else read_annotation(annotation)
         if isinstance(source, xr.Dataset):
             tissue = tissue or source.attrs.get("tissue")
+            if "members" in source.attrs and "cohort" in source.coords:
+                source = source.drop_vars(STORED_COHORT, errors="ignore").rename(cohort=STORED_COHORT)
         if isinstance(source, str) and ACCESSION.fullmatch(source) and not Path(source).exists():
             name, source = name or source.upper(), fetch_series(source)
         folder = Path(scratch).expanduser() if scratch else _nearest_folder(to)

@@ -7,7 +7,7 @@ import xarray as xr
 from ctsdask.catalog.annotation import FIRST_EXON, TSS200, promoter_probes
 from ctsdask.engine.blocks import read_rows
 from ctsdask.model.arrays import Float32, Positions
-from ctsdask.model.cohort import beta_of, locate
+from ctsdask.model.cohort import beta_of, check_beta, locate
 
 
 def marker_values(
@@ -20,7 +20,9 @@ def marker_values(
 
 
 def _cpg_values(cohort: xr.Dataset, cpgs: pd.Index, kept: Positions | None) -> Float32:
-    return read_rows(beta_of(cohort), locate(cohort, cpgs, kept))
+    values = read_rows(beta_of(cohort), locate(cohort, cpgs, kept))
+    check_beta(values)
+    return values
 
 
 def _gene_values(cohort: xr.Dataset, genes: pd.Index, kept: Positions | None) -> np.ndarray:

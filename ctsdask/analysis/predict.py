@@ -23,7 +23,7 @@ from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.clock import Clock, LogLinear, Plain, ScaleSample, Standardise
-from ctsdask.model.cohort import beta_of, find_column
+from ctsdask.model.cohort import beta_of, cohort_column, find_column
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.files import is_file
 from ctsdask.model.names import as_list, choose, counted, listing
@@ -160,7 +160,7 @@ def predict(
             chosen,
             {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()},
             coords,
-            about={"scored_apart": grouping},
+            about={"scored_apart": grouping, "trained_here": [c.name for c in loaded if _trained_on(c, cohort)]},
             name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
             provenance=provenance("predict", {"clocks": names, **options}, inputs),
         )
@@ -182,6 +182,13 @@ def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     return [*loaded.values(), *map(load_clock, optional)], set(optional)
 
 
+def _trained_on(clock: Clock, cohort: xr.Dataset) -> bool:
+    own = {cohort.attrs.get("cohort_id"), *cohort.attrs.get("members", [])} - {None}
+    return any(
+        each.get("cohort_id") in own for each in (clock.provenance or {}).get("trained_on", {}).get("cohorts", [])
+    )
+
+
 def _is_bundled(clock: Clock) -> bool:
     return clock.name in clock_names() and clock is load_clock(clock.name)
 
@@ -189,7 +196,7 @@ def _is_bundled(clock: Clock) -> bool:
 def _groups(selection: Selection, sorted_cells: bool) -> tuple[dict[str, Positions], list[str]]:
     """The samples that belong together, by the prefix for messages about them; and the columns that say so."""
     sheet = selection.sheet
-    apart = [selection.by, "cohort" if "cohort" in sheet else None, find_column(sheet, "tissue")]
+    apart = [selection.by, cohort_column(sheet), find_column(sheet, "tissue")]
     apart.append(find_column(sheet, "cell_type") if sorted_cells else None)
     columns = [name for name in dict.fromkeys(apart) if name and sheet[name].iloc[selection.chosen].nunique() > 1]
     if not columns:
@@ -270,8 +277,7 @@ def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: n
     if failed.size == len(reasons):
         return
     note_other_tissue(chosen, clock.tissues, clock.name)
-    origins = {each.get("cohort_id") for each in (clock.provenance or {}).get("trained_on", {}).get("cohorts", [])}
-    if chosen.attrs.get("cohort_id", "") in origins:
+    if _trained_on(clock, chosen):
         note(
             f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is, and "
             "accelerations are too small."

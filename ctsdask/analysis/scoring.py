@@ -13,7 +13,7 @@ from ctsdask.kernels.clock_sums import Sums, standardised, weighted_sums
 from ctsdask.kernels.least_squares import Design
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.clock import Clock
-from ctsdask.model.cohort import beta_of, locate
+from ctsdask.model.cohort import beta_of, check_beta, locate
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def _task(job: Job, places: Positions, samples: int) -> _Task:
 
 
 def _block_sums(tasks: list[_Task], block: np.ndarray, span: slice) -> dict[int, Sums]:
+    check_beta(block[::8])
     sums = {}
     for number, task in enumerate(tasks):
         which = np.flatnonzero((task.places >= span.start) & (task.places < span.stop))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.analysis.samples import as_levels, find_level
-from ctsdask.model.cohort import choose_column, find_column
+from ctsdask.model.cohort import choose_column, cohort_column, find_column
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, choose, listing, suggestion
 from ctsdask.model.notes import note
@@ -140,12 +140,12 @@ def _holds_levels(column: pd.Series, declared: bool) -> bool:
 
 def _cohort_covariate(sheet: pd.DataFrame, phenotype: str | None, levelled: set[str]) -> str | None:
     """Cohorts differ technically, unless a covariate such as the plate already tells them apart."""
-    column = find_column(sheet, "cohort")
+    column = cohort_column(sheet) or find_column(sheet, "cohort")
     if column is None or column == phenotype or sheet[column].nunique() < 2:
         return None
     cohorts = sheet[column]
     # The sheet's own column, unlike that of combine, can also mean cases and controls, or a year of birth.
-    if column != "cohort" and (
+    if column != cohort_column(sheet) and (
         phenotype is None
         or cohorts.hasnans
         or pd.api.types.is_numeric_dtype(cohorts)

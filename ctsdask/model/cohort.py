@@ -14,6 +14,9 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.names import choose, find_name, listing
 from ctsdask.model.variables import RESERVED
 
+STORED_COHORT = "source_cohort"
+"""The name under which ``ingest`` keeps a combined cohort's members."""
+
 _PREFIX = "sample_"
 
 
@@ -75,6 +78,20 @@ def find_column(sheet: pd.DataFrame, name: str) -> str | None:
     if found is None and name.casefold() in RESERVED:
         return find_name(_PREFIX + name, sheet.columns)
     return found
+
+
+def cohort_column(sheet: pd.DataFrame) -> str | None:
+    """The column that names each sample's cohort: that of ``combine`` or ``by``, also once it has been stored."""
+    return next((name for name in ("cohort", STORED_COHORT) if name in sheet), None)
+
+
+def check_beta(values: np.ndarray) -> None:
+    """Clocks and references are defined on β, and a Dataset that the user has changed may hold something else."""
+    if np.count_nonzero((values < -0.5) | (values > 1.5)) > 0.05 * values.size:
+        raise InputError(
+            f"'beta' has values from {np.nanmin(values):.3g} to {np.nanmax(values):.3g}, and clocks and references "
+            "need β, in [0, 1]. Convert M-values with 2**m / (1 + 2**m), and percent by dividing by 100."
+        )
 
 
 def choose_column(sheet: pd.DataFrame, name: str) -> str:

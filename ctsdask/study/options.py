@@ -19,6 +19,9 @@ def valid_options(kind: Kind, table: dict[str, Any], place: str, mistakes: Mista
     for name in kind.required:
         if name not in table:
             mistakes.add(place, f"It needs {name!r}.")
+    if str(table.get("features")).casefold() == "dmct":
+        for name in {"cell_type", "fractions"} - table.keys():
+            mistakes.add(place, f"To train on DMCTs it needs {name!r}.")
     options = {}
     for name, value in table.items():
         if name not in kind.options:

@@ -97,7 +97,19 @@ def test_a_stored_combination_is_still_adjusted_for_its_cohorts(cohort, tmp_path
     stored = cts.ingest(combined, to=tmp_path / "both.zarr")
     lazy, kept = (cts.ewas(each, phenotype="diagnosis") for each in (combined, stored))
     np.testing.assert_allclose(kept["t"], lazy["t"], atol=1e-4)
-    assert kept.attrs["covariates"] == ["sample_cohort", "age"]
+    assert kept.attrs["covariates"] == ["source_cohort", "age"]
+    clock = cts.Clock(name="c", cpgs=["cg00000003", "cg00000009"], weights=[8, 4], input=Standardise())
+    lazy, kept = (cts.accel(each, clocks=clock) for each in (combined, stored))
+    for name in ("dnam_age", "acceleration"):
+        np.testing.assert_allclose(kept[name], lazy[name], atol=1e-9)
+
+
+def test_m_values_in_place_of_beta_are_refused_by_clocks_and_references(truth):
+    logit = truth.assign(beta=np.log2((truth["beta"] + 0.01) / (1.01 - truth["beta"])))
+    with pytest.raises(cts.InputError, match="Convert M-values"):
+        cts.deconvolve(logit, reference=cts.true_reference(truth))
+    with pytest.raises(cts.InputError, match="Convert M-values"):
+        cts.predict(logit, clocks=cts.Clock(name="c", cpgs=truth["cpg"].values[:40].tolist(), weights=[1] * 40))
 
 
 def test_a_cohort_column_that_restates_the_phenotype_is_no_covariate(ages):

@@ -10,7 +10,7 @@ from ctsdask.analysis.intrinsic import LEAST_SAMPLES
 from ctsdask.analysis.samples import Selection, as_levels
 from ctsdask.analysis.terms import Model, as_numbers, specify
 from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.cohort import find_column
+from ctsdask.model.cohort import STORED_COHORT, cohort_column, find_column
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, counted
 from ctsdask.model.notes import note
@@ -31,7 +31,7 @@ class Setting:
     @property
     def columns(self) -> list[str]:
         """Of the sheet: those whose change, or arrival, would change the clock."""
-        return [*self.model.columns, "cohort", "tissue"]
+        return [*self.model.columns, "cohort", STORED_COHORT, "tissue"]
 
 
 def prepare(
@@ -49,7 +49,7 @@ def prepare(
     if features == "all" and not intrinsic and (as_list(covariates) or fractions is not None):
         note("A semi-intrinsic clock on all CpGs takes β as it is, so covariates and fractions play no part.")
         covariates, categorical, fractions = None, None, None
-    named = sheet if features != "all" else sheet.drop(columns="cohort", errors="ignore")
+    named = sheet if features != "all" else sheet.drop(columns=["cohort", STORED_COHORT], errors="ignore")
     covariates, categorical = ([n for n in as_list(ns) if n.casefold() != "cohort"] for ns in (covariates, categorical))
     model = specify(named.iloc[samples], "age", covariates=covariates, categorical=categorical, donor=donor)
     if model.level is not None:
@@ -76,6 +76,6 @@ def prepare(
 def _groups(sheet: pd.DataFrame) -> pd.Series:
     """Cohorts and tissues are never standardised together."""
     labels = pd.Series("in", index=sheet.index)
-    for name in filter(None, ["cohort" if "cohort" in sheet else None, find_column(sheet, "tissue")]):
+    for name in filter(None, [cohort_column(sheet), find_column(sheet, "tissue")]):
         labels += " " + as_levels(sheet[name]).fillna("unknown")
     return labels

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.analysis.ages import age_values, ages_inputs, ages_of, recorded_age
-from ctsdask.analysis.predict import Clocks, load_clocks
+from ctsdask.analysis.predict import Clocks
 from ctsdask.analysis.samples import Where, matching, select
 from ctsdask.analysis.sampling import shared_values
 from ctsdask.analysis.validation.results import correlation, make_validation, named_cohorts
@@ -46,7 +46,7 @@ def specificity(
         except InputError as error:
             raise InputError(f"In {name}: {error}") from None
         values = age_values(ages, selection.sheet.index)
-        values[_trained_on(ages, clocks if "beta" in cohort else None, name)] = np.nan
+        values[_trained_on(ages, name)] = np.nan
         inputs.append(ages_inputs(ages) | {"where": conditions})
         for label, samples in selection.groups.items():
             names.append(label or name)
@@ -105,15 +105,11 @@ def _chosen(wanted: Names, names: list[str], labels: list[dict[str, str]], stric
     return np.array([find_name(name, items) is not None for name in names])
 
 
-def _trained_on(ages: xr.Dataset, clocks: Clocks | None, name: str) -> Mask:
+def _trained_on(ages: xr.Dataset, name: str) -> Mask:
     """Of each clock: whether this is a cohort that it was trained on, which would flatter it."""
-    own = {ages.attrs.get("cohort_id"), *ages.attrs.get("members", [])} - {None}
-    trained = []
-    for clock in [] if clocks is None else load_clocks(clocks)[0]:
-        origins = (clock.provenance or {}).get("trained_on", {}).get("cohorts", [])
-        if own & {origin.get("cohort_id") for origin in origins}:
-            note(f"{clock.name} was trained on {name}, so that cohort is left out for it.")
-            trained.append(clock.name)
+    trained = ages.attrs.get("trained_here", [])
+    for clock in trained:
+        note(f"{clock} was trained on {name}, so that cohort is left out for it.")
     return ages.indexes["clock"].isin(trained)
 
 

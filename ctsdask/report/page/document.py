@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,7 @@ _FIGURE_BYTES = 7_500_000  # which with the tables keeps the page under 10 MB
 _DPI = 125
 
 # Each chapter's kinds of analysis, in the order of the page.
-_CHAPTERS: dict[str, dict[str, Any]] = {
+_CHAPTERS: dict[str, dict[str, Callable[..., None]]] = {
     "Cell fractions": {"deconvolve": scores.fractions},
     "Differential methylation": {"celldmc": effects.cpg_tests, "ewas": effects.cpg_tests},
     "Clocks": {
@@ -84,8 +83,6 @@ def _size(contents: Contents) -> str:
 def _sections(kinds: dict[str, Callable[..., None]], entries: list[Entry]) -> list[Section]:
     sections = []
     for run, fill in kinds.items():
-        if run == "predict":
-            fill = partial(fill, trained_on=_training_cohorts(entries))
         for analysis in dict.fromkeys(entry.analysis for entry in entries if entry.run == run):
             own = [entry for entry in entries if entry.analysis == analysis]
             cohorts_of_note: dict[str, list[str]] = {}
@@ -96,13 +93,6 @@ def _sections(kinds: dict[str, Callable[..., None]], entries: list[Entry]) -> li
             sections.append(Section(analysis, notes=notes))
             fill(sections[-1], own)
     return sections
-
-
-def _training_cohorts(entries: list[Entry]) -> dict[str, set[str]]:
-    clocks = [entry.load() for entry in entries if entry.run == "train"]
-    return {
-        clock.name: {each.get("cohort_id") for each in clock.provenance["trained_on"]["cohorts"]} for clock in clocks
-    }
 
 
 def _samples(contents: Contents) -> Section:

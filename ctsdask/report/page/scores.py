@@ -1,6 +1,5 @@
 """Sections on what is measured of each sample, and on the clocks that measure it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,13 +28,12 @@ def fractions(section: Section, entries: list[Entry]) -> None:
     section.add_picture("Cell fractions: medians, quartiles and outlying samples.", cell_fractions, lambda: results)
 
 
-def ages(section: Section, entries: list[Entry], trained_on: Mapping[str, set[str]]) -> None:
-    """``trained_on`` has the ids of the cohorts that each trained clock has seen."""
+def ages(section: Section, entries: list[Entry]) -> None:
     tables, absolute = [], {}
     for entry in entries:
         result = entry.load()
         table = clock_accuracy(result)
-        seen = [result.attrs.get("cohort_id") in trained_on.get(name, ()) for name in table["clock"]]
+        seen = table["clock"].isin(result.attrs.get("trained_here", []))
         tables.append(table.assign(cohort=entry.cohort, remark=np.where(seen, "trained on this cohort", "")))
         absolute[entry.cohort] = table["median error"].notna().any() if table["r with age"].notna().any() else None
     table = pd.concat(tables)
