@@ -25,6 +25,7 @@ def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any
     from ctsdask.analysis.check import check as examine
     from ctsdask.model.names import counted
     from ctsdask.report import tables
+    from ctsdask.report.summary import findings_summary
 
     if out is not None:
         tables.table_format(out)
@@ -34,10 +35,7 @@ def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any
     if as_json:
         click.echo(json.dumps([asdict(finding) for finding in checked.findings], indent=2))
     else:
-        for finding in checked.findings:
-            click.echo(f"{finding.status:<8} {finding.check:<11} {finding.message}")
-            if finding.remedy:
-                click.echo(f"{'':<20} {finding.remedy}")
+        click.echo(findings_summary(checked))
         click.echo(f"{counted(len(checked.problems), 'problem')} in {store}.")
     if strict and checked.problems:
         raise click.exceptions.Exit(1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 
 from ctsdask.model.arrays import Floats
 
@@ -61,6 +61,12 @@ def _remainder(df: float) -> Floats:
 def _to_powers() -> Floats:
     columns = [chebyshev.cheb2poly(unit) for unit in np.eye(_DEGREE + 1)]
     return np.column_stack([np.pad(column, (0, _DEGREE + 1 - len(column))) for column in columns])
+
+
+def median_inflation(p: Floats) -> float:
+    """Genomic control's λ: the median χ² over its expectation."""
+    tested = p[~np.isnan(p)]
+    return float((ndtri(np.median(tested) / 2) / ndtri(0.25)) ** 2) if tested.size else np.nan
 
 
 def benjamini_hochberg(p: Floats) -> Floats:

@@ -95,6 +95,11 @@ def check_beta(values: np.ndarray) -> None:
 
 
 def choose_column(sheet: pd.DataFrame, name: str) -> str:
+    if not isinstance(name, str):
+        raise InputError(
+            f"Expected the name of a column of the sample sheet, not this {type(name).__name__}. "
+            "To add one: cohort.assign_coords(NAME=('sample', values))."
+        )
     return find_column(sheet, name) or choose(name, sheet.columns, "sample sheet column")
 
 

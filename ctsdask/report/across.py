@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import ndtri
 
+from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.summary import aligned
@@ -62,7 +62,7 @@ def _hit_counts(result: xr.Dataset) -> str:
         one = result.isel(dict(zip(dims, index, strict=True)))
         p, estimate, i2 = (one[name].values for name in ("p", "estimate", "i2"))
         hit, tested = one["fdr"].values < SIGNIFICANT, p[~np.isnan(p)]
-        inflation = (ndtri(np.median(tested) / 2) / ndtri(0.25)) ** 2 if len(tested) else np.nan
+        inflation = median_inflation(tested)
         counts = len(tested), hit.sum(), (estimate[hit] > 0).sum(), (estimate[hit] < 0).sum()
         rows.append(
             [*(one[dim].item() for dim in dims), *counts, np.median(i2[hit]) if hit.any() else np.nan, inflation]

@@ -77,6 +77,13 @@ class Analyses:
         if chosen is None:  # all that have what it needs
             source = self._earlier(options.get("fractions"), "deconvolve")
             chosen = self._cohorts_of(source) if source else list(self.plan.cohorts)
+            if run in ("accel", "associate"):  # A clock has fitted away the accelerations of its training samples.
+                clocks = [self._earlier(clock, "train") for clock in as_list(options.get("clocks"))]
+                seen = {cohort for clock in filter(None, clocks) for cohort in self.jobs[JobId(clock)].subject}
+                if seen and not (chosen := [cohort for cohort in chosen if cohort not in seen]):
+                    self.mistakes.add(
+                        place, "Its clocks are trained on every cohort. Keep one out, or name its cohorts."
+                    )
         self._check_columns(place, options, chosen)
         if KINDS[run].scope == "together":
             linked, after = self._linked(place, options, chosen)

@@ -32,7 +32,6 @@ folds = 3
 
 [analyses.older]
 run = "associate"
-cohorts = "validation"
 clocks = "clock"
 phenotype = "diagnosis"
 """

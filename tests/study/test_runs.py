@@ -106,7 +106,7 @@ def test_all_mistakes_are_listed_together_before_any_work(planned, tmp_path, com
         ('phenotype = "diagnosis"', 'phenotype = "diagnosys"\ncovariate = "sex"\nage-model = "spine"'),
         ('fractions = "fractions"', 'fractions = "fraction"'),
         ('of = "disease"', 'of = "desease"'),
-        ('cohorts = "validation"', 'cohorts = "valdation"'),
+        ('run = "associate"', 'run = "associate"\ncohorts = "valdation"'),
         ('features = "dmc"\nfolds = 3', "alpha = true"),
         ('clocks = "clock"', 'clocks = ["clock", "hanum"]\n[analyses.x]\nrun = "ewass"'),
     ]:

@@ -128,7 +128,9 @@ def _draw(pictures: list[Picture]) -> None:
         canvas, image = FigureCanvasAgg(figure), io.BytesIO()
         canvas.draw()
         pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-        pixels.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(image, "PNG")
+        indexed = pixels.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+        indexed.putpalette([255 if level > 250 else level for level in indexed.getpalette() or []])  # a white ground
+        indexed.save(image, "PNG")
         encoded = base64.b64encode(image.getvalue()).decode()
         room -= len(encoded)
         if room > 0:

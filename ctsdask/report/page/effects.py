@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
 from ctsdask.report.page.parts import Part, Section, among, each_part, joined, p_text, span
 from ctsdask.report.plots.across import forest
-from ctsdask.report.plots.effects import by_cell_type, inflation, manhattan, qq, volcano
+from ctsdask.report.plots.effects import by_cell_type, manhattan, qq, volcano
 from ctsdask.report.tables import to_table
 
 _HITS = f"FDR < {SIGNIFICANT}"
@@ -40,7 +41,11 @@ def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[
         counts.append(
             key
             | {"tested": np.count_nonzero(~np.isnan(p)), "hits": len(hits)}
-            | {"hyper": (estimate[hits] > 0).sum(), "hypo": (estimate[hits] < 0).sum(), "λ": round(inflation(p), 2)}
+            | {
+                "hyper": (estimate[hits] > 0).sum(),
+                "hypo": (estimate[hits] < 0).sum(),
+                "λ": round(median_inflation(p), 2),
+            }
             | {"detectable Δβ": np.nan if detectable is None else detectable[place]}
         )
         for row in hits[np.argsort(p[hits])[:_TOP]]:

@@ -41,7 +41,9 @@ class Table:
 def _cells(column: pd.Series) -> list[str]:
     """Numbers of a like size get the same decimals, so that they line up."""
     sizes = column.abs()[lambda size: size > 0] if column.dtype.kind == "f" else pd.Series()
-    if str(column.name).endswith(("p", "fdr")) or not (len(sizes) and 1e-3 < sizes.max() < 1000):
+    if column.name in ("p", "fdr", "subgroup_p", "mqtl_p", "gwas_p"):
+        return ["<1e-300" if value < 1e-300 else cell(value) for value in column]
+    if not (len(sizes) and 1e-3 < sizes.max() < min(1000, 50 * sizes.min())):
         return [cell(value) for value in column]
     decimals = max(0, 2 - math.floor(math.log10(sizes.max() * 0.999)))
     return ["-" if np.isnan(value) else f"{value:z.{decimals}f}" for value in column]

@@ -8,9 +8,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv
 
 from ctsdask.analysis.probes import places
+from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
@@ -30,12 +31,6 @@ def by_cell_type(effects: xr.Dataset) -> Iterator[tuple[str, Floats, Floats, Flo
     estimate, p, fdr = (tests[name].transpose("cpg", ...).values.reshape(tests.sizes["cpg"], -1) for name in tests)
     for column, name in enumerate(np.atleast_1d(tests["cell_type"].values) if "cell_type" in tests.coords else [""]):
         yield str(name), estimate[:, column], p[:, column], fdr[:, column]
-
-
-def inflation(p: Floats) -> float:
-    """λ: the median χ² over its expectation."""
-    tested = p[~np.isnan(p)]
-    return float((ndtri(np.median(tested) / 2) / ndtri(0.25)) ** 2) if tested.size else np.nan
 
 
 def _log(p: Floats) -> Floats:
@@ -83,7 +78,7 @@ def qq(effects: xr.Dataset) -> Figure:
         axes.fill_between(expected, low, high, color="#DDDDDD", linewidth=0)
         axes.plot(expected, expected, color=GREY, linewidth=0.8)
         _dots(axes, expected, _log(ordered[ranks - 1]), BLUE)
-        _titled(axes, name, f"λ = {inflation(ordered):.2f}")
+        _titled(axes, name, f"λ = {median_inflation(ordered):.2f}")
         axes.set(xlabel=f"Expected {_LOG_P}", ylabel=f"Observed {_LOG_P}")
     return figure
 
