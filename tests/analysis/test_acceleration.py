@@ -200,7 +200,7 @@ def test_diagnostics_find_what_was_planted(tmp_path):
     assert one["saturated"].values.tolist() == [False, False, True, False]
     assert one["discordant"].values[[0, 1, 3]].tolist() == [False, False, True]
     assert list(result["sample"].values[one["far"]]) == ["S0", "S59"]
-    assert result[["rmse", "median_error", "bias"]].sel(clock="relative").to_array().isnull().all()
+    assert result[["rmse", "median_error", "bias"]].sel(clock="relative").to_dataarray().isnull().all()
     left = cts.accel(cohort, clocks=[plain, relative])["acceleration"].squeeze("measure")
     np.testing.assert_allclose(result["correlation"], np.corrcoef(left.T))
 
