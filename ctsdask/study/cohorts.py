@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ctsdask.catalog.geo import ACCESSION
+from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import opened_sheet, sample_sheet
 from ctsdask.model.errors import CtsdaskError
 from ctsdask.model.files import absolute, is_file
@@ -27,7 +28,7 @@ def is_store(path: str) -> bool:
 def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:
     """``others`` are the names that could have been meant instead of a file."""
     located = plan.locate(path)
-    if "://" not in located and not Path(located).exists():
+    if not is_url(located) and not Path(located).exists():
         folder = Path(located).parent
         beside = [entry.name for entry in folder.iterdir() if entry != plan.source] if folder.is_dir() else []
         hint = suggestion(Path(path).name, others or sorted(beside)) if others or beside else ""

@@ -30,6 +30,7 @@ class StudyFolder:
         self._digests: dict[str, list[Any]] = self.location.read_json(_DIGESTS) or {}
         self._lock = threading.Lock()
         self._claimed = False
+        self._unsaved = False
 
     def path(self, key: str) -> str:
         return f"{self.location}/{key}"
@@ -74,11 +75,19 @@ class StudyFolder:
 
     def digest(self, path: str, may_be_gone: bool = False) -> str:
         """Of a file's content, which is read again only when its size or time has changed."""
+        digest = self._digest(path, may_be_gone)
+        with self._lock:  # Once for a whole folder, which may hold a file for each of thousands of samples.
+            if self._claimed and self._unsaved:
+                self._write(_DIGESTS, self._digests)
+                self._unsaved = False
+        return digest
+
+    def _digest(self, path: str, may_be_gone: bool = False) -> str:
         if is_store(path):
             return read_root(Location.of(path))["id"]
         place = absolute(path)
         if (inside := files_under(path)) is not None:
-            return fingerprint([(Path(file).name, self.digest(str(file))) for file in inside])
+            return fingerprint([(Path(file).name, self._digest(str(file))) for file in inside])
         if not is_file(path):
             if may_be_gone and place in self._digests:
                 return self._digests[place][-1]
@@ -93,8 +102,7 @@ class StudyFolder:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             with self._lock:
                 self._digests[place] = [*stamp, digest]
-                if self._claimed:
-                    self._write(_DIGESTS, self._digests)
+                self._unsaved = True
         return self._digests[place][-1]
 
     def _write(self, key: str, content: Any) -> None:

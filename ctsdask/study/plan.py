@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from ctsdask.model.cloud import is_url
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, suggestion
 
@@ -88,7 +89,7 @@ class Plan:
 
     def locate(self, path: str) -> str:
         """Paths are relative to the plan."""
-        return path if "://" in path else str(self.source.parent / Path(path).expanduser())
+        return path if is_url(path) else str(self.source.parent / Path(path).expanduser())
 
 
 def read_plan(path: str | os.PathLike[str], mistakes: Mistakes) -> Plan:
@@ -111,7 +112,7 @@ def read_plan(path: str | os.PathLike[str], mistakes: Mistakes) -> Plan:
         for name, table in _named_tables(top.cohorts, "cohorts", mistakes).items()
     }
     to = top.to or f"{source.stem}-results"
-    to = to if "://" in to else str(source.parent / Path(to).expanduser())
+    to = to if is_url(to) else str(source.parent / Path(to).expanduser())
     analyses = _named_tables(top.analyses, "analyses", mistakes)
     return Plan(source, top.title or source.stem, top.description.strip(), to, cohorts, analyses)
 

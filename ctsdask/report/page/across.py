@@ -5,11 +5,10 @@ import numpy as np
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, joined, p_text
+from ctsdask.report.page.parts import HITS, Part, Section, joined, p_text
 from ctsdask.report.plots import across as plots
 from ctsdask.report.tables import to_table
 
-_HITS = f"FDR < {SIGNIFICANT}"
 _TOP = 15
 
 
@@ -32,7 +31,7 @@ def validation(section: Section, entries: list[Entry]) -> None:
         agree = table["agrees"] & (table["fdr"] < SIGNIFICANT)
         section.findings.append(
             f"In other cohorts, the mean β of the hyper and hypo hits moves the same way in {agree.sum():,} of "
-            f"{counted(len(table), 'test')}, at {_HITS}."
+            f"{counted(len(table), 'test')}, at {HITS}."
         )
         table["agrees"] = np.where(table["agrees"], "yes", "no")
         columns = ["cohort", "cell_type", "direction", "hits", "estimate", "r", "p", "fdr", "agrees"]
@@ -40,7 +39,7 @@ def validation(section: Section, entries: list[Entry]) -> None:
     else:
         found = (table["fdr"] < SIGNIFICANT).sum()
         section.findings.append(
-            f"{found:,} of {counted(len(table), 'pair')} of hit lists overlap beyond chance, at {_HITS}."
+            f"{found:,} of {counted(len(table), 'pair')} of hit lists overlap beyond chance, at {HITS}."
         )
         sides = [f"{name}_{end}" for end in "ab" for name in ("cohort", "cell_type")]
         columns = [*sides, "hits_a", "hits_b", "overlap", "expected", "fdr", "concordant"]
@@ -67,7 +66,7 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
             f"{str(row['set'])[:60]} ({', '.join([*(row[key] for key in keys if key in row), ''])}{p_text(row['p'])})"
             for _, row in hits.iterrows()
         ]
-        sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {_HITS}"
+        sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {HITS}"
         section.findings.append(f"The hits of {subject} are enriched in {sets}{f': {joined(named, 3)}' * bool(named)}.")
         columns = [*keys, "set", "size", "hits", "overlap", "expected", "odds_ratio", "p", "fdr"]
         section.add_table(f"The sets with the least p, for {subject}.", best.head(_TOP), columns)

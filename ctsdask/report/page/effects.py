@@ -10,16 +10,15 @@ from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, among, each_part, joined, p_text, span
+from ctsdask.report.page.parts import HITS, Part, Section, among, each_part, joined, p_text, span
 from ctsdask.report.plots.across import forest
 from ctsdask.report.plots.effects import by_cell_type, manhattan, qq, volcano
 from ctsdask.report.tables import to_table
 
-_HITS = f"FDR < {SIGNIFICANT}"
 _TOP = 10
 _CPG_FIGURES = {
     "QQ plot. The grey band is where p-values lie when there is no effect.": qq,
-    f"Volcano plot. Above the dashed line, {_HITS}.": volcano,
+    f"Volcano plot. Above the dashed line, {HITS}.": volcano,
     "Manhattan plot.": manhattan,
 }
 
@@ -56,11 +55,11 @@ def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[
 
 def _hits_section(section: Section, parts: list[Part], counts: pd.DataFrame, top: list[Any], lead: str) -> None:
     found = [f"{span(rows['hits'])} {kind}".strip() for kind, rows in counts.groupby("cell type", sort=False)]
-    finding = f"{lead}: {joined(found, 12)} {'DMCTs' if counts['cell type'].any() else 'CpGs'} at {_HITS}."
+    finding = f"{lead}: {joined(found, 12)} {'DMCTs' if counts['cell type'].any() else 'CpGs'} at {HITS}."
     if not counts["hits"].any() and counts["detectable Δβ"].notna().any():
         finding += f" A change of β under {counts['detectable Δβ'].min():.2g} could not have been found."
     section.findings.append(finding)
-    caption = f"Hits at {_HITS}. λ is the inflation of the tests, which true effects raise too."
+    caption = f"Hits at {HITS}. λ is the inflation of the tests, which true effects raise too."
     if counts["detectable Δβ"].notna().any():
         caption += " An effect of the detectable size is found 4 times in 5."
     section.add_table(caption, counts.drop(columns="cohort") if len(parts) == 1 else counts)
@@ -101,7 +100,7 @@ def associations(section: Section, entries: list[Entry]) -> None:
     named = [f"{_effect(row)} in {row['cohort']} ({p_text(row['p'])})" for _, row in hits.iterrows()]
     tests = f"{len(hits):,} of {counted(table['p'].count(), 'test')} of {'clocks' if 'clock' in table else 'fractions'}"
     section.findings.append(
-        f"Against {_subject(effects.attrs)}, {among(table['cohort'])}: {tests} at {_HITS}"
+        f"Against {_subject(effects.attrs)}, {among(table['cohort'])}: {tests} at {HITS}"
         + (f"; {joined(named, 2)}." if named else ".")
     )
     columns = ["cohort", "clock", "cell_type", "n", "estimate", "se", "p", "fdr", "unit"]
@@ -127,7 +126,7 @@ def pooled(section: Section, entries: list[Entry]) -> None:
         for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
     ]
     what = "clocks" if "clock" in table else "cell types"
-    section.findings.append(f"{lead}: {joined(named, 3) or f'none of the {len(whole)} {what} has {_HITS}'}.")
+    section.findings.append(f"{lead}: {joined(named, 3) or f'none of the {len(whole)} {what} has {HITS}'}.")
     columns = [
         "clock",
         "cell_type",

@@ -11,11 +11,14 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
+from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.report.contents import Entry
 from ctsdask.report.summary import cell
 
 DRAWN_COHORTS = 4
 """Of one analysis, so many get figures of their own. The tables have them all."""
+
+HITS = f"FDR < {SIGNIFICANT}"
 
 _MOST_ROWS = 400
 
