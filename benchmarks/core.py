@@ -11,7 +11,7 @@ import pandas as pd
 
 import ctsdask as cts
 from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
-from ctsdask.analysis.simulate import true_reference
+from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.blocks import iter_blocks, map_blocks
 

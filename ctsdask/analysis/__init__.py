@@ -1,1 +1,1 @@
-"""The public functions, one module a method."""
+"""The public functions, in a folder for each field, and what they share: ``inputs`` and ``regression``."""

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import re
-import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctsdask.model.errors import DownloadError
+from ctsdask.model.cloud import without_secrets
+from ctsdask.model.errors import DownloadError, InputError
+from ctsdask.model.files import make_folder, replacing
 from ctsdask.model.names import choose
 from ctsdask.model.notes import note
 
@@ -54,7 +54,7 @@ def fetch(name: str) -> Path:
     import requests
 
     base = (mirror or HOME).rstrip("/")
-    source = re.sub(r"(?<=://)[^/]*@", "", base)  # without any password
+    source = without_secrets(base)
     note(f"Downloading {name} from {source}.")
     try:
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -90,11 +90,10 @@ def _derived(name: str, version: int, derive: Callable[[Path], pd.DataFrame]) ->
     source = fetch(name)
     note(f"Reading {name}; this is done once.")
     table = derive(source)
-    with suppress(OSError):  # A cache that cannot be written only costs time.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{secrets.token_hex(4)}")
-        table.to_parquet(partial, write_page_checksum=True)
-        partial.replace(path)
+    with suppress(InputError):  # A cache that cannot be written only costs time.
+        make_folder(path.parent)
+        with replacing(path) as partial:
+            table.to_parquet(partial, write_page_checksum=True)
     return table
 
 

@@ -11,10 +11,11 @@ from urllib.parse import quote, unquote
 
 from ctsdask.catalog.downloads import cache_folder
 from ctsdask.engine.progress import progress
+from ctsdask.model.cloud import without_secrets
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.names import listing
 from ctsdask.model.notes import note
-from ctsdask.readers.series import has_values
+from ctsdask.readers.samples.series import has_values
 
 HOME = "https://ftp.ncbi.nlm.nih.gov/geo"
 ACCESSION = re.compile(r"(?i)(GSE\d+)(-GPL\d+)?")
@@ -90,7 +91,7 @@ def _listing(url: str, series: str) -> list[str]:
 def _get(url: str, series: str) -> Iterator[Any]:
     import requests
 
-    shown = re.sub(r"(?<=://)[^/]*@", "", url)  # without any password
+    shown = without_secrets(url)
     try:
         with requests.get(url, stream=True, timeout=_TIMEOUTS, headers={"Accept-Encoding": "identity"}) as response:
             if not response.ok:

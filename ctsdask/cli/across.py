@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
+from ctsdask.model import choices
 
 _result = options.list_option("--result", "NAME", "The result in the stores, where they have several.")
-_allow = options.list_option("--allow", "phenotype|panel|overlap", "Go on where inputs differ so, or share people.")
+_allow = options.list_option("--allow", "|".join(choices.DIFFERENCES), "Go on where inputs differ so, or share people.")
 _hits = options.together(
     options.list_option("--cell-type", "TYPE,...", "Take only the hits of these types."),
     click.option("--fdr", type=float, metavar="Q", help="A hit has an FDR under this; by default 0.05."),
 )
-_plot = click.option("--plot", metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")
 _keeping = options.together(
     options.out,
     click.option("--to", metavar="STORE", help="Save the result in this store."),
@@ -21,45 +21,30 @@ _keeping = options.together(
 )
 
 
-def _run(function: str, summary: str, inputs: Any, given: dict[str, Any], figure: str = "") -> None:
-    """Call a public function, print its summary, and write what was asked for. Paths are checked first."""
+def _run(step: str, inputs: Any, given: dict[str, Any], figure: str = "") -> None:
     import ctsdask as cts
     from ctsdask.analysis.save import check_name
-    from ctsdask.report import across, tables
 
-    given = options.given(given)
     out, by_cohort, plot, to, name = (given.pop(key, None) for key in ("out", "out_cohorts", "plot", "to", "name"))
     if name and not to:
         raise cts.InputError("--name is for saving. Add --to STORE.")
-    for path in filter(None, (out, by_cohort)):
-        tables.table_format(path)
-    if plot:
-        from ctsdask.report.plots.style import check_figure_path
-
-        check_figure_path(plot)
+    outputs.check(out, by_cohort, plot=plot)
     if to:
         cts.info(to)
         check_name(name or "result")
-    with cts.running(**{key: given.pop(key) for key in ("scheduler", "workers", "quiet") if key in given}):
-        result = getattr(cts, function)(inputs, **given)
-        click.echo(getattr(across, summary)(result))
-        if out:
-            tables.write_frames(tables.result_frames(result), out)
-        if by_cohort:
-            own = [key for key, array in result.items() if "cohort" in array.dims]
-            tables.write_frames(tables.result_frames(result[own]), by_cohort)
+    with cts.running(**options.take_running(given)):  # Lazy parts of the result are computed as they are written.
+        result = options.compute(step, inputs, given)
         if to:
             click.echo(f"Saved as {cts.save(result, to, name=name)}.")
-        if plot:
-            cts.plots.save_figure(getattr(cts.plots, figure)(result), plot)
-    for path in filter(None, (out, by_cohort, plot)):
-        click.echo(f"Wrote {path}.")
+        outputs.write(result, out)
+        outputs.write(result[[key for key, array in result.items() if "cohort" in array.dims]], by_cohort)
+        outputs.draw(figure, result, plot)
 
 
 @click.command()
 @click.argument("inputs", metavar="TABLE|STORE...", nargs=-1, required=True)
 @_result
-@click.option("--model", type=options.choice("reml", "dl", "fixed"), help="By default reml.")
+@click.option("--model", type=options.choice(*choices.MODELS), help="By default reml.")
 @click.option("--classic", is_flag=True, help="Take each standard error as known, as metafor and METAL do.")
 @click.option("--hartung-knapp", is_flag=True, help="Allow for the uncertainty of τ².")
 @click.option("--leave-one-out", is_flag=True, help="Pool again without each cohort in turn.")
@@ -67,7 +52,7 @@ def _run(function: str, summary: str, inputs: Any, given: dict[str, Any], figure
 @click.option("--per-sd", is_flag=True, help="Pool clocks' effects in their standard deviations.")
 @click.option("--baseline", metavar="LEVEL", help="The level to compare with; by default the first cohort's.")
 @click.option("--min-cohorts", type=int, metavar="K", help="Give no estimate for a test that fewer cohorts have.")
-@options.together(options.exclude, _allow, _plot)
+@options.together(options.exclude, _allow, options.plot)
 @click.option("--out-cohorts", metavar="FILE", help="Write a table with a row for each cohort and test.")
 @_keeping
 def meta(inputs: tuple[str, ...], **given: Any) -> None:
@@ -75,7 +60,7 @@ def meta(inputs: tuple[str, ...], **given: Any) -> None:
 
     Inputs are stores, summary files from share, and tables with an estimate and its error.
     """
-    _run("meta", "pooled_summary", inputs, given, "forest")
+    _run("meta", inputs, given, "forest")
 
 
 @click.command()
@@ -87,7 +72,7 @@ def meta(inputs: tuple[str, ...], **given: Any) -> None:
 def share(store: str, out: str, **given: Any) -> None:
     """Write a result as a summary file for meta, with nothing about single samples."""
     from ctsdask.analysis.pooling.share import share as write
-    from ctsdask.report.across import shared_summary
+    from ctsdask.report.summaries.effects import shared_summary
 
     click.echo(shared_summary(write(store, out, **options.given(given)), out))
 
@@ -113,7 +98,7 @@ def validate(inputs: tuple[str, ...], **given: Any) -> None:
     of a result's hyper and hypo hits moves that way in other cohorts. With neither: the overlap and direction of
     hits, between cohorts and between cell types.
     """
-    _run("validate", "validation_summary", inputs, given)
+    _run("validate", inputs, given)
 
 
 @click.command()
@@ -127,7 +112,7 @@ def validate(inputs: tuple[str, ...], **given: Any) -> None:
 @click.option("--set-column", metavar="COLUMN", help="Make a set for each of its values; by default each trait.")
 @click.option("--max-p", type=float, metavar="P", help="Take only the tables' rows with at most this p.")
 @click.option("--min-size", type=int, metavar="N", help="Test only sets with so many CpGs in the background.")
-@click.option("--test", type=options.choice("fisher", "binomial"), help="By default binomial for mQTLs and clocks.")
+@click.option("--test", type=options.choice(*choices.TESTS), help="By default binomial for mQTLs and clocks.")
 @click.option("--near", metavar="REFERENCE", help="Test for lying near this reference's markers.")
 @click.option("--distance", type=int, metavar="BP", help="What is near; by default 1000.")
 @click.option("--permutations", type=int, metavar="N", help="Random sets to compare with; by default 1000.")
@@ -137,7 +122,7 @@ def validate(inputs: tuple[str, ...], **given: Any) -> None:
 @click.option("--annotation", metavar="FILE", help="A manifest of positions and genes; by default the 450K array's.")
 @click.option("--tss", metavar="FILE", help="Transcription starts, for a reference whose markers are genes.")
 @click.option("--build", metavar="hg19|hg38", help="The genome build of tables that do not state theirs.")
-@options.together(_plot, _keeping)
+@options.together(options.plot, _keeping)
 def enrich(query: str, **given: Any) -> None:
     """Test hits, a clock's CpGs or a list against sets of CpGs or markers, or link them to GWAS hits."""
-    _run("enrich", "enrichment_summary", query, given, "enrichment")
+    _run("enrich", query, given, "enrichment")

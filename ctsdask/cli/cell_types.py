@@ -5,12 +5,13 @@ from typing import Any
 import click
 
 from ctsdask.cli import options
+from ctsdask.model import choices
 
 
 @click.command()
 @options.store
 @click.option("--reference", metavar="NAME|FILE", required=True, help="Such as blood7 or hibed3, or your own table.")
-@click.option("--method", type=options.choice("rpc", "cp", "cbs"), help="By default cp for HiBED, else rpc.")
+@click.option("--method", type=options.choice(*choices.METHODS), help="By default cp for HiBED, else rpc.")
 @click.option("--sum-to-one", is_flag=True, help="Hold cp to a sum of 1, instead of at most 1.")
 @options.list_option("--split", "TYPE=REFERENCE", "Divide a type by a reference of its subtypes. Repeatable.")
 @options.together(options.merge, options.where, options.exclude, options.saving)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
 
 
 @click.command()
@@ -22,20 +22,19 @@ def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any
     It looks at missing values, unmatched and duplicate samples, sex, the coverage of a reference and of
     clocks, and DNAm age against recorded age. --out writes what was measured of each sample.
     """
-    from ctsdask.analysis.check import check as examine
     from ctsdask.model.names import counted
-    from ctsdask.report import tables
-    from ctsdask.report.summary import findings_summary
+    from ctsdask.study.steps import STEPS
 
+    outputs.check(out)
+    checked, summary = STEPS["check"].run(store, **options.given(given))
     if out is not None:
-        tables.table_format(out)
-    checked = examine(store, **options.given(given))
-    if out is not None:
-        tables.write_frames([tables.as_frame(checked.samples.rename_axis("sample").reset_index())], out)
+        from ctsdask.report.tables import write_table
+
+        write_table(checked.samples.rename_axis("sample"), out)
     if as_json:
         click.echo(json.dumps([asdict(finding) for finding in checked.findings], indent=2))
     else:
-        click.echo(findings_summary(checked))
+        click.echo(summary)
         click.echo(f"{counted(len(checked.problems), 'problem')} in {store}.")
     if strict and checked.problems:
         raise click.exceptions.Exit(1)

@@ -5,11 +5,12 @@ from typing import Any
 import click
 
 from ctsdask.cli import options
+from ctsdask.model import choices
 
 _scoring = options.together(
     click.option(
         "--missing",
-        type=options.choice("fill", "drop"),
+        type=options.choice(*choices.MISSING_RULES),
         help="Fill missing CpGs with typical values (the default), or count them as 0, as R does.",
     ),
     click.option(
@@ -18,7 +19,7 @@ _scoring = options.together(
     click.option("--sorted", is_flag=True, help="The samples are sorted cells, so intrinsic clocks need no fractions."),
     click.option(
         "--scale",
-        type=options.choice("cohort", "training"),
+        type=options.choice(*choices.STANDARDISATIONS),
         help="Standardise intrinsic clocks within this cohort (the default), or as in training.",
     ),
     click.option("--normalise", is_flag=True, help="Move each sample onto Horvath's gold standard first."),

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ctsdask.cli import options
+from ctsdask.model import choices
 
 sheet_columns = options.together(
     click.option("--id-column", metavar="COLUMN", help="The sheet's column of sample ids, where it is in doubt."),
@@ -20,7 +21,7 @@ sheet_columns = options.together(
 @click.option("--samples", metavar="SHEET", multiple=True, help="A sample sheet or a GEO series matrix. Repeatable.")
 @click.option("--tissue", metavar="TISSUE", help="Such as blood, brain or liver.")
 @click.option("--name", metavar="NAME", help="The cohort's name; by default the store's.")
-@click.option("--values", type=options.choice("beta", "m", "percent"), help="The values' scale, where it is in doubt.")
+@click.option("--values", type=options.choice(*choices.SCALES), help="The values' scale, where it is in doubt.")
 @click.option("--detection-p", type=float, metavar="P", help="A value with a higher p is missing; by default 0.01.")
 @click.option("--object", "r_object", metavar="NAME", help="The matrix to take from an R file that holds several.")
 @click.option("--annotation", metavar="FILE", help="A manifest with the probes' chromosome, position or gene.")
@@ -33,7 +34,7 @@ def ingest(files: tuple[str, ...], to: str, **given: Any) -> None:
     A matrix can be text (compressed or not), Parquet, Excel or an R file, either way round. Several files
     make one cohort. IDAT files need sesame, minfi or pylluminator first.
     """
-    from ctsdask.analysis.ingest import ingest as write
+    from ctsdask.analysis.cohorts.ingest import ingest as write
     from ctsdask.model.names import counted
 
     sizes = write(files[0] if len(files) == 1 else files, to=to, **options.given(given)).sizes

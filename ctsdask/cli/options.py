@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ctsdask.model import choices
+
 Decorator = Callable[[Any], Any]
 
 
@@ -36,6 +38,7 @@ def fractions(help: str, required: bool = False) -> Decorator:
 
 store = click.argument("store")
 out = click.option("--out", metavar="FILE", help="Write a table: .csv, .tsv or .parquet.")
+plot = click.option("--plot", metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")
 name = click.option("--name", metavar="NAME", help="Save the result under this name.")
 where = click.option(
     "--where",
@@ -59,7 +62,7 @@ adjustment = together(
     covariates,
     click.option(
         "--age-model",
-        type=choice("spline", "linear", "none"),
+        type=choice(*choices.AGE_MODELS),
         help="How age is adjusted for; by default a spline from 100 samples up, linear below.",
     ),
     click.option("--donor", metavar="COLUMN|none", help="Says which samples are of one person; by default 'donor'."),
@@ -78,6 +81,20 @@ saving = together(out, name, save_to, running)
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that the user gave. The defaults are the library's, and stand only there."""
     return {key: value for key, value in options.items() if value is not None and value is not False and value != ()}
+
+
+def take_running(options: dict[str, Any]) -> dict[str, Any]:
+    """Moves those of ``running`` out of ``options``."""
+    return given({key: options.pop(key, None) for key in ("scheduler", "workers", "quiet")})
+
+
+def compute(step: str, subject: Any, options: dict[str, Any]) -> Any:
+    """For a result that is not saved in a cohort's store."""
+    from ctsdask.study.steps import STEPS
+
+    result, summary = STEPS[step].run(subject, **given(options))
+    click.echo(summary)
+    return result
 
 
 def run(step: str, store: str, options: dict[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from ctsdask.cli import options
 @click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
 def info(store: str, as_json: bool) -> None:
     """Show a store's cohort, how it was read, and its results."""
-    from ctsdask.report.summary import store_summary
+    from ctsdask.report.summaries.cohorts import store_summary
     from ctsdask.store import overview
 
     described = overview.info(store)
@@ -38,16 +38,15 @@ def export(store: str, what: str, out: str | None, **given: Any) -> None:
 
     part = what.casefold()
     data = open_cohort(store) if part in ("beta", "samples") else open_result(store, what)
-    given = options.given(given)
+    run, given = options.take_running(given), options.given(given)
     terms = {key: given.pop(key) for key in ("fractions", "merge", "covariates", "categorical") if key in given}
     if terms and (part != "beta" or "fractions" not in terms):
         raise click.UsageError("Only beta can be adjusted, and that takes --fractions.")
     if terms:
-        from ctsdask.analysis.adjust import adjust
+        from ctsdask.analysis.cell_types.adjust import adjust
 
-        run = {key: given[key] for key in ("scheduler", "workers", "quiet") if key in given}
         data = adjust(data, where=given.pop("where", None), **terms, **run)
-    write(data, out, samples=part == "samples", **given)
+    write(data, out, samples=part == "samples", **given, **run)
 
 
 @click.command()

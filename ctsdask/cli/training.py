@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
+from ctsdask.model import choices
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import check_writable
 from ctsdask.model.names import as_list, counted
 
 _stores = click.argument("stores", metavar="STORE...", nargs=-1, required=True)
 _seed = click.option("--seed", type=int, metavar="N", help="Of the random draws; by default 0.")
-_plot = click.option("--plot", metavar="FILE", help="Draw a figure: .png, .pdf or .svg.")
 _fitting = options.together(
     click.option("--alpha", type=float, metavar="A", help="From 0 (ridge) to 1 (lasso); by default 0.5."),
     options.covariates,
@@ -33,14 +33,14 @@ _sizes = options.together(
 @_stores
 @click.option(
     "--features",
-    type=options.choice("dmct", "dmc", "all"),
+    type=options.choice(*choices.FEATURES),
     required=True,
     help="One cell type's age-DMCTs, the tissue's age-DMCs, or every CpG.",
 )
 @click.option("--cell-type", metavar="TYPE", help="Whose DMCTs to use.")
 @click.option(
     "--kind",
-    type=options.choice("semi-intrinsic", "intrinsic"),
+    type=options.choice(*choices.CLOCK_KINDS),
     help="Weigh β (the default), or its standardised residuals on the fractions.",
 )
 @options.fractions("For CellDMC, the EWAS and intrinsic inputs.")
@@ -52,20 +52,17 @@ _sizes = options.together(
 @_fitting
 @click.option("--out", metavar="CLOCK.json", required=True, help="The clock file to write.")
 @click.option("--name", metavar="NAME", help="The clock's name; by default its file's.")
-@options.together(_plot, options.running)
+@options.together(options.plot, options.running)
 def train(stores: tuple[str, ...], out: str, plot: str | None, **given: Any) -> None:
     """Train a clock of age, on one store or several."""
     file = check_writable(out)
     if file.suffix.lower() != ".json":
         raise InputError(f"A clock file is JSON, so end the name {out} in .json.")
-    _check_outputs(None, plot)
-    from ctsdask.analysis.training.train import train as fit
-    from ctsdask.report.training import clock_summary
-
-    clock = fit(stores, **{"name": file.stem, **options.given(given)})
+    outputs.check(plot=plot)
+    clock = options.compute("train", stores, given | {"name": given["name"] or file.stem})
     clock.save(out)
-    click.echo(f"{clock_summary(clock)}\nWrote {out}.")
-    _draw("tuning_curve", clock, plot)
+    click.echo(f"Wrote {out}.")
+    outputs.draw("tuning_curve", clock, plot)
 
 
 @click.command()
@@ -81,14 +78,9 @@ def decompose(
     stores: tuple[str, ...], validation: str, fractions: tuple[str, ...], out: str | None, **given: Any
 ) -> None:
     """Split a clock's accuracy into intrinsic and extrinsic shares."""
-    _check_outputs(out, None)
-    from ctsdask.analysis.training.decompose import decompose as split
-    from ctsdask.report.training import decomposition_summary
-
-    panels = {source: source for source in fractions}
-    result = split(stores, validation=as_list(validation), fractions=panels, **options.given(given))
-    click.echo(decomposition_summary(result))
-    _write(result, out)
+    outputs.check(out)
+    given |= {"validation": as_list(validation), "fractions": {source: source for source in fractions}}
+    outputs.write(options.compute("decompose", stores, given), out)
 
 
 @click.group()
@@ -113,11 +105,10 @@ def simulate() -> None:
 @options.running
 def cohort(to: str, reference: str | None, cell_types: str | None, **given: Any) -> None:
     """Write a store of any size, with the results true-fractions and true-effects."""
-    _check_outputs(reference, None)
+    outputs.check(reference)
     import ctsdask as cts
-    from ctsdask.report.tables import as_frame, write_frames
 
-    run = options.given({name: given.pop(name) for name in ("scheduler", "workers", "quiet")})
+    run = options.take_running(given)
     given["cell_types"] = cell_types and (int(cell_types) if cell_types.isdecimal() else as_list(cell_types))
     truth = cts.simulate(**options.given(given))
     cts.ingest(truth, to=to, **run)
@@ -125,50 +116,20 @@ def cohort(to: str, reference: str | None, cell_types: str | None, **given: Any)
     cts.save(truth.drop_dims("sample"), to, name="true-effects")
     size = f"{counted(truth.sizes['cpg'], 'CpG')} × {counted(truth.sizes['sample'], 'sample')}"
     click.echo(f"Simulated {size} into {to}, with the results true-fractions and true-effects.")
-    if reference is not None:
-        write_frames([as_frame(cts.true_reference(truth).reset_index())], reference)
-        click.echo(f"Wrote {reference}.")
+    outputs.write(cts.true_reference(truth), reference)
 
 
 @simulate.command()
 @click.option("--runs", type=int, metavar="N", help="Of each scenario; by default 50.")
 @options.list_option("--scenarios", "i,ii,iii,iv", "By default all four.")
-@options.together(_sizes, options.out, _plot, options.running)
+@options.together(_sizes, options.out, options.plot, options.running)
 def experiment(out: str | None, plot: str | None, **given: Any) -> None:
     """Compare intrinsic and semi-intrinsic clocks, as Tong et al. did."""
-    _check_outputs(out, plot)
-    from ctsdask.analysis.training.experiment import simulate_experiment
-    from ctsdask.report.training import experiment_summary
+    outputs.check(out, plot=plot)
+    from ctsdask.analysis.simulation.experiment import simulate_experiment
+    from ctsdask.report.summaries.training import experiment_summary
 
     result = simulate_experiment(**options.given(given))
     click.echo(experiment_summary(result))
-    _write(result, out)
-    _draw("experiment", result, plot)
-
-
-def _check_outputs(table: str | None, plot: str | None) -> None:
-    """Before the work, which can be long."""
-    if table is not None:
-        from ctsdask.report.tables import table_format
-
-        table_format(table)
-    if plot is not None:
-        from ctsdask.report.plots.style import check_figure_path
-
-        check_figure_path(plot)
-
-
-def _write(result: Any, out: str | None) -> None:
-    if out is not None:
-        from ctsdask.report.tables import result_frames, write_frames
-
-        write_frames(result_frames(result), out)
-        click.echo(f"Wrote {out}.")
-
-
-def _draw(figure: str, result: Any, plot: str | None) -> None:
-    if plot is not None:
-        from ctsdask.report import plots
-
-        plots.save_figure(getattr(plots, figure)(result), plot)
-        click.echo(f"Wrote {plot}.")
+    outputs.write(result, out)
+    outputs.draw("experiment", result, plot)

@@ -122,3 +122,8 @@ def values_token(array: xr.DataArray) -> str:
     """Equal only where the values are, without reading a lazy array."""
     data = array.data
     return data.name.removeprefix(_PREFIX) if isinstance(data, da.Array) else tokenize(data)
+
+
+def rows_within(limit: int, row_bytes: int, most: int) -> int:
+    """A power of two, so that the blocks of cohorts of any width line up."""
+    return min(most, 1 << max(0, (limit // max(row_bytes, 1)).bit_length() - 1))

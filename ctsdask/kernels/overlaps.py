@@ -105,7 +105,7 @@ def permutation_p(overlap: int, hits: int, size: int, background: int, permutati
     return (1 + int((drawn >= overlap).sum())) / (1 + permutations)
 
 
-def within(places: Positions, sites: Positions, distance: int) -> np.ndarray:
+def are_near(places: Positions, sites: Positions, distance: int) -> np.ndarray:
     """Which ``places`` have one of the ``sites`` at most ``distance`` away."""
     sites = np.sort(sites)
     return np.searchsorted(sites, places + distance, side="right") > np.searchsorted(sites, places - distance)

@@ -6,9 +6,9 @@ from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtrit
 
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
+from ctsdask.model.choices import MODELS
 
-MODELS = ("reml", "dl", "fixed")
-_REML, _DL, _FIXED = range(3)
+_REML, _DL, _FIXED = map(MODELS.index, ("reml", "dl", "fixed"))
 _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
 _LARGEST_TAU2, _NO_WEIGHT = 1e100, 1e200  # in units of the least variance

@@ -1,15 +1,12 @@
 """A cohort: ``beta`` (cpg × sample), with the sample sheet and CpG annotation as coordinates."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 import xarray as xr
 
-from ctsdask.model.arrays import Positions
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import choose, find_name, listing
 from ctsdask.model.variables import RESERVED
@@ -29,6 +26,15 @@ def make_cohort(beta: Any, annotation: pd.DataFrame, sheet: pd.DataFrame, attrs:
 def identity(data: xr.Dataset) -> dict[str, Any]:
     """The attributes that say which cohort ``data`` is of. Results carry them on."""
     return {key: data.attrs[key] for key in ("cohort", "cohort_id", "members", "tissue") if key in data.attrs}
+
+
+def cohort_name(data: xr.Dataset) -> str:
+    return str(data.attrs.get("cohort", "cohort"))
+
+
+def cohort_ids(attrs: Mapping[str, Any]) -> list[str]:
+    """Of the stores whose samples a cohort or a result is of."""
+    return list(attrs.get("members") or filter(None, [attrs.get("cohort_id")]))
 
 
 def opened_sheet(sheet: pd.DataFrame) -> pd.DataFrame:
@@ -103,13 +109,17 @@ def choose_column(sheet: pd.DataFrame, name: str) -> str:
     return find_column(sheet, name) or choose(name, sheet.columns, "sample sheet column")
 
 
+def not_a_cohort(given: object) -> InputError:
+    return InputError(
+        f"Expected a cohort (a Dataset with 'beta'), not this {type(given).__name__}. "
+        "Get one from ctsdask.open_cohort or ctsdask.ingest."
+    )
+
+
 def beta_of(cohort: xr.Dataset) -> xr.DataArray:
     """``beta`` as cpg × sample, from a Dataset that the user may have made or changed."""
     if not isinstance(cohort, xr.Dataset) or "beta" not in cohort:
-        raise InputError(
-            f"Expected a cohort (a Dataset with 'beta'), not this {type(cohort).__name__}. "
-            "Get one from ctsdask.open_cohort or ctsdask.ingest."
-        )
+        raise not_a_cohort(cohort)
     beta = cohort["beta"]
     if set(beta.dims) != {"cpg", "sample"} or not {"cpg", "sample"} <= set(cohort.indexes):
         raise InputError(
@@ -125,29 +135,3 @@ def beta_of(cohort: xr.Dataset) -> xr.DataArray:
             "Keep one of each, or rename them."
         )
     return beta if beta.dims == ("cpg", "sample") else beta.transpose("cpg", "sample")
-
-
-def arrow_ids(ids: Iterable[str]) -> pa.Array:
-    """Ids in one Arrow array; those from a store are not copied."""
-    array = pa.array(pd.Index(ids).astype(str).array, pa.large_string())
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def locate(cohort: xr.Dataset, cpgs: Iterable[str], kept: Positions | None = None) -> Positions:
-    """The row of each of the distinct ``cpgs`` in the cohort; −1 if it has none, or the row is not ``kept``.
-
-    Only the wanted ids are hashed: a pandas lookup would first turn all the cohort's into Python strings.
-    """
-    wanted = arrow_ids(cpgs)
-    found = pc.index_in(arrow_ids(cohort.indexes["cpg"]), value_set=wanted)
-    rows = pc.indices_nonzero(found.is_valid()).to_numpy()
-    which = found.drop_null().to_numpy()
-    repeated = np.flatnonzero(np.bincount(which) > 1)
-    if repeated.size:
-        raise InputError(
-            f"CpGs occur more than once in the cohort: {listing(wanted.take(repeated).to_pylist())}. "
-            "Keep one of each: cohort.drop_duplicates('cpg')."
-        )
-    positions = np.full(len(wanted), -1, dtype=np.intp)
-    positions[which] = rows
-    return positions if kept is None else np.where(np.isin(positions, kept), positions, -1)

@@ -1,5 +1,8 @@
 """The errors that users are meant to read. Each says what is wrong, where, and what to do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CtsdaskError(Exception):
     """A problem that the user can put right; the command line shows it without a traceback."""
@@ -30,3 +33,12 @@ class StudyError(CtsdaskError):
 
 class ClusterError(CtsdaskError):
     """A Dask cluster cannot do the work."""
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Says which of several cohorts or groups an ``InputError`` is of."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {place}: {error}") from None

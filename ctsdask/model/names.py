@@ -1,6 +1,7 @@
 """Matching the names that users type, and listing names in messages."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 from ctsdask.model.errors import InputError
@@ -41,13 +42,35 @@ def suggestion(wanted: str, names: list[str]) -> str:
     return f"{hint}Choose from {listing(names, most=30)}."
 
 
+def joined(phrases: Iterable[str], most: int = 6) -> str:
+    """``a, b and c``, cut short after ``most``."""
+    phrases = list(phrases)
+    if len(phrases) > most:
+        phrases[most:] = [f"{len(phrases) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
 def listing(names: Iterable[object], most: int = 5) -> str:
-    """``'a', 'b' and 'c'``, cut short after ``most``."""
-    quoted = [repr(str(name)) for name in names]
-    if len(quoted) > most:
-        quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    """As ``joined``, with each name in quotes."""
+    return joined((repr(str(name)) for name in names), most)
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def plain_header(name: str) -> str:
+    """In lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A repeated name gets a number: ``age``, ``age_2``."""
+    seen: dict[str, None] = {}
+    for name in names:
+        free, number = name, 1
+        while free in seen:
+            number += 1
+            free = f"{name}_{number}"
+        seen[free] = None
+    return list(seen)

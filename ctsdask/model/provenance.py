@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.notes import current_notes
 from ctsdask.model.version import __version__
 

@@ -1,14 +1,12 @@
 """Where CpGs lie, from an Illumina manifest or a similar table."""
 
-import re
-
 import pandas as pd
 
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import listing, plain_header
 from ctsdask.readers.cells import BLANKS, as_text
-from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import are_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 
@@ -24,7 +22,7 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
     """``chromosome``, ``position`` and ``gene``, as far as given, by plain CpG id; and how they were read."""
     frame = isinstance(source, pd.DataFrame)
     table, where = (flattened(source), "the annotation table") if frame else (read_cells(source), str(source))
-    names = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(table.columns)}
+    names = {plain_header(name): name for name in reversed(table.columns)}
     chosen = {
         ours: found[0]
         for ours, headers in _HEADERS.items()
@@ -39,7 +37,7 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
     texts = {ours: as_text(table[name]) for ours, name in chosen.items()}
     columns = {ours: text.mask(text.str.lower().isin(BLANKS)) for ours, text in texts.items()}
     if "chromosome" in columns:
-        chromosome = columns["chromosome"].str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
+        chromosome = plain_chromosomes(columns["chromosome"])
         columns["chromosome"] = chromosome.mask(chromosome.isin(["0", "*"]))
     if "position" in columns:
         # sesame counts CpG_beg from 0, as BED does.

@@ -9,12 +9,12 @@ import pandas as pd
 import polars as pl
 
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import local
-from ctsdask.model.names import listing
+from ctsdask.model.files import FilePath, local
+from ctsdask.model.names import distinct_names, listing, plain_header
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
-from ctsdask.readers.files import EXTENSIONS, FilePath, kind_of, open_bytes, reading
-from ctsdask.readers.head import Lines, split_line
-from ctsdask.readers.tables import ROW_NAMES, distinct_names, flattened, read_cells, read_rows
+from ctsdask.readers.files import EXTENSIONS, kind_of, open_bytes, reading
+from ctsdask.readers.lines import Lines, split_line
+from ctsdask.readers.tables import ROW_NAMES, frame_cells, read_cells, read_rows
 
 Roles = Mapping[str, Sequence[str]]
 """For each column wanted, the headers that it goes by, best first, as ``plain_header`` spells them."""
@@ -42,10 +42,6 @@ class Table:
 
     def lacks(self, what: str, remedy: str) -> InputError:
         return InputError(f"{self.where} has no column of {what}; it has {listing(self.all_headers, 12)}. {remedy}")
-
-
-def plain_header(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def table_name(source: FilePath | pd.DataFrame) -> str:
@@ -92,8 +88,7 @@ def read_columns(source: FilePath | pd.DataFrame, roles: Roles, numeric: Collect
 
 def _pieces(source: FilePath | pd.DataFrame, roles: Roles) -> Iterator[pd.DataFrame]:
     if isinstance(source, pd.DataFrame):
-        numbered = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
-        yield flattened(source.reset_index(drop=True) if numbered else source)
+        yield frame_cells(source)
     elif kind_of(source) != "text" or local(source).stat().st_size < _SMALL_BYTES:
         yield read_cells(source)
     else:

@@ -8,10 +8,10 @@ import xarray as xr
 
 from ctsdask.model.arrays import Positions
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import counted, listing, plain_header
 from ctsdask.model.notes import note
-from ctsdask.readers.columns import Table, plain_header, read_columns, table_name, top_headers
-from ctsdask.readers.files import FilePath
+from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.probes import plain_cpg_ids
 
 CPG_HEADERS = (

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctsdask.model.arrays import Mask
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
-from ctsdask.readers.files import FilePath, kind_of
+from ctsdask.model.files import FilePath
+from ctsdask.readers.files import kind_of
 from ctsdask.readers.tables import read_cells, read_rows
 
 _SUFFIX = r"_[TB][CO][1-3]\d+"
@@ -19,6 +20,8 @@ PROBE = (
     r"|nv[-.][\w.-]+|ctl_[\w.()-]+|chr[\dXYMT]{1,2}[:_.-]\d+(?:[:_.-]\d+)?"
 )
 """CpG, CpH, SNP, mouse, variant and control probes, and genomic positions; in any letter case."""
+
+_IS_PROBE = re.compile(rf"(?i)\s*(?:{PROBE})\s*").fullmatch
 
 
 def _are_usual(ids: pa.Array) -> Mask:
@@ -79,3 +82,7 @@ def read_probe_list(path: FilePath) -> pd.Index:
     full = [ids for ids in probes if 2 * len(ids) > most]
     chosen = next((ids for ids in full if pc.any(pc.starts_with(ids, "cg", ignore_case=True)).as_py()), full[0])
     return pd.Index(plain_ids(chosen), dtype="str").unique()
+
+
+def is_probe(text: str) -> bool:
+    return _IS_PROBE(text) is not None

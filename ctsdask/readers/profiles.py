@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath
 from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
 from ctsdask.readers.cells import as_text, typed
-from ctsdask.readers.files import FilePath
-from ctsdask.readers.layouts import is_aside
+from ctsdask.readers.matrices.layouts import is_aside
 from ctsdask.readers.probes import are_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 

@@ -12,8 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import local
-from ctsdask.readers.files import EXTENSIONS, FilePath, kind_of, open_bytes, reading
+from ctsdask.model.files import FilePath, local
+from ctsdask.readers.files import EXTENSIONS, kind_of, open_bytes, reading
 
 # The serialised bytes, the parser's copy of them, and the arrays in this machine's byte order.
 _COPIES = 4

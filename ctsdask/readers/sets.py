@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from ctsdask.model.arrays import Positions
-from ctsdask.model.cohort import arrow_ids
-from ctsdask.model.names import counted
+from ctsdask.model.cpgs import arrow_ids
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import counted, plain_header
 from ctsdask.model.notes import note
-from ctsdask.readers.columns import Table, plain_header, read_columns, table_name, top_headers
+from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.effects import CPG_HEADERS, P_HEADERS
-from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import read_probe_list
 
 MEMBER_HEADERS = (*CPG_HEADERS, "phenotypeid", "gene")

@@ -14,12 +14,12 @@ from pydantic import BaseModel, ValidationError
 
 from ctsdask.engine.source import lazy_array
 from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import absolute, local, replacing
+from ctsdask.model.files import FilePath, absolute, local, replacing
 from ctsdask.model.provenance import fingerprint
 from ctsdask.model.version import __version__
-from ctsdask.readers.files import FilePath, kind_of, reading
+from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1
 NUMBERS = ("estimate", "se", "df", "n", "slope", "sd")

@@ -4,16 +4,15 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 import pandas as pd
 
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import local
-from ctsdask.model.names import listing
+from ctsdask.model.files import FilePath, local
+from ctsdask.model.names import distinct_names, listing
 from ctsdask.model.notes import note
 from ctsdask.readers.cells import as_text, is_number, typed
-from ctsdask.readers.files import FilePath, kind_of, read_text, reading
+from ctsdask.readers.files import kind_of, read_text, reading
 
 Row = tuple[int, list[str]]
 """A line's number, from 1, and its cells."""
@@ -59,6 +58,12 @@ def flattened(table: pd.DataFrame) -> pd.DataFrame:
     labels = [str(name or ROW_NAMES) for name in table.index.names]
     distinct = distinct_names(names + labels)
     return table.set_axis(distinct[: len(names)], axis=1).rename_axis(distinct[len(names) :]).reset_index()
+
+
+def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """A user's DataFrame, ``flattened``. What is left of a default index after filtering or sorting is no id."""
+    numbered = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
+    return flattened(frame.reset_index(drop=True) if numbered else frame)
 
 
 def read_rows(path: FilePath) -> list[Row]:
@@ -174,15 +179,3 @@ def _is_title(rows: list[Row], usual: int) -> bool:
 
 def _is_remark(cells: list[str], filled: int, usual: int) -> bool:
     return filled == 1 < usual and (cells[0].startswith("#") or cells[0].strip().count(" ") >= 2)
-
-
-def distinct_names(names: Iterable[str]) -> list[str]:
-    """A repeated name gets a number: ``age``, ``age_2``."""
-    seen: dict[str, None] = {}
-    for name in names:
-        free, number = name, 1
-        while free in seen:
-            number += 1
-            free = f"{name}_{number}"
-        seen[free] = None
-    return list(seen)

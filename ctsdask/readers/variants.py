@@ -4,11 +4,12 @@ import re
 
 import pandas as pd
 
+from ctsdask.model.cpgs import plain_chromosomes
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
-from ctsdask.readers.columns import Table, plain_header, read_columns
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import listing, plain_header
+from ctsdask.readers.columns import Table, read_columns
 from ctsdask.readers.effects import P_HEADERS
-from ctsdask.readers.files import FilePath
 from ctsdask.readers.probes import plain_cpg_ids
 from ctsdask.readers.sets import MEMBER_HEADERS, SNP_HEADERS
 
@@ -96,7 +97,7 @@ def read_starts(source: FilePath | pd.DataFrame) -> Placed:
         if role not in table:
             raise table.lacks(f"{role}s", "It needs gene (an Entrez id), chromosome and tss.")
     rows = table.columns.dropna(subset=["gene", "chromosome", "position"])
-    return rows.assign(chromosome=_plain_chromosomes(rows["chromosome"])), _stated_build(table)
+    return rows.assign(chromosome=plain_chromosomes(rows["chromosome"])), _stated_build(table)
 
 
 def _stated_build(table: Table, otherwise: pd.Series | None = None) -> str | None:
@@ -107,10 +108,6 @@ def _stated_build(table: Table, otherwise: pd.Series | None = None) -> str | Non
     return builds.pop() if builds else None
 
 
-def _plain_chromosomes(names: pd.Series) -> pd.Series:
-    return names.str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
-
-
 def _variants(rows: pd.DataFrame) -> pd.DataFrame:
     """With ``rs`` and ``place`` (``2:128061053``), each from its own columns or from the SNP's name."""
     rows = rows.reindex(columns=list(dict.fromkeys([*rows, "rs", "chromosome", "position", "p"])))
@@ -118,4 +115,4 @@ def _variants(rows: pd.DataFrame) -> pd.DataFrame:
     rs = rs.fillna(rows["snp"]).str.lower().str.extract(r"^(rs\d+)")[0]
     named = rows["snp"].str.extract(r"(?i)^(?:chr)?(\d{1,2}|[XY])[:_](\d+)")
     position = pd.to_numeric(position.fillna(named[1]), errors="coerce").round().astype("Int64").astype("str")
-    return rows.assign(rs=rs, place=_plain_chromosomes(chromosome.fillna(named[0])) + ":" + position)
+    return rows.assign(rs=rs, place=plain_chromosomes(chromosome.fillna(named[0])) + ":" + position)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
+from ctsdask.model.files import FilePath
+from ctsdask.model.names import listing, plain_header
 from ctsdask.readers.cells import typed
-from ctsdask.readers.files import FilePath
-from ctsdask.readers.probes import plain_cpg_ids
+from ctsdask.readers.probes import PROBE, plain_cpg_ids
 from ctsdask.readers.tables import read_cells
 
-_PROBE = r"\s*(cg\d+|ch\.\w+\.\w+?)(_\w+)?\s*"
+_PROBE = rf"\s*(?:{PROBE})\s*"
 _INTERCEPT = r"\W*(intercept|const(ant)?)\W*"
 # In order of preference, against names in lower case without punctuation.
 _WEIGHT = (r"weights?", r"coef(f|ficient)?s?(training)?", r"estimate|effect(size)?|s[01]|beta")
@@ -66,7 +66,7 @@ def read_weights(path: FilePath) -> Weights:
 
 def _column(table: pd.DataFrame, patterns: tuple[str, ...]) -> str | None:
     for pattern in patterns:
-        found = [name for name in table if re.fullmatch(pattern, re.sub(r"[\W_]", "", str(name).casefold()))]
+        found = [name for name in table if re.fullmatch(pattern, plain_header(str(name)))]
         if found:
             return found[0] if len(found) == 1 else None
     return None

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.ages import recorded_age
-from ctsdask.analysis.check import check
+from ctsdask.analysis.cohorts.check import check
+from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.model.arrays import Mask
 from ctsdask.model.cohort import sample_sheet
 from ctsdask.store.cohort import open_cohort

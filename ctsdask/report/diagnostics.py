@@ -6,7 +6,7 @@ import xarray as xr
 from ctsdask.model.files import make_folder
 from ctsdask.report.plots.clocks import diagnostic_figures
 from ctsdask.report.plots.style import save_figure
-from ctsdask.report.tables import result_frames, write_frames
+from ctsdask.report.tables import result_frames, write_frames, write_table
 
 
 def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:
@@ -19,5 +19,5 @@ def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:
     write_frames(
         (frame.filter(pl.col("weight").is_not_null()) for frame in result_frames(by_cpg)), f"{folder}/cpgs.csv"
     )
-    write_frames(result_frames(result[["dnam_age", "far"]], details=True), f"{folder}/samples.csv")
+    write_table(result[["dnam_age", "far"]], f"{folder}/samples.csv", details=True)
     return [*figures, "cpgs.csv", "samples.csv"]

@@ -7,15 +7,15 @@ from typing import Unpack
 import polars as pl
 import xarray as xr
 
-from ctsdask.analysis.probes import Exclude, kept_rows
-from ctsdask.analysis.samples import Where, select
+from ctsdask.analysis.inputs.probes import Exclude, kept_rows
+from ctsdask.analysis.inputs.samples import Where, select
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cohort import beta_of, sample_sheet
 from ctsdask.model.errors import InputError
-from ctsdask.report.tables import as_frame, result_frames, write_frames
+from ctsdask.report.tables import write_frames, write_table
 
 
 def export(
@@ -50,7 +50,7 @@ def export(
             write_frames(_beta_frames(data, rows, chosen), to)
             return
         data = data.isel({dim: kept for dim, kept in (("sample", chosen), ("cpg", rows)) if kept is not None})
-        write_frames([as_frame(sample_sheet(data).reset_index())] if samples else result_frames(data, details), to)
+        write_table(sample_sheet(data) if samples else data, to, details)
 
 
 def _beta_frames(cohort: xr.Dataset, rows: Positions | None, chosen: Positions | None) -> Iterator[pl.DataFrame]:

@@ -13,7 +13,7 @@ import xarray as xr
 
 from ctsdask.model.cohort import coords_table
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import check_writable, replacing
+from ctsdask.model.files import FilePath, check_writable, replacing
 from ctsdask.model.variables import DIMENSIONS
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -39,7 +39,7 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
             by_sample = [name for name, array in result.items() if array.dims == ("sample",)]
             more = coords_table(result.set_coords(by_sample), "sample")
             wide = wide.join(more.rename(columns={name: f"{name}_sheet" for name in wide}))
-        yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
+        yield _as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
         return
     main = next(iter(result.values())).dims
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
@@ -82,7 +82,7 @@ def _series(name: Any, values: Any) -> pl.Series:
     return series.replace("", None) if text else series
 
 
-def as_frame(table: pd.DataFrame) -> pl.DataFrame:
+def _as_frame(table: pd.DataFrame) -> pl.DataFrame:
     """The columns of ``table``, with missing values as nulls."""
     return pl.DataFrame([_series(name, column) for name, column in table.items()])
 
@@ -94,6 +94,12 @@ def table_format(path: str | os.PathLike[str]) -> str:
     if extension not in _SEPARATORS and not name.endswith(".parquet"):
         raise InputError(f"Cannot tell how to write {path}. End its name in .csv, .tsv, .csv.gz, .tsv.gz or .parquet.")
     return extension
+
+
+def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False) -> None:
+    """A result, or a DataFrame with its index."""
+    frames = [_as_frame(data.reset_index())] if isinstance(data, pd.DataFrame) else result_frames(data, details)
+    write_frames(frames, path)
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:

@@ -13,7 +13,7 @@ from zarr.codecs import BloscCodec, ZstdCodec
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.metadata import ArrayV3Metadata
 
-from ctsdask.engine.source import Stored
+from ctsdask.engine.source import Stored, rows_within
 from ctsdask.model.arrays import Positions
 from ctsdask.store.location import Location
 from ctsdask.store.root import check_id
@@ -24,11 +24,6 @@ SHARD_BYTES = 16 * 2**20
 CHUNK_BYTES = 64 * 2**10
 _MOST_SHARD_ROWS = 32_768
 _MOST_CHUNK_ROWS = 8192
-
-
-def _rows_within(limit: int, row_bytes: int, most: int) -> int:
-    """A power of two, so that the blocks of cohorts of any width line up."""
-    return min(most, 1 << max(0, (limit // max(row_bytes, 1)).bit_length() - 1))
 
 
 @dataclass(frozen=True)
@@ -63,8 +58,8 @@ class StoredArray(Stored):
         """An array whose values never equal ``fill``, so that reading ``fill`` means a lost shard."""
         rows, *rest = sizes.values()
         row_bytes = dtype.itemsize * int(np.prod(rest))
-        shard_rows = shard_rows or _rows_within(SHARD_BYTES, row_bytes, _MOST_SHARD_ROWS)
-        chunk_rows = int(np.gcd(shard_rows, _rows_within(CHUNK_BYTES, row_bytes, _MOST_CHUNK_ROWS)))
+        shard_rows = shard_rows or rows_within(SHARD_BYTES, row_bytes, _MOST_SHARD_ROWS)
+        chunk_rows = int(np.gcd(shard_rows, rows_within(CHUNK_BYTES, row_bytes, _MOST_CHUNK_ROWS)))
         shard_rows = min(shard_rows, -(-max(rows, 1) // chunk_rows) * chunk_rows)
         width = [max(size, 1) for size in rest]
         # Made in memory, because Zarr would also write every missing parent group, and that publishes it.

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 import zarr
 
 from ctsdask.model.arrays import Float32
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids, ascends
 from ctsdask.model.errors import StoreError
 from ctsdask.model.provenance import ids_fingerprint, versions
 from ctsdask.store import sheet as sheets
@@ -52,8 +51,7 @@ def create_store(
     ``annotation`` is indexed by CpG id, unique and sorted, and ``sheet`` by sample id; neither needs columns.
     ``blocks`` are the rows of β in that order, finite or NaN. ``readings`` say how the input was read.
     """
-    ids = arrow_ids(annotation.index)
-    if not (sheet.index.is_unique and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py()):
+    if not (sheet.index.is_unique and ascends(arrow_ids(annotation.index))):
         raise ValueError("A store needs unique sample ids, and CpG ids that are unique and sorted.")
     check_vacant(store)
     location = Location.of(store)

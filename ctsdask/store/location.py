@@ -15,9 +15,9 @@ from typing import Any
 
 from ctsdask.model.cloud import Entry, Url, is_url
 from ctsdask.model.errors import DamageError, StoreError
-from ctsdask.model.files import PARTIAL
+from ctsdask.model.files import PARTIAL, FilePath
 
-StorePath = str | os.PathLike[str]
+StorePath = FilePath
 
 
 class Location(ABC):

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from ctsdask.model.cohort import opened_sheet
-from ctsdask.model.names import choose, find_name
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import choose, find_name, listing
 from ctsdask.model.provenance import column_fingerprint
 from ctsdask.store.location import Location
 
@@ -27,9 +28,12 @@ def current_records(location: Location) -> dict[str, Record]:
 
 def find_record(records: dict[str, Record], name: str) -> Record | None:
     """The result of that name, or else the only one whose name starts with those words."""
-    longer = [full for full in records if full.startswith(f"{name.casefold()}-")]
-    found = find_name(name, records) or (longer[0] if len(longer) == 1 else None)
-    return None if found is None else records[found]
+    if found := find_name(name, records):
+        return records[found]
+    longer = sorted(full for full in records if full.casefold().startswith(f"{name.casefold()}-"))
+    if len(longer) > 1:
+        raise InputError(f"Several results start with {name!r}: {listing(longer, 12)}. Give one in full.")
+    return records[longer[0]] if longer else None
 
 
 def choose_record(records: dict[str, Record], name: str) -> Record:

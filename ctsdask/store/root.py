@@ -1,9 +1,11 @@
 """The record at the root of a store, which says what it is and whether it is complete."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from ctsdask.model.errors import StoreError
+from ctsdask.model.files import is_file
 from ctsdask.store.location import Location
 
 FORMAT = 1
@@ -11,6 +13,12 @@ PARTS = ("beta", "cpg", "sample", "tables", "results")
 """All that a store holds beside its root ``zarr.json``."""
 
 _FIELDS = {"id", "name", "tissue", "created", "cpg_hash", "cpgs", "samples", "readings", "versions"}
+
+
+def is_store(item: object) -> bool:
+    """Whether it is meant as one. ``read_root`` says if it is not."""
+    path = os.fspath(item).rstrip("/") if isinstance(item, str | os.PathLike) else ""
+    return bool(path) and (path.endswith(".zarr") or is_file(f"{path}/zarr.json"))
 
 
 def read_root(location: Location) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """From a plan's analyses to jobs: each name in them is tied to a cohort, an earlier analysis or a file."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import is_file
 from ctsdask.model.names import as_list, find_name, listing, suggestion
+from ctsdask.readers.probes import is_probe
 from ctsdask.study.cohorts import existing
 from ctsdask.study.jobs import COHORT, File, Job, JobId, Made
 from ctsdask.study.kinds import KINDS
@@ -199,7 +199,7 @@ class Analyses:
             return Made(JobId(COHORT, named))
         if word := find_name(item, _WORDS[key]):
             return word
-        if re.fullmatch(r"(?i)(cg|rs)\d+", item) or self.runs.get(item) == "":
+        if is_probe(item) or self.runs.get(item) == "":
             return item
         trained_clocks = [name for name, kind in self.runs.items() if kind == "train" and key == "clocks"]
         return self._file(item, cohort, place, trained_clocks + _WORDS[key])

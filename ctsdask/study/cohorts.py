@@ -6,23 +6,20 @@ from pathlib import Path
 import pandas as pd
 
 from ctsdask.catalog.geo import ACCESSION
+from ctsdask.model.choices import SCALES
 from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import opened_sheet, sample_sheet
 from ctsdask.model.errors import CtsdaskError
-from ctsdask.model.files import absolute, is_file
+from ctsdask.model.files import absolute
 from ctsdask.model.names import listing, suggestion
-from ctsdask.readers.scale import SCALES
-from ctsdask.readers.sheets import SheetCells, SheetOptions, without_hidden
+from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, without_hidden
 from ctsdask.store.cohort import open_cohort
+from ctsdask.store.root import is_store
 from ctsdask.study.jobs import COHORT, INGEST, File, Job, JobId, Made
 from ctsdask.study.plan import CohortEntry, Mistakes, Plan
 from ctsdask.study.sheets import restated
 
 _HAS_OWN_SHEET = r"\.(rda|rds|rdata)$|series_matrix"
-
-
-def is_store(path: str) -> bool:
-    return path.rstrip("/").endswith(".zarr") or is_file(f"{path}/zarr.json")
 
 
 def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:

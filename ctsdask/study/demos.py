@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.simulate import simulate, true_reference
+from ctsdask.analysis.simulation.simulate import simulate, true_reference
 from ctsdask.catalog.downloads import fetch
 from ctsdask.catalog.examples import blood_controls
 from ctsdask.model.cloud import is_url
@@ -21,7 +21,7 @@ from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import make_folder, replacing
 from ctsdask.report.export import export
-from ctsdask.report.summary import aligned
+from ctsdask.report.summaries.text import aligned
 from ctsdask.study.record import Study
 from ctsdask.study.runner import run_study
 from ctsdask.study.summary import run_summary

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.ingest import ingest
-from ctsdask.analysis.samples import matching
+from ctsdask.analysis.cohorts.ingest import ingest
+from ctsdask.analysis.inputs.samples import matching
 from ctsdask.analysis.save import save
 from ctsdask.catalog.clocks import load_clock
 from ctsdask.model.clock import Clock
@@ -32,10 +32,9 @@ from ctsdask.store.removal import remove
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, File, Job, JobId, Made, substituted
-from ctsdask.study.kinds import KINDS
 from ctsdask.study.plan import POOLED, Plan
 from ctsdask.study.sheets import INCLUDED, restated
-from ctsdask.study.steps import resolve
+from ctsdask.study.steps import STEPS
 
 
 @dataclass
@@ -115,9 +114,8 @@ class Execution:
             return self._ingest(key, job, subject, options)
         if job.run == "check":  # How the files were read is known to the cohort's own store.
             subject = subject.assign_attrs(store=subject.attrs["source"])
-        step = KINDS[job.run].step
-        result = resolve(step.function)(subject, **options)
-        state: dict[str, Any] = {"summary": resolve(step.summary)(result)}
+        result, summary = STEPS[job.run].run(subject, **options)
+        state: dict[str, Any] = {"summary": summary}
         if job.run == "check":
             return state | {"findings": [asdict(finding) for finding in result.findings]}
         if isinstance(result, Clock):

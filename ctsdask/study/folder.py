@@ -11,8 +11,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, absolute, files_under, is_file, make_folder
 from ctsdask.model.provenance import fingerprint
 from ctsdask.store.location import Location
-from ctsdask.store.root import read_root
-from ctsdask.study.cohorts import is_store
+from ctsdask.store.root import is_store, read_root
 from ctsdask.study.jobs import JobId
 
 FORMAT = 1

@@ -5,25 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args, get_type_hints
 
-from ctsdask.analysis.accel import MEASURES
-from ctsdask.analysis.deconvolve import METHODS
 from ctsdask.engine.scheduler import RunOptions
+from ctsdask.model import choices
 from ctsdask.study.steps import STEPS, Step, resolve
 
 EFFECTS = ("celldmc", "ewas", "associate")
 
 CHOICES = {
-    "method": METHODS,
-    "measure": MEASURES,
-    "age_model": ("spline", "linear", "none"),
-    "missing": ("fill", "drop"),
-    "scale": ("cohort", "training"),
-    "features": ("dmct", "dmc", "all"),
-    "kind": ("semi-intrinsic", "intrinsic"),
-    "model": ("reml", "dl", "fixed"),
-    "direction": ("hyper", "hypo", "both"),
-    "test": ("fisher", "binomial"),
-    "allow": ("phenotype", "panel", "overlap"),
+    "method": choices.METHODS,
+    "measure": choices.MEASURES,
+    "age_model": choices.AGE_MODELS,
+    "missing": choices.MISSING_RULES,
+    "scale": choices.STANDARDISATIONS,
+    "features": choices.FEATURES,
+    "kind": choices.CLOCK_KINDS,
+    "model": choices.MODELS,
+    "direction": choices.DIRECTIONS,
+    "test": choices.TESTS,
+    "allow": choices.DIFFERENCES,
 }
 COLUMNS = ("phenotype", "covariates", "categorical", "by", "donor", "immune", "folds")
 """The options that name columns of the sample sheet."""
@@ -60,22 +59,10 @@ class Kind:
         ]
 
 
-KINDS = {
-    "check": Kind(Step("analysis.check:check", "report.summary:findings_summary"), "each"),
-    **{name: Kind(step, "each") for name, step in STEPS.items()},
-    "train": Kind(Step("analysis.training.train:train", "report.training:clock_summary"), "together"),
-    "decompose": Kind(
-        Step("analysis.training.decompose:decompose", "report.training:decomposition_summary"), "together"
-    ),
-    "meta": Kind(Step("analysis.pooling.meta:meta", "report.across:pooled_summary"), "results", EFFECTS),
-    "validate": Kind(
-        Step("analysis.validation.validate:validate", "report.across:validation_summary"),
-        "results",
-        ("predict", "celldmc", "ewas", "meta"),
-    ),
-    "enrich": Kind(
-        Step("analysis.enrichment.enrich:enrich", "report.across:enrichment_summary"),
-        "results",
-        ("celldmc", "ewas", "meta", "train"),
-    ),
+KINDS = {name: Kind(step, "each") for name, step in STEPS.items()} | {
+    "train": Kind(STEPS["train"], "together"),
+    "decompose": Kind(STEPS["decompose"], "together"),
+    "meta": Kind(STEPS["meta"], "results", EFFECTS),
+    "validate": Kind(STEPS["validate"], "results", ("predict", "celldmc", "ewas", "meta")),
+    "enrich": Kind(STEPS["enrich"], "results", ("celldmc", "ewas", "meta", "train")),
 }

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.analysis.samples import as_levels, find_level, matching
+from ctsdask.analysis.inputs.columns import as_levels, find_level
+from ctsdask.analysis.inputs.samples import matching
 from ctsdask.model.cohort import choose_column, find_column
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import as_list, suggestion

@@ -1,11 +1,9 @@
-"""The table of steps. Each opens a cohort, calls one public function, and saves what it returns."""
+"""The table of analyses that commands and plans share, and running one on a store."""
 
 import os
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
-
-import xarray as xr
+from typing import Any, NamedTuple
 
 from ctsdask.analysis.save import check_name, save
 from ctsdask.model.errors import StoreError
@@ -21,21 +19,30 @@ class Step:
     function: str
     summary: str
 
+    def run(self, subject: Any, **options: Any) -> "Outcome":
+        result = resolve(self.function)(subject, **options)
+        return Outcome(result, resolve(self.summary)(result))
+
 
 STEPS = {
-    "deconvolve": Step("analysis.deconvolve:deconvolve", "report.summary:fractions_summary"),
-    "celldmc": Step("analysis.celldmc:celldmc", "report.summary:hits_summary"),
-    "ewas": Step("analysis.ewas:ewas", "report.summary:hits_summary"),
-    "predict": Step("analysis.predict:predict", "report.summary:ages_summary"),
-    "accel": Step("analysis.accel:accel", "report.clock_summaries:acceleration_summary"),
-    "associate": Step("analysis.associate:associate", "report.summary:associations_summary"),
-    "diagnose": Step("analysis.diagnose:diagnose", "report.clock_summaries:diagnostics_summary"),
+    "check": Step("analysis.cohorts.check:check", "report.summaries.cohorts:findings_summary"),
+    "deconvolve": Step("analysis.cell_types.deconvolve:deconvolve", "report.summaries.scores:fractions_summary"),
+    "celldmc": Step("analysis.differential.celldmc:celldmc", "report.summaries.effects:hits_summary"),
+    "ewas": Step("analysis.differential.ewas:ewas", "report.summaries.effects:hits_summary"),
+    "predict": Step("analysis.clocks.predict:predict", "report.summaries.scores:ages_summary"),
+    "accel": Step("analysis.clocks.accel:accel", "report.summaries.scores:acceleration_summary"),
+    "associate": Step("analysis.clocks.associate:associate", "report.summaries.effects:associations_summary"),
+    "diagnose": Step("analysis.clocks.diagnose:diagnose", "report.summaries.scores:diagnostics_summary"),
+    "train": Step("analysis.training.train:train", "report.summaries.training:clock_summary"),
+    "decompose": Step("analysis.training.decompose:decompose", "report.summaries.training:decomposition_summary"),
+    "meta": Step("analysis.pooling.meta:meta", "report.summaries.effects:pooled_summary"),
+    "validate": Step("analysis.validation.validate:validate", "report.summaries.across:validation_summary"),
+    "enrich": Step("analysis.enrichment.enrich:enrich", "report.summaries.across:enrichment_summary"),
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
-    result: xr.Dataset
+class Outcome(NamedTuple):
+    result: Any
     summary: str
 
 
@@ -60,8 +67,7 @@ def run_step(
         from ctsdask.report import tables
 
         tables.table_format(out)
-    result = resolve(STEPS[step].function)(open_cohort(store), **options)
-    lines = [resolve(STEPS[step].summary)(result)]
+    result, *lines = STEPS[step].run(open_cohort(store), **options)
     try:
         lines.append(f"Saved as {save(result, save_to or store, name=name, create=True)}.")
     except StoreError as error:
@@ -69,6 +75,6 @@ def run_step(
             raise StoreError(f"{error}\nTo put the result elsewhere, add --out FILE or --save-to STORE.") from error
         note(f"The result is not saved in the store. {error}")
     if out is not None:
-        tables.write_frames(tables.result_frames(result), out)
+        tables.write_table(result, out)
         lines.append(f"Wrote {out}.")
     return Outcome(result, "\n".join(lines))

@@ -1,7 +1,7 @@
 """What ``ctsdask run`` prints."""
 
 from ctsdask.model.names import counted
-from ctsdask.report.summary import aligned
+from ctsdask.report.summaries.text import aligned
 from ctsdask.study.folder import REPORT
 from ctsdask.study.plan import POOLED
 from ctsdask.study.record import Study

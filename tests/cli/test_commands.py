@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import ctsdask as cts
-from ctsdask.analysis.simulate import true_reference
+from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.model.errors import StoreError
 
 

@@ -10,7 +10,9 @@ import xarray as xr
 import ctsdask as cts
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["ctsdask.analysis.ingest", "ctsdask.analysis.save", "botocore.session", "obstore"])
+PROCESSES.set_forkserver_preload(
+    ["ctsdask.analysis.cohorts.ingest", "ctsdask.analysis.save", "botocore.session", "obstore"]
+)
 
 CPGS = [f"cg{row:08d}" for row in range(20_000)]
 BETA = np.random.default_rng(0).random((len(CPGS), 40), dtype=np.float32)

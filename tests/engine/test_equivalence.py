@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import ctsdask as cts
-from ctsdask.analysis.simulate import true_reference
+from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.engine.blocks import read_rows
 from ctsdask.engine.source import source_of
 from ctsdask.model.clock import Standardise

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import ctsdask as cts
-from ctsdask.readers import matrix as limits
-from ctsdask.readers import spill
+from ctsdask.readers.matrices import matrix as limits
+from ctsdask.readers.matrices import spill
 
 GOOD = "id,A,B\ncg1,0.1,0.2\ncg2,0.3,0.4\n"
 

@@ -17,7 +17,7 @@ import rdata
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.readers import columnar, delimited, spill
+from ctsdask.readers.matrices import columnar, delimited, spill
 
 
 def _each(table, columns, sep="\t"):

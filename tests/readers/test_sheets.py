@@ -9,7 +9,7 @@ import ctsdask as cts
 from ctsdask.model.cohort import sample_sheet
 from ctsdask.readers.probes import read_probe_list
 from ctsdask.readers.profiles import read_profiles
-from ctsdask.readers.sheets import read_sample_table
+from ctsdask.readers.samples.sheets import read_sample_table
 
 SHEET = pd.DataFrame({"sample": ["C", "A", "B"], "age": [61.5, 40.25, 7.0], "site": ["Zürich", "Köln, Süd", "Genève"]})
 

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.analysis.simulate import true_reference
+from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.engine.blocks import read_rows
 from ctsdask.store.create import create_store
 from ctsdask.store.location import Folder

@@ -10,11 +10,12 @@ import xarray as xr
 from ctsdask.analysis.enrichment.genome import LONGEST_DISTANCE, TableLike, gwas_links, near_markers
 from ctsdask.analysis.enrichment.query import Background, QueryLike, on_background, open_query
 from ctsdask.analysis.enrichment.sets import CpgSets, SetsLike, read_sets
-from ctsdask.analysis.hits import Hits
+from ctsdask.analysis.inputs.hits import Hits
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
 from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.model.choices import TESTS
 from ctsdask.model.cohort import plain_values
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
@@ -96,7 +97,7 @@ def enrich(
             "--distance and --seed must be 0 or more, --min-size 1 or more, and --permutations from 1 to "
             f"{_MOST_PERMUTATIONS:,}."
         )
-    test, build = test and choose(test, ("fisher", "binomial"), "test"), build and build_name(str(build))
+    test, build = test and choose(test, TESTS, "test"), build and build_name(str(build))
     with running(**run):
         opened = open_query(query, result, cell_type, fdr)
         if direction and not opened.signed:

@@ -5,19 +5,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from ctsdask.analysis.hits import Hits
+from ctsdask.analysis.inputs.hits import Hits
 from ctsdask.catalog.annotation import GENOME_BUILD, TSS200, probe_genes, probe_positions, promoter_probes
 from ctsdask.catalog.references import Reference
-from ctsdask.kernels.overlaps import HYPER, UNTESTED, within
-from ctsdask.model.arrays import Positions
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.kernels.overlaps import HYPER, UNTESTED, are_near
+from ctsdask.model.cpgs import places_in
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath
 from ctsdask.model.names import counted
 from ctsdask.model.notes import note
 from ctsdask.readers.annotation import read_annotation
-from ctsdask.readers.files import FilePath
 from ctsdask.readers.sets import Memberships
 from ctsdask.readers.variants import read_gwas, read_mqtls, read_starts
 
@@ -60,10 +58,10 @@ def near_markers(
         sites = probes[(probes["region"] == TSS200) | (probes.groupby("gene")["region"].transform("min") != TSS200)]
         found = sites["gene"].nunique()
     else:
-        rows = _rows(markers, positions)
+        rows = places_in(positions.index, markers)
         sites = positions.iloc[rows[rows >= 0]]
         found = len(sites)
-    rows = _rows(hits.cpgs, positions)
+    rows = places_in(positions.index, hits.cpgs)
     remedy = "The built-in positions are of the 450K array; --annotation takes your array's manifest."
     for count, total, noun in ((found, len(markers), "marker"), (int((rows >= 0).sum()), len(rows), "background CpG")):
         if not count:
@@ -73,20 +71,16 @@ def near_markers(
 
     both = pd.concat([positions[["chromosome", "position"]], sites[["chromosome", "position"]]])
     places = pd.factorize(both["chromosome"])[0] * _CHROMOSOME_SPAN + both["position"].to_numpy(np.int64)
-    near = within(places[rows], places[len(positions) :], distance) & (rows >= 0)
+    near = are_near(places[rows], places[len(positions) :], distance) & (rows >= 0)
     name = f"within {distance:,} bp of the markers of {reference.name}"
     placed = replace(hits, states=np.where((rows >= 0)[:, None], hits.states, np.int8(UNTESTED)))
     return placed, Memberships.of_one(name, "permutation", hits.cpgs[near], reference.name)
 
 
-def _rows(cpgs: pd.Index, table: pd.DataFrame) -> Positions:
-    return pc.index_in(arrow_ids(cpgs), value_set=arrow_ids(table.index)).fill_null(-1).to_numpy()
-
-
 def _build_of(positions: pd.DataFrame) -> str | None:
     """Of a manifest, by whether it puts the 450K array's probes where hg19 does. Illumina uses two builds."""
     known = probe_positions()
-    rows = _rows(positions.index, known)
+    rows = places_in(known.index, positions.index)
     if not (rows >= 0).any():
         return None
     gaps = positions["position"].to_numpy()[rows >= 0] - known["position"].to_numpy()[rows[rows >= 0]]

@@ -7,18 +7,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import EffectsLike, is_store, one_effects
 from ctsdask.analysis.enrichment.sets import as_clock
-from ctsdask.analysis.hits import Hits, hits_of
-from ctsdask.catalog.annotation import probe_positions
-from ctsdask.catalog.downloads import fetch
+from ctsdask.analysis.inputs.effects import EffectsLike, one_effects
+from ctsdask.analysis.inputs.hits import Hits, hits_of
+from ctsdask.analysis.inputs.probes import ARRAYS, probe_ids
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
-from ctsdask.model.arrays import Mask
 from ctsdask.model.clock import Clock
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import places_in
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import exists
 from ctsdask.model.names import Names, counted, listing
@@ -26,8 +23,7 @@ from ctsdask.model.notes import note
 from ctsdask.model.provenance import ids_fingerprint
 from ctsdask.readers.columns import table_name
 from ctsdask.readers.effects import has_effects
-from ctsdask.readers.probes import plain_cpg_ids, read_probe_list
-from ctsdask.store.cohort import open_cohort
+from ctsdask.store.root import is_store
 
 QueryLike: TypeAlias = EffectsLike | Clock | Iterable[str]
 Background: TypeAlias = str | os.PathLike[str] | xr.Dataset | Iterable[str] | None
@@ -58,7 +54,7 @@ def open_query(query: QueryLike, result: str | None, cell_type: Names, fdr: floa
         weights = np.array(clock.weights)
         states = np.where(weights > 0, HYPER, HYPO).astype(np.int8)[weights != 0, None]
         return Query(Hits(pd.Index(clock.cpgs, dtype="str")[weights != 0], states, {}), clock.name, clock=clock)
-    cpgs, name = _ids(given), table_name(given) if is_file else "list"
+    cpgs, name = probe_ids(given, "The query"), table_name(given) if is_file else "list"
     note(f"The query is a list of {counted(len(cpgs), 'CpG')}.")
     return Query(Hits(cpgs, np.full((len(cpgs), 1), HYPER, np.int8), {}), name, signed=False)
 
@@ -77,7 +73,7 @@ def on_background(query: Query, background: Background) -> Hits:
         raise InputError(
             f"A list does not say which CpGs it was chosen from, and the result depends on that. {_REMEDY}"
         )
-    cpgs = _trainable(clock) if background is None and clock is not None else _background_ids(background)
+    cpgs = _trainable(clock) if background is None and clock is not None else _background(background)
     trained_on = (clock.provenance or {}).get("trained_on") if clock else None
     if trained_on and trained_on["cpg_hash"] != ids_fingerprint(cpgs):
         note(
@@ -85,7 +81,7 @@ def on_background(query: Query, background: Background) -> Hits:
             f"{len(cpgs):,}."
         )
 
-    inside, any_hit = is_among(hits.cpgs, cpgs), (hits.states >= HYPER).any(axis=1)
+    inside, any_hit = places_in(cpgs, hits.cpgs) >= 0, (hits.states >= HYPER).any(axis=1)
     if any_hit.any() and not (any_hit & inside).any():
         raise InputError(
             f"None of the query's CpGs, such as {listing(hits.cpgs[any_hit], 3)}, is in the background. {_REMEDY}"
@@ -95,13 +91,9 @@ def on_background(query: Query, background: Background) -> Hits:
     if query.effects is not None and "outcome" in query.effects.attrs:
         return replace(hits, states=np.where(inside[:, None], hits.states, np.int8(UNTESTED)))
     # A table from elsewhere may hold only the hits, so there the background stands for what was tested.
-    rows = pc.index_in(arrow_ids(cpgs), value_set=arrow_ids(hits.cpgs)).fill_null(-1).to_numpy()
+    rows = places_in(hits.cpgs, cpgs)
     states = np.vstack([hits.states, np.full((1, hits.states.shape[1]), TESTED, np.int8)])[rows]
     return replace(hits, cpgs=cpgs, states=np.maximum(states, TESTED))
-
-
-def is_among(cpgs: pd.Index, others: pd.Index) -> Mask:
-    return pc.is_in(arrow_ids(cpgs), value_set=arrow_ids(others)).to_numpy(zero_copy_only=False)
 
 
 def _trainable(clock: Clock) -> pd.Index:
@@ -111,33 +103,10 @@ def _trainable(clock: Clock) -> pd.Index:
     if clock.array not in ("450K", "27K"):
         origin = f"was chosen from the {clock.array} array" if clock.array else "does not say what it was chosen from"
         raise InputError(f"{clock.name} {origin}. Give --background that array's manifest, or a store of it.")
-    return _background_ids(clock.array)
+    return _background(clock.array)
 
 
-def _background_ids(background: Any) -> pd.Index:
-    if isinstance(background, str) and not exists(background):
-        if background.casefold() == "450k":
-            note("The background is the 450K array.")
-            return probe_positions().index
-        if background.casefold() == "27k":
-            note("The background is the probes that the 27K and 450K arrays share, as Horvath chose them.")
-            return read_probe_list(fetch("probeAnnotation21kdatMethUsed.csv"))
-        raise InputError(f"The background {background!r} is not a file, a store, or an array that we list. {_REMEDY}")
-    data = open_cohort(background) if is_store(background) else background
-    if isinstance(data, xr.Dataset):
-        if "cpg" not in data.indexes:
-            raise InputError(f"That Dataset has no CpGs. {_REMEDY}")
-        return data.indexes["cpg"] if is_store(background) else data.indexes["cpg"].unique()
-    return _ids(data)
-
-
-def _ids(given: Any) -> pd.Index:
-    """Distinct and plain, from a file or a list."""
-    if isinstance(given, str | os.PathLike):
-        return read_probe_list(given)
-    if isinstance(given, pd.DataFrame) or not isinstance(given, Iterable):
-        raise InputError(f"Expected effects, a clock, or a list of CpG ids, not this {type(given).__name__}.")
-    ids = pd.Index(given if isinstance(given, pd.Index | pd.Series | np.ndarray) else list(given)).dropna()
-    if ids.empty:
-        raise InputError("The list of CpGs is empty.")
-    return pd.Index(arrow_ids(plain_cpg_ids(ids)).unique(), dtype="str")
+def _background(source: Any) -> pd.Index:
+    if isinstance(source, str) and source.casefold() in ARRAYS and not exists(source):
+        note(f"The background is {ARRAYS[source.casefold()]}.")
+    return probe_ids(source, "--background")

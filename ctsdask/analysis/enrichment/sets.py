@@ -15,21 +15,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctsdask.analysis.hits import Hits
+from ctsdask.analysis.inputs.hits import Hits
 from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.engine.blocks import map_each
 from ctsdask.kernels.overlaps import PLAIN_IDS, SET_BITS, count_members, cpg_numbers
 from ctsdask.model.arrays import Positions
 from ctsdask.model.clock import Clock
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import exists
-from ctsdask.model.names import as_list, find_name, listing, suggestion
+from ctsdask.model.names import as_list, distinct_names, find_name, listing, suggestion
 from ctsdask.model.provenance import fingerprint
 from ctsdask.readers.files import find_files
 from ctsdask.readers.probes import plain_ids
 from ctsdask.readers.sets import Memberships, read_memberships
-from ctsdask.readers.tables import distinct_names
 
 _OneSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Clock | Mapping[str, Iterable[str]]
 _BLOCK_ROWS = 2**18

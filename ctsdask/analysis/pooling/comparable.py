@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.analysis.pooling.stack import Cohort, Stack
-from ctsdask.analysis.sampling import check_independent
+from ctsdask.analysis.regression.sampling import check_independent
 from ctsdask.model.arrays import Floats
+from ctsdask.model.choices import DIFFERENCES
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, choose, find_name, listing
 from ctsdask.model.notes import note
-
-DIFFERENCES = ("phenotype", "panel", "overlap")
-"""What ``allow`` can let pass."""
 
 
 def allowed(allow: Names) -> list[str]:

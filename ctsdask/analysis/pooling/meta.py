@@ -6,16 +6,18 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import SeveralEffects, open_effects
+from ctsdask.analysis.inputs.effects import SeveralEffects, open_effects
+from ctsdask.analysis.inputs.fingerprints import kept_fingerprint
+from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.pooling import comparable
 from ctsdask.analysis.pooling.blocks import Pooling, given, on_demand, pool_rows
 from ctsdask.analysis.pooling.stack import Cohort, Stack
 from ctsdask.analysis.pooling.subgroups import ALL, Subgroups, subgroup_column, subgroup_labels
-from ctsdask.analysis.probes import Exclude, kept_rows
 from ctsdask.engine.scheduler import RunOptions, on_threads, running
-from ctsdask.kernels.pooling import MODELS, inflation
+from ctsdask.kernels.pooling import inflation
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats
+from ctsdask.model.choices import MODELS
 from ctsdask.model.effects import make_effects
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, choose, counted, listing
@@ -121,7 +123,7 @@ def meta(
         names = [cohort.name for cohort in cohorts]
         parameters = {**options, "leave_one_out": bool(leave_one_out), "subgroups": labels, "per_sd": bool(per_sd)}
         parameters |= {"baseline": None if baseline is None else str(baseline), "min_cohorts": int(min_cohorts)}
-        parameters |= {"allow": allow, "kept_cpgs": None if kept is None else ids_fingerprint(cpgs.indexes["cpg"])}
+        parameters |= {"allow": allow, "kept_cpgs": kept_fingerprint(stack.cpgs, kept)}
         inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
         record = provenance(
             "meta", parameters, inputs | {"cpgs": ids_fingerprint(cpgs.indexes["cpg"]) if by_cpg else None}

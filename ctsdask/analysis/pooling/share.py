@@ -3,7 +3,7 @@
 import os
 from typing import Any, Unpack
 
-from ctsdask.analysis.effect_inputs import EffectsLike, one_effects
+from ctsdask.analysis.inputs.effects import EffectsLike, one_effects
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import check_writable

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import effects_fingerprint
-from ctsdask.analysis.sampling import Sampled
-from ctsdask.engine.source import Source, source_of
+from ctsdask.analysis.inputs.effects import effects_fingerprint
+from ctsdask.analysis.regression.sampling import Sampled
+from ctsdask.engine.source import Source, rows_within, source_of
 from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.cohort import arrow_ids
+from ctsdask.model.cohort import cohort_name
+from ctsdask.model.cpgs import arrow_ids, ascends, places_in
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
-from ctsdask.readers.tables import distinct_names
+from ctsdask.model.names import distinct_names, listing
 
 _NUMBERS = ("estimate", "se", "df", "n")
 _BLOCK_VALUES = 2**23  # of each array
@@ -147,8 +147,7 @@ class Reader:
 
     @property
     def block_rows(self) -> int:
-        """A power of two, as a store's shards are."""
-        return min(1 << max(0, (_BLOCK_VALUES // self.factors.size).bit_length() - 1), _MOST_BLOCK_ROWS)
+        return rows_within(_BLOCK_VALUES, self.factors.size, _MOST_BLOCK_ROWS)
 
     def rows(self, rows: Positions) -> Rows:
         return Rows([each.cut(rows) for each in self.inputs], len(rows), self.factors, self.df_width)
@@ -172,7 +171,7 @@ class Stack:
         ]
 
     def _add(self, effects: xr.Dataset) -> None:
-        called = str(effects.attrs.get("cohort", "cohort"))
+        called = cohort_name(effects)
         dims = sorted(
             (str(dim) for dim in effects["estimate"].dims if dim != "cohort"), key=lambda dim: (dim != "cpg", dim)
         )
@@ -211,7 +210,7 @@ class Stack:
         for which, (known, _) in enumerate(self._lists):
             if known.equals(ids):
                 return numbers, which
-        if pc.any(pc.greater_equal(ids[:-1], ids[1:])).as_py():
+        if not ascends(ids):
             order = pc.sort_indices(ids).to_numpy().astype(np.intp)
             ids = ids.take(order)
             if len(twice := ids[1:].filter(pc.equal(ids[:-1], ids[1:]))):
@@ -230,7 +229,7 @@ class Stack:
             return xr.Dataset()
         (union, annotation), *others = self._lists
         for ids, _ in others:
-            union = pa.concat_arrays([union, ids.filter(pc.invert(pc.is_in(ids, value_set=union)))])
+            union = pa.concat_arrays([union, ids.filter(places_in(union, ids) < 0)])
         if len(union) == annotation.sizes["cpg"]:
             return annotation
         return xr.Dataset(coords={"cpg": pd.Index(union.sort(), dtype="str")})
@@ -269,9 +268,8 @@ class Stack:
 
     def reader(self, factors: Floats) -> Reader:
         count, width = self.cpgs.sizes.get("cpg", 1), factors.shape[1]
-        union = arrow_ids(self.cpgs.indexes["cpg"]) if self._lists else None
         present = [
-            None if len(ids) == count else np.packbits(pc.is_in(union, value_set=ids).to_numpy(zero_copy_only=False))
+            None if len(ids) == count else np.packbits(places_in(ids, self.cpgs.indexes["cpg"]) >= 0)
             for ids, _ in self._lists
         ]
         inputs = []

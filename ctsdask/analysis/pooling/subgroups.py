@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from ctsdask.analysis.inputs.columns import as_levels, level_name
 from ctsdask.analysis.pooling.stack import Cohort
-from ctsdask.analysis.samples import as_levels, level_name
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import is_file
 from ctsdask.model.names import find_name, listing

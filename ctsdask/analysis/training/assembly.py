@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctsdask.analysis.fractions import Fractions
+from ctsdask.analysis.cell_types.fractions import Fractions
 from ctsdask.analysis.training.problem import Path, Problem
 from ctsdask.analysis.training.setting import Setting
 from ctsdask.model.arrays import Floats

@@ -6,21 +6,21 @@ from typing import Any, Unpack
 import numpy as np
 import xarray as xr
 
-from ctsdask.analysis.fractions import FractionsLike
-from ctsdask.analysis.merging import Merge
-from ctsdask.analysis.probes import Exclude
-from ctsdask.analysis.samples import Where, select
-from ctsdask.analysis.training.cohorts import Cohorts, Restriction, as_one, joint_fractions, opened, restrictions
+from ctsdask.analysis.cell_types.fractions import FractionsLike
+from ctsdask.analysis.cell_types.merging import Merge
+from ctsdask.analysis.inputs.cohorts import Cohorts, opened
+from ctsdask.analysis.inputs.probes import Exclude
+from ctsdask.analysis.inputs.samples import Where, select
+from ctsdask.analysis.training.cohorts import Restriction, as_one, joint_fractions, restrictions
 from ctsdask.analysis.training.judge import Judge
 from ctsdask.analysis.training.train import train
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Floats
-from ctsdask.model.cohort import identity
+from ctsdask.model.cohort import cohort_name, identity
 from ctsdask.model.errors import InputError
-from ctsdask.model.names import Names, listing
+from ctsdask.model.names import Names, distinct_names, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import default_name, provenance
-from ctsdask.readers.tables import distinct_names
 
 _RESAMPLES = 2000
 _LEVEL = (0.025, 0.975)
@@ -74,11 +74,11 @@ def decompose(
         data = as_one(members)
         named = isinstance(fractions, Mapping) and not isinstance(fractions, xr.Dataset)
         sources: dict[Any, Any] = dict(fractions) if named else {None: fractions}  # type: ignore[arg-type]
-        if not (others and sources) or fractions is None:
-            raise InputError("decompose needs --fractions, and at least one --validation cohort.")
+        if not sources or fractions is None:
+            raise InputError("decompose needs --fractions.")
         given = {name: joint_fractions(data, members, source, merge) for name, source in sources.items()}
         selection = select(data, where)
-        names = distinct_names([str(other.attrs.get("cohort", "cohort")) for other in others])
+        names = distinct_names(map(cohort_name, others))
         judges = [
             Judge(f"the validation cohort {name}", [other], controls, data, selection.sheet.index[selection.chosen])
             for name, other in zip(names, others, strict=True)

@@ -1,26 +1,25 @@
 """Trying clocks in a cohort that they were not trained on."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.deconvolve import deconvolve
-from ctsdask.analysis.design import design_columns
-from ctsdask.analysis.fractions import Fractions, FractionsLike
-from ctsdask.analysis.inputs import cohort_inputs
-from ctsdask.analysis.merging import Merge
-from ctsdask.analysis.predict import predict
-from ctsdask.analysis.samples import Where, select
-from ctsdask.analysis.terms import as_numbers, specify
+from ctsdask.analysis.cell_types.deconvolve import deconvolve
+from ctsdask.analysis.cell_types.fractions import Fractions, FractionsLike
+from ctsdask.analysis.cell_types.merging import Merge
+from ctsdask.analysis.clocks.predict import predict
+from ctsdask.analysis.inputs.columns import as_numbers
+from ctsdask.analysis.inputs.fingerprints import cohort_inputs
+from ctsdask.analysis.inputs.samples import Where, select
+from ctsdask.analysis.regression.design import design_columns
+from ctsdask.analysis.regression.terms import specify
 from ctsdask.analysis.training.cohorts import as_one, joint_fractions
 from ctsdask.model.arrays import Floats
 from ctsdask.model.clock import Clock
-from ctsdask.model.cohort import choose_column
-from ctsdask.model.errors import InputError
+from ctsdask.model.cohort import choose_column, cohort_ids
+from ctsdask.model.errors import InputError, within
 from ctsdask.model.names import listing
 from ctsdask.model.notes import note
 
@@ -34,7 +33,7 @@ class Judge:
         self, label: str, members: list[xr.Dataset], where: Where, training: xr.Dataset, trained_on: pd.Index
     ) -> None:
         self.label, self.members, self.where = label, members, where
-        with self._named():
+        with within(self.label):
             self.cohort = as_one(members)
             self.selection = select(self.cohort, where)
             sheet = self.selection.sheet.iloc[self.selection.chosen]
@@ -46,7 +45,7 @@ class Judge:
         self, trained: Fractions, source: FractionsLike, merge: Merge, instead: FractionsLike | None = None
     ) -> Fractions:
         """Those like ``trained``, which came from ``source``: estimated in the same way, or found by the same name."""
-        with self._named():
+        with within(self.label):
             if instead is None and trained.recipe is not None:
                 source = deconvolve(self.cohort, **trained.recipe)
             try:
@@ -65,7 +64,7 @@ class Judge:
 
     def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:
         """clock × sample."""
-        with self._named():
+        with within(self.label):
             table = None if fractions is None else fractions.table
             return predict(self.cohort, clocks=clocks, fractions=table, where=self.where, **options)[
                 "dnam_age"
@@ -87,13 +86,6 @@ class Judge:
         chosen = cohort_inputs(self.cohort, self.selection.sheet.iloc[self.selection.chosen], columns)
         return chosen | {"fractions": [each.fingerprint for each in fractions if each]}
 
-    @contextmanager
-    def _named(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"In {self.label}: {error}") from None
-
 
 def correlation(predictions: Floats, ages: Floats) -> float:
     """0 where either is constant."""
@@ -102,14 +94,14 @@ def correlation(predictions: Floats, ages: Floats) -> float:
 
 def _check_apart(cohort: xr.Dataset, samples: pd.Index, training: xr.Dataset, trained_on: pd.Index) -> None:
     """Ids such as ``S1`` recur in unrelated cohorts, so they prove an overlap only within one store."""
-    own, theirs = ({*data.attrs.get("members", []), data.attrs.get("cohort_id")} for data in (cohort, training))
+    own, theirs = (set(cohort_ids(data.attrs)) for data in (cohort, training))
     # Combining can put the cohort's name before each id.
     ids, seen = (
         index.str.split(":", n=1).str[-1] if "members" in data.attrs else index
         for data, index in ((cohort, samples), (training, trained_on))
     )
     shared = samples[ids.isin(seen) | samples.isin(trained_on)]
-    if len(shared) and (own & theirs) - {None}:
+    if len(shared) and own & theirs:
         raise InputError(f"It has training samples ({listing(shared)}), which would flatter the clock. Use others.")
     if len(shared):
         note(f"{listing(shared)} are ids of training samples too. If they are the same people, errors are too low.")

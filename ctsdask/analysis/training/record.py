@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.samples import Selection, as_levels
+from ctsdask.analysis.inputs.columns import as_levels
+from ctsdask.analysis.inputs.samples import Selection
 from ctsdask.model.arrays import Floats
 from ctsdask.model.cohort import find_column
 from ctsdask.model.provenance import fingerprint

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ctsdask.analysis.design import Columns
+from ctsdask.analysis.regression.design import Columns
 from ctsdask.analysis.training.matrix import Matrix
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, factor_folds, t_tests

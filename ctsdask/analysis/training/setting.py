@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ctsdask.analysis.design import Columns, design_columns
-from ctsdask.analysis.intrinsic import LEAST_SAMPLES
-from ctsdask.analysis.samples import Selection, as_levels
-from ctsdask.analysis.terms import Model, as_numbers, specify
+from ctsdask.analysis.clocks.intrinsic import LEAST_SAMPLES
+from ctsdask.analysis.inputs.columns import as_levels, as_numbers
+from ctsdask.analysis.inputs.samples import Selection
+from ctsdask.analysis.regression.design import Columns, design_columns
+from ctsdask.analysis.regression.terms import Model, specify
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import STORED_COHORT, cohort_column, find_column
 from ctsdask.model.errors import InputError

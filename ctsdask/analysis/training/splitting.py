@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ctsdask.analysis.samples import as_levels
+from ctsdask.analysis.inputs.columns import as_levels
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import choose_column
 from ctsdask.model.errors import InputError

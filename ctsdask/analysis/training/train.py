@@ -2,21 +2,14 @@
 
 from typing import Unpack
 
-from ctsdask.analysis.fractions import Fractions, FractionsLike
-from ctsdask.analysis.inputs import cohort_inputs
-from ctsdask.analysis.merging import Merge
-from ctsdask.analysis.probes import Exclude
-from ctsdask.analysis.samples import Where, select
+from ctsdask.analysis.cell_types.fractions import Fractions, FractionsLike, optional_fractions
+from ctsdask.analysis.cell_types.merging import Merge
+from ctsdask.analysis.inputs.cohorts import Cohorts, opened
+from ctsdask.analysis.inputs.fingerprints import cohort_inputs
+from ctsdask.analysis.inputs.probes import Exclude
+from ctsdask.analysis.inputs.samples import Where, select
 from ctsdask.analysis.training.assembly import Assembly
-from ctsdask.analysis.training.cohorts import (
-    Cohorts,
-    Restriction,
-    as_one,
-    joint_fractions,
-    opened,
-    restrictions,
-    rows_in_play,
-)
+from ctsdask.analysis.training.cohorts import Restriction, as_one, joint_fractions, restrictions, rows_in_play
 from ctsdask.analysis.training.judge import Judge
 from ctsdask.analysis.training.matrix import Matrix
 from ctsdask.analysis.training.path import solve_path
@@ -28,6 +21,7 @@ from ctsdask.analysis.training.splitting import assign_folds
 from ctsdask.analysis.training.tuning import best_step, path_in_cohort
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.folds import factor_folds
+from ctsdask.model.choices import CLOCK_KINDS, FEATURES
 from ctsdask.model.clock import Clock
 from ctsdask.model.cohort import beta_of, choose_column
 from ctsdask.model.effects import SIGNIFICANT
@@ -36,8 +30,6 @@ from ctsdask.model.names import Names, choose, listing
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import default_name, ids_fingerprint, provenance
 from ctsdask.model.version import __version__
-
-KINDS = ("semi-intrinsic", "intrinsic")
 
 
 def train(
@@ -104,16 +96,14 @@ def train(
     A ``Clock``, for ``predict`` or ``Clock.save``. Its ``accuracy`` has the tuning error (``rmse``, ``mae``, ``r``)
     at the chosen ``lambda``, and the whole ``path``.
     """
-    features = choose(features, ("dmct", "dmc", "all"), "kind of features")
-    kind = choose(kind, KINDS, "kind of clock")
+    features = choose(features, FEATURES, "kind of features")
+    kind = choose(kind, CLOCK_KINDS, "kind of clock")
     intrinsic = kind == "intrinsic"
     if not 0 <= alpha <= 1:
         raise InputError(f"--alpha must be from 0 (ridge) to 1 (lasso), not {alpha}.")
     _check_choice(features, cell_type, fractions is not None, fdr, top)
     if seed < 0:
         raise InputError(f"--seed must be 0 or more, not {seed}.")
-    if merge and fractions is None:
-        raise InputError("--merge sums cell fractions, so it needs --fractions.")
     if select_on is None and (select_where or select_fractions is not None):
         raise InputError("--select-where and --select-fractions describe a selection cohort. Give --select-on too.")
     folds = int(folds) if isinstance(folds, str) and folds.removeprefix("-").isdecimal() else folds
@@ -122,7 +112,11 @@ def train(
         members = opened(cohort)
         data = as_one(members)
         selection = select(data, where)
-        given = None if fractions is None else joint_fractions(data, members, fractions, merge)
+        given = (
+            optional_fractions(data, None, merge)
+            if fractions is None
+            else joint_fractions(data, members, fractions, merge)
+        )
         if features == "dmct" and given is not None:
             cell_type = _cell_type(cell_type, given)
         if intrinsic and given is None:

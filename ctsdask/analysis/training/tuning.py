@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ctsdask.analysis.fractions import Fractions
+from ctsdask.analysis.cell_types.fractions import Fractions
 from ctsdask.analysis.training.assembly import Assembly
 from ctsdask.analysis.training.judge import Judge, correlation
 from ctsdask.analysis.training.problem import Path

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import SeveralEffects, open_effects
-from ctsdask.analysis.hits import hits_of
+from ctsdask.analysis.inputs.effects import SeveralEffects, open_effects
+from ctsdask.analysis.inputs.hits import hits_of
 from ctsdask.analysis.pooling.comparable import allowed, compare
 from ctsdask.analysis.pooling.stack import Stack
 from ctsdask.analysis.validation.results import make_validation
 from ctsdask.engine.blocks import map_each
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED, binomial_p, contingency, count_pairs, fisher_p
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.cohort import locate
+from ctsdask.model.cpgs import locate
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names

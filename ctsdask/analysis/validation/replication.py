@@ -6,22 +6,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import EffectsLike, effects_fingerprint, one_effects
-from ctsdask.analysis.hits import Hits, hits_of
+from ctsdask.analysis.inputs.cohorts import opened
+from ctsdask.analysis.inputs.effects import EffectsLike, effects_fingerprint, one_effects
+from ctsdask.analysis.inputs.hits import Hits, hits_of
 from ctsdask.analysis.pooling.comparable import allowed
-from ctsdask.analysis.sampling import Sampled, check_independent
-from ctsdask.analysis.testing import PhenotypeTest
-from ctsdask.analysis.validation.results import correlation, make_validation, named_cohorts
+from ctsdask.analysis.regression.sampling import Sampled, check_independent
+from ctsdask.analysis.regression.testing import PhenotypeTest
+from ctsdask.analysis.validation.results import correlation, make_validation
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.overlaps import HYPER
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats, Mask, Positions
-from ctsdask.model.cohort import beta_of, locate
+from ctsdask.model.cohort import beta_of, cohort_name
+from ctsdask.model.cpgs import locate
 from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import Names
-from ctsdask.readers.tables import distinct_names
+from ctsdask.model.errors import InputError, within
+from ctsdask.model.names import Names, distinct_names
 
 _FITTED = ("estimate", "se", "t", "df", "p", "n")
 
@@ -50,16 +51,15 @@ def replication(
     phenotype = phenotype or effects.attrs.get("phenotype", "age")
 
     names, rows, inputs, contrasts = [], [], [], set()
-    for name, cohort in named_cohorts(cohorts):
-        try:
+    for cohort in opened(cohorts):
+        name = cohort_name(cohort)
+        with within(name):
             beta_of(cohort)
             test = PhenotypeTest(cohort, phenotype, fractions, **terms)
             about = test.effects("validate", {}, {}, outcome="beta", distinction={}).attrs
             for label in test.groups if "overlap" not in allowed(allow) else ():
                 check_independent({"the hits": found, label or name: Sampled(about, label or "")})
             means, counts = _set_means(cohort, hits)
-        except InputError as error:
-            raise InputError(f"In {name}: {error}") from None
         inputs.append(about["provenance"]["fingerprint"])
         contrasts.add(about["contrast"])
         for (label, columns), design in zip(test.groups.items(), test.designs, strict=True):

@@ -1,23 +1,15 @@
-"""What the kinds of validation share: the cohorts that they take, and the Dataset that they give."""
+"""What the kinds of validation share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import named_items
 from ctsdask.model.arrays import Floats
 from ctsdask.model.provenance import default_name, provenance
 from ctsdask.model.variables import described
-from ctsdask.store.cohort import open_cohort
-
-
-def named_cohorts(given: Any) -> Iterator[tuple[str, xr.Dataset]]:
-    for name, item in named_items(given):
-        data = item if isinstance(item, xr.Dataset) else open_cohort(item)
-        yield name or str(data.attrs.get("cohort", "cohort")), data
 
 
 def correlation(values: Floats, x: Floats) -> Floats:

@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.ages import age_values, ages_inputs, ages_of, recorded_age
-from ctsdask.analysis.predict import Clocks
-from ctsdask.analysis.samples import Where, matching, select
-from ctsdask.analysis.sampling import shared_values
-from ctsdask.analysis.validation.results import correlation, make_validation, named_cohorts
+from ctsdask.analysis.clocks.ages import age_values, ages_inputs, ages_of
+from ctsdask.analysis.clocks.predict import Clocks
+from ctsdask.analysis.inputs.cohorts import opened
+from ctsdask.analysis.inputs.columns import recorded_age
+from ctsdask.analysis.inputs.samples import Where, matching, select
+from ctsdask.analysis.regression.sampling import shared_values
+from ctsdask.analysis.validation.results import correlation, make_validation
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
 from ctsdask.model.arrays import Floats, Mask
-from ctsdask.model.cohort import find_column, sample_sheet
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import Names, as_list, find_name, listing, suggestion
+from ctsdask.model.cohort import cohort_name, find_column, sample_sheet
+from ctsdask.model.errors import InputError, within
+from ctsdask.model.names import Names, as_list, distinct_names, find_name, listing, suggestion
 from ctsdask.model.notes import note
-from ctsdask.readers.tables import distinct_names
 
 _LEAST_SAMPLES = 4
 
@@ -35,16 +36,15 @@ def specificity(
     by: str | None = None,
 ) -> xr.Dataset:
     names, labels, rows, inputs = [], [], [], []
-    for name, cohort in named_cohorts(data):
-        try:
+    for cohort in opened(data):
+        name = cohort_name(cohort)
+        with within(name):
             sheet = sample_sheet(cohort)
             conditions = [*matching(sheet, where)[1], *_applicable(controls, sheet, name)]
             scoring = {"sorted": True} if sorted and _chosen(sorted, [name], [_labels(cohort, sheet)])[0] else {}
             ages = ages_of(cohort, clocks, {"where": conditions, "by": by}, **scoring)
             selection = select(ages, None if "beta" in cohort else conditions, by)
             age = recorded_age(selection.sheet, "Specificity")
-        except InputError as error:
-            raise InputError(f"In {name}: {error}") from None
         values = age_values(ages, selection.sheet.index)
         values[_trained_on(ages, name)] = np.nan
         inputs.append(ages_inputs(ages) | {"where": conditions})

@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import xarray as xr
 
-from ctsdask.analysis.effect_inputs import SeveralEffects
-from ctsdask.analysis.predict import Clocks
-from ctsdask.analysis.testing import ModelOptions, split_options
+from ctsdask.analysis.clocks.predict import Clocks
+from ctsdask.analysis.inputs.effects import SeveralEffects
+from ctsdask.analysis.regression.testing import ModelOptions, split_options
 from ctsdask.analysis.validation.overlap import overlap
 from ctsdask.analysis.validation.replication import replication
 from ctsdask.analysis.validation.specificity import specificity

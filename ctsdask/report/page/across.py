@@ -3,10 +3,11 @@
 import numpy as np
 
 from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import HITS, Part, Section, joined, p_text
+from ctsdask.report.page.parts import HITS, Part, Section, p_text
 from ctsdask.report.plots import across as plots
+from ctsdask.report.summaries.across import COLUMNS
 from ctsdask.report.tables import to_table
 
 _TOP = 15
@@ -21,9 +22,7 @@ def validation(section: Section, entries: list[Entry]) -> None:
         section.findings.append(
             f"In the target cohorts, the correlation with age leads the others' by {joined(named, 4)}."
         )
-        section.add_table(
-            "The target's lead in r, weighted by cohort size.", lead, ["clock", "estimate", "se", "p", "fdr"]
-        )
+        section.add_table("The target's lead in r, weighted by cohort size.", lead, COLUMNS[check])
         table["target"] = np.where(table["cohort"].map(result["is_target"].to_series()), "yes", "")
         section.add_table("Correlation with age.", table, ["cohort", "target", "clock", "n", "r"])
     elif check == "replication":
@@ -34,16 +33,13 @@ def validation(section: Section, entries: list[Entry]) -> None:
             f"{counted(len(table), 'test')}, at {HITS}."
         )
         table["agrees"] = np.where(table["agrees"], "yes", "no")
-        columns = ["cohort", "cell_type", "direction", "hits", "estimate", "r", "p", "fdr", "agrees"]
-        section.add_table(f"Mean β of the hits against {result.attrs['phenotype']}.", table, columns)
+        section.add_table(f"Mean β of the hits against {result.attrs['phenotype']}.", table, COLUMNS[check])
     else:
         found = (table["fdr"] < SIGNIFICANT).sum()
         section.findings.append(
             f"{found:,} of {counted(len(table), 'pair')} of hit lists overlap beyond chance, at {HITS}."
         )
-        sides = [f"{name}_{end}" for end in "ab" for name in ("cohort", "cell_type")]
-        columns = [*sides, "hits_a", "hits_b", "overlap", "expected", "fdr", "concordant"]
-        section.add_table("Hits in common, among the CpGs that both tested.", table, columns)
+        section.add_table("Hits in common, among the CpGs that both tested.", table, COLUMNS[check])
 
 
 def enrichment(section: Section, entries: list[Entry]) -> None:
@@ -56,9 +52,7 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
             section.findings.append(
                 f"{counted(table['cpg'].nunique(), 'CpG')} of {subject} have a GWAS hit for an mQTL."
             )
-            section.add_table(
-                f"GWAS hits for mQTLs of {subject}.", table, [*keys, "cpg", "gene", "snp", "trait", "mqtl_p", "gwas_p"]
-            )
+            section.add_table(f"GWAS hits for mQTLs of {subject}.", table, COLUMNS["links"])
             continue
         best = table[table["overlap"] > 0].sort_values("p")
         hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")

@@ -13,11 +13,11 @@ from PIL import Image
 
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.files import FilePath, check_writable, replacing
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Contents, Entry
 from ctsdask.report.page import across, effects, scores
 from ctsdask.report.page.methods import Methods
-from ctsdask.report.page.parts import Picture, Section, joined
+from ctsdask.report.page.parts import Picture, Section
 
 _FIGURE_BYTES = 7_500_000  # which with the tables keeps the page under 10 MB
 _DPI = 125

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import HITS, Part, Section, among, each_part, joined, p_text, span
+from ctsdask.report.hits import hit_counts
+from ctsdask.report.page.parts import HITS, Part, Section, among, each_part, p_text, span
 from ctsdask.report.plots.across import forest
 from ctsdask.report.plots.effects import by_cell_type, manhattan, qq, volcano
 from ctsdask.report.tables import to_table
@@ -31,26 +31,19 @@ def _subject(about: dict[str, Any]) -> str:
 
 def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """For each cell type: its hits, and its strongest CpGs."""
-    counts, strongest = [], []
-    detectable = np.atleast_1d(effects["detectable"].values) if "detectable" in effects else None
-    genes = effects["gene"].values if "gene" in effects.coords else None
-    for place, (kind, estimate, p, fdr) in enumerate(by_cell_type(effects)):
+    effects = effects.isel(subgroup=0, missing_dims="ignore", drop=True)
+    effects = effects[[name for name in ("estimate", "p", "fdr", "detectable") if name in effects]].compute()
+    counts = hit_counts(effects).rename(columns={"cell_type": "cell type", "detectable": "detectable Δβ"})
+    empty = {"cohort": name, "cell type": ""}
+    genes, strongest = effects["gene"].values if "gene" in effects.coords else None, []
+    for kind, estimate, p, fdr in by_cell_type(effects):
         hits = np.flatnonzero(fdr < SIGNIFICANT)
-        key = {"cohort": name, "cell type": kind}
-        counts.append(
-            key
-            | {"tested": np.count_nonzero(~np.isnan(p)), "hits": len(hits)}
-            | {
-                "hyper": (estimate[hits] > 0).sum(),
-                "hypo": (estimate[hits] < 0).sum(),
-                "λ": round(median_inflation(p), 2),
-            }
-            | {"detectable Δβ": np.nan if detectable is None else detectable[place]}
-        )
         for row in hits[np.argsort(p[hits])[:_TOP]]:
-            cpg = {"cpg": effects.indexes["cpg"][row], "gene": None if genes is None else genes[row]}
-            strongest.append(key | cpg | {"Δβ": estimate[row], "p": p[row], "fdr": fdr[row]})
-    return counts, strongest
+            cpg = {"cell type": kind, "cpg": effects.indexes["cpg"][row], "gene": None if genes is None else genes[row]}
+            strongest.append(empty | cpg | {"Δβ": estimate[row], "p": p[row], "fdr": fdr[row]})
+    return [
+        empty | row | {"detectable Δβ": row.get("detectable Δβ", np.nan)} for row in counts.to_dict("records")
+    ], strongest
 
 
 def _hits_section(section: Section, parts: list[Part], counts: pd.DataFrame, top: list[Any], lead: str) -> None:

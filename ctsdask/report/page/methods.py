@@ -5,9 +5,9 @@ from typing import Any
 from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.clock import Clock
+from ctsdask.model.names import joined
 from ctsdask.model.provenance import versions
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import joined
 
 _TONG = "Tong et al. 2024, Aging, doi:10.18632/aging.206184"
 _CELLDMC = "Zheng et al. 2018, Nature Methods, doi:10.1038/s41592-018-0213-x"

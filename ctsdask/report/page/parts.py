@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.report.contents import Entry
-from ctsdask.report.summary import cell
+from ctsdask.report.summaries.text import cell
 
 DRAWN_COHORTS = 4
 """Of one analysis, so many get figures of their own. The tables have them all."""
@@ -132,13 +132,6 @@ def span(values: Iterable[float], form: str = ",.0f") -> str:
     """``3``, or ``3 to 8``."""
     known = pd.Series(list(values), dtype=float).dropna()
     return " to ".join(dict.fromkeys(format(value, form) for value in (known.min(), known.max())))
-
-
-def joined(phrases: Iterable[str], most: int = 6) -> str:
-    phrases = list(phrases)
-    if len(phrases) > most:
-        phrases[most:] = [f"{len(phrases) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
 
 
 def p_text(p: float) -> str:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, among, joined, p_text, span
+from ctsdask.report.page.parts import Part, Section, among, p_text, span
 from ctsdask.report.plots import clocks as plots
 from ctsdask.report.plots.fractions import cell_fractions
 from ctsdask.report.plots.training import tuning_curve
-from ctsdask.report.summary import clock_accuracy
+from ctsdask.report.summaries.scores import clock_accuracy
 from ctsdask.report.tables import to_table
 
 

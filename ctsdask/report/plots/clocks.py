@@ -8,7 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctsdask.analysis.ages import in_years, recorded_age
+from ctsdask.analysis.clocks.ages import in_years
+from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.model.cohort import sample_sheet
 from ctsdask.model.errors import InputError
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels

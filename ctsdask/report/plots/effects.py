@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv
 
-from ctsdask.analysis.probes import places
+from ctsdask.analysis.inputs.probes import places
 from ctsdask.kernels.tails import median_inflation
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.effects import SIGNIFICANT

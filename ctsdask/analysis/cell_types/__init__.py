@@ -1,0 +1,1 @@
+"""Cell fractions: estimating them, merging them, and adjusting for them."""

@@ -1,0 +1,246 @@
+"""Estimating the cell fractions of each sample from a reference."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.analysis.cell_types.markers import marker_values
+from ctsdask.analysis.cell_types.merging import Merge, merged, merges_of
+from ctsdask.analysis.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
+from ctsdask.analysis.inputs.probes import Exclude, kept_rows
+from ctsdask.analysis.inputs.samples import Where, select
+from ctsdask.catalog.references import REFERENCES, Reference, Split, load_reference
+from ctsdask.catalog.tissues import note_other_tissue
+from ctsdask.engine.blocks import map_each
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.kernels import mixtures
+from ctsdask.kernels.least_squares import dependent_columns
+from ctsdask.model.arrays import Floats
+from ctsdask.model.choices import METHODS
+from ctsdask.model.cohort import beta_of
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import as_list, choose, counted, listing
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import default_name, provenance
+from ctsdask.model.scores import make_scores
+
+ReferenceLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+
+_SAMPLES_A_TASK = {"rpc": 128, "cp": 1024, "cbs": 8}
+_LOW_COVERAGE = 0.5
+_NO_WEIGHT = 5e-5  # what HiBED's rounding makes 0
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """The fit of one table of profiles."""
+
+    fractions: pd.DataFrame
+    coverage: Floats
+    error: Floats
+    explained: Floats
+    reason: np.ndarray
+
+
+def deconvolve(
+    cohort: xr.Dataset,
+    *,
+    reference: ReferenceLike,
+    method: str | None = None,
+    sum_to_one: bool = False,
+    split: str | Iterable[str] | Mapping[str, ReferenceLike] | None = None,
+    merge: Merge = None,
+    where: Where = None,
+    exclude: Exclude = None,
+    **run: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Estimate each sample's cell fractions, from those of the reference's markers that it has.
+
+    Parameters
+    ----------
+    reference
+        A name from the catalog, such as ``"blood7"`` or ``"hibed3"``, or your own marker × cell type table
+        of β, as a file or a DataFrame (``ref.m`` of ``EpiDISH::epidish``).
+    method
+        ``"rpc"`` (Huber regression), ``"cp"`` (constrained least squares) or ``"cbs"`` (support vectors).
+        The default is that of the reference's authors: ``cp`` for HiBED, otherwise ``rpc``.
+    sum_to_one
+        Hold ``cp`` to Σf = 1 instead of Σf ≤ 1 (``constraint = "equality"``).
+    split
+        ``"TYPE=REFERENCE"`` or ``{type: reference}``: divide a type by a reference of its subtypes (``hepidish``).
+    merge, where, exclude, scheduler, workers, quiet
+        As for ``celldmc``.
+
+    Returns
+    -------
+    Scores: ``fraction`` (sample × cell_type), and by sample ``coverage`` of the markers, ``fit_error`` and the
+    ``reason`` for any that has no fractions. With subtypes, ``even_split`` marks where they are a guess.
+    """
+    with running(**run):
+        beta_of(cohort)
+        selection = select(cohort, where)
+        loaded = _with_splits(load_reference(reference), split)
+        method = choose(method or loaded.method, METHODS, "method")
+        if sum_to_one and method != "cp":
+            raise InputError(f"--sum-to-one is for --method cp; the fractions of {method} always sum to 1.")
+        note_other_tissue(cohort, loaded.tissues, f"The reference {loaded.name}")
+        kept = kept_rows(cohort, exclude)
+        tables = [loaded.profiles, *(part.profiles for part in loaded.splits.values())]
+        markers = marker_values(cohort, tables, loaded.by_gene, kept)
+        top, *lower = (
+            _fit_layer(values[selection.chosen], table, loaded, method, sum_to_one)
+            for values, table in zip(markers, tables, strict=True)
+        )
+        table, even, reason = _combined(top, dict(zip(loaded.splits, lower, strict=True)), loaded)
+        table = merged(table, loaded.merge)
+        merges = merges_of(merge, list(table))
+        table = merged(table, merges)
+        _note_quality(top, reason, even, loaded, selection.sheet.index[selection.chosen])
+
+        variables = {
+            "fraction": (("sample", "cell_type"), table.to_numpy()),
+            "coverage": ("sample", top.coverage),
+            "fit_error": ("sample", top.error),
+            "reason": ("sample", reason),
+            **({"even_split": ("sample", even)} if loaded.splits else {}),
+        }
+        choices = {
+            "method": None if method == loaded.method else method,
+            "sum_to_one": sum_to_one or None,
+            "merge": merges or None,
+        }
+        published = isinstance(reference, str) and loaded.name in REFERENCES and not split
+        recipe = {"reference": loaded.name} | {key: value for key, value in choices.items() if value}
+        rest = choices | {
+            "where": selection.where,
+            "markers": None if published else loaded.fingerprint,
+            "kept_cpgs": kept_fingerprint(cohort, kept),
+        }
+        inputs = cohort_inputs(cohort, selection.sheet, selection.columns) | {"reference": loaded.fingerprint}
+        return make_scores(
+            cohort.isel(sample=selection.chosen),
+            variables,
+            {"cell_type": list(table)},
+            about={"reference": loaded.name, "method": method, "recipe": recipe if published else None},
+            name=default_name(["fractions", loaded.name], rest | {"subset": variant(cohort)}),
+            provenance=provenance("deconvolve", rest | {"reference": loaded.name, "method": method}, inputs),
+        )
+
+
+def _with_splits(reference: Reference, split: Any) -> Reference:
+    if not isinstance(split, Mapping):
+        split = dict(rule.partition("=")[::2] for rule in as_list(split))
+    splits = dict(reference.splits)
+    for parent, source in split.items():
+        if isinstance(source, str) and not source:
+            raise InputError(f"Cannot read the split {parent!r}. Write TYPE=REFERENCE.")
+        lower = load_reference(source)
+        if lower.by_gene or lower.splits or lower.merge or reference.by_gene:
+            raise InputError(f"{reference.name} cannot be split by {lower.name}: both must be one table of CpGs.")
+        splits[choose(parent, reference.profiles.columns, "cell type")] = Split(lower.profiles, list(lower.profiles))
+    types = pd.Index(
+        [name for top in reference.profiles for name in (splits[top].children if top in splits else [top])]
+    )
+    if types.has_duplicates:
+        raise InputError(f"Splitting gives {listing(types[types.duplicated()])} twice. Rename it in one reference.")
+    return replace(reference, splits=splits)
+
+
+def _fit_layer(values: Floats, profiles: pd.DataFrame, reference: Reference, method: str, sum_to_one: bool) -> _Layer:
+    """``values`` is sample × marker."""
+    observed = np.isfinite(values)
+    counts, types = observed.sum(axis=1), profiles.shape[1]
+    needed = min(len(profiles), max(10, 2 * types))
+    unit = "marker genes" if reference.by_gene else "markers"
+    if counts.max() < needed:
+        raise InputError(
+            f"No sample has more than {counts.max()} of the {len(profiles):,} {unit} of the reference {reference.name}"
+            f", and {types} cell types need at least {needed}. Use a reference for this array, or all its probes."
+        )
+    present = observed.any(axis=0)
+    values, observed, matrix = values[:, present], observed[:, present], profiles.to_numpy(dtype=float)[present]
+    if reference.weights is not None:
+        root = np.sqrt(reference.weights.to_numpy()[present])
+        values, matrix = values * root, matrix * root[:, None]
+    if not mixtures.identifiable(matrix, np.ones((1, len(matrix)), dtype=bool))[0]:
+        alike = profiles.columns[dependent_columns(matrix)]
+        raise InputError(
+            f"The fit is singular: on the {len(matrix)} {unit} that the cohort has, the reference {reference.name} "
+            f"cannot tell {listing(alike if len(alike) else profiles.columns, 12)} apart. "
+            "Use a reference with fewer types, or data with more of its markers."
+        )
+
+    reason = np.full(len(values), "", dtype=object)
+    reason[~mixtures.identifiable(matrix, observed)] = f"its {unit} cannot tell the cell types apart"
+    reason[np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)] = f"all its {unit} have one value"
+    reason[counts < needed] = f"has fewer than {needed} of the reference's {unit}"
+    usable = np.flatnonzero(reason == "")
+    fitter = {
+        "rpc": partial(
+            mixtures.robust_fractions,
+            intercept=mixtures.takes_intercept(matrix),
+            steps=100 if reference.by_gene else 50,
+        ),
+        "cp": partial(mixtures.constrained_fractions, sum_to_one=sum_to_one),
+        "cbs": partial(mixtures.support_vector_fractions),
+    }[method]
+    step = _SAMPLES_A_TASK[method]
+    fractions, error, explained = np.full((len(values), types), np.nan), *np.full((2, len(values)), np.nan)
+    if usable.size:
+        batches = [values[usable[start : start + step]] for start in range(0, len(usable), step)]
+        parts = map_each(partial(_fit_batch, fitter, matrix), batches, label="deconvolve")
+        fractions[usable], error[usable], explained[usable] = map(np.concatenate, zip(*parts, strict=True))
+    return _Layer(pd.DataFrame(fractions, columns=profiles.columns), counts / len(profiles), error, explained, reason)
+
+
+def _fit_batch(fitter: Any, matrix: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+    values = np.ascontiguousarray(values, dtype=float)
+    fractions = fitter(values, matrix)
+    return fractions, *mixtures.fit_quality(values, fractions @ matrix.T)
+
+
+def _combined(
+    top: _Layer, lower: dict[str, _Layer], reference: Reference
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Each parent's fraction, shared among its children as their own fit says."""
+    columns: dict[str, Any] = {}
+    even, reason = np.zeros(len(top.reason), dtype=bool), top.reason.copy()
+    reason[(reason == "") & ~(top.fractions.sum(axis=1) > 0)] = "looks like none of the reference's cell types"
+    for parent, share in top.fractions.items():
+        if parent not in lower:
+            columns[parent] = share
+            continue
+        children = lower[parent].fractions[reference.splits[parent].children]
+        reason = np.where(reason == "", lower[parent].reason, reason)
+        total = children.sum(axis=1)
+        undetermined = total < _NO_WEIGHT
+        even |= (undetermined & (share >= _NO_WEIGHT)).to_numpy()
+        for child, weight in children.items():
+            columns[child] = share * (weight / total).mask(undetermined, 1 / children.shape[1])
+    table = pd.DataFrame(columns)
+    table[reason != ""] = np.nan
+    return table, even & (reason == ""), reason
+
+
+def _note_quality(top: _Layer, reason: np.ndarray, even: np.ndarray, reference: Reference, ids: pd.Index) -> None:
+    failed = reason != ""
+    if failed.all():
+        raise InputError(f"No sample can be fitted with the reference {reference.name}: {ids[0]!r} {reason[0]}.")
+    if failed.any():
+        note(f"No fractions for {listing(ids[failed])}: the first {reason[failed][0]}.")
+    if even.any():
+        note(f"In {counted(int(even.sum()), 'sample')}, undetermined subtypes are split evenly; see even_split.")
+    if (coverage := np.median(top.coverage)) < _LOW_COVERAGE:
+        note(f"The samples have only {coverage:.0%} of the markers of {reference.name}, so their fractions are rough.")
+    if (explained := np.median(top.explained[~failed])) < reference.good_fit:
+        note(
+            f"The reference {reference.name} fits badly: it explains {explained:.0%} of the variance of a typical "
+            "sample's markers. Is it for this tissue?"
+        )

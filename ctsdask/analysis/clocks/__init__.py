@@ -1,0 +1,1 @@
+"""Applying clocks: ages, acceleration, tests and diagnostics."""

@@ -1,0 +1,163 @@
+"""Testing clocks or cell fractions against a phenotype."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.analysis.cell_types.fractions import FractionsLike, resolve_fractions
+from ctsdask.analysis.clocks.ages import (
+    ScoringOptions,
+    against_age,
+    age_values,
+    ages_inputs,
+    ages_label,
+    ages_of,
+    in_years,
+    take_scoring,
+)
+from ctsdask.analysis.clocks.predict import Clocks
+from ctsdask.analysis.inputs.columns import recorded_age
+from ctsdask.analysis.inputs.fingerprints import variant
+from ctsdask.analysis.regression.testing import ModelOptions, PhenotypeTest, split_options
+from ctsdask.engine.scheduler import running
+from ctsdask.kernels.least_squares import fit_block
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.model.arrays import Floats, Mask
+from ctsdask.model.cohort import coords_table
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import counted, listing
+from ctsdask.model.notes import note
+from ctsdask.model.provenance import provenance
+
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+class AssociateOptions(ModelOptions, ScoringOptions, total=False):
+    """The keywords of ``celldmc`` and of ``predict``."""
+
+
+def associate(
+    data: xr.Dataset,
+    *,
+    phenotype: str,
+    clocks: Clocks | None = None,
+    fractions: FractionsLike | None = None,
+    **options: Unpack[AssociateOptions],
+) -> xr.Dataset:
+    """Test clocks, or else cell fractions, against ``phenotype``, each in one model with age in it.
+
+    DNAm age ~ phenotype + age + covariates is the test of ``delta``, ``residual`` and ``control`` acceleration
+    alike. With ``fractions`` in the model too, it is the test of ``ieaa``.
+
+    Parameters
+    ----------
+    data
+        A cohort, or the result of ``predict``, ``accel`` or ``deconvolve``.
+    clocks
+        As for ``predict``. Without any, in ``data`` or here, the fractions are what is tested.
+    options
+        Those of ``celldmc`` for the model, and those of ``predict`` for scoring a cohort. With
+        ``age_model="none"``, what is tested is DNAm age − age, which anything that tracks age confounds.
+
+    Returns
+    -------
+    Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
+    tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals.
+    """
+    given: Any = dict(options)
+    scoring = take_scoring(given)
+    terms, run = split_options(given)
+    with running(**run):
+        if clocks is not None or "dnam_age" in data:
+            return _of_clocks(data, phenotype, clocks, fractions, terms, scoring)
+        if fractions is None and ("fraction" not in data or "beta" in data):
+            raise InputError("There is nothing to test. Give --clocks, or --fractions to test the cell fractions.")
+        if scoring:
+            raise InputError(f"{listing(scoring)} say how clocks are scored, and there are none. Give --clocks.")
+        resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
+        test = PhenotypeTest(data, phenotype, None, **terms)
+        variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
+        distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
+        coords = {"cell_type": list(resolved.table)}
+        words = (resolved.label,)
+        effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
+        return _with_inputs(effects, resolved.inputs()).assign_attrs(panel=list(resolved.table))
+
+
+def _of_clocks(
+    data: xr.Dataset,
+    phenotype: str,
+    clocks: Clocks | None,
+    fractions: FractionsLike | None,
+    terms: dict[str, Any],
+    scoring: dict[str, Any],
+) -> xr.Dataset:
+    measures = data.indexes.get("measure", [])
+    if "ieaa" in measures and fractions is None:
+        raise InputError("A test of ieaa has the cell fractions in its model. Give them as fractions.")
+    test = PhenotypeTest(data, phenotype, fractions, **terms)
+    context = {key: terms.get(key) for key in ("where", "by")} | {"fractions": test.fractions}
+    ages = ages_of(data, clocks, context, **scoring)
+    sheet, with_age = test.selection.sheet, test.model.age_model != "none"
+    age = recorded_age(sheet, "A test of clocks, unless --age-model is none," if with_age else None)
+    values, labels = age_values(ages, sheet.index), coords_table(ages, "clock")
+    differences = in_years(ages)
+    if "eeaa" in measures and "hannum" in labels.index:  # a score of its own, not the clock in another guise
+        extrinsic = ages["acceleration"].sel(measure="eeaa", clock="hannum").values
+        values, differences = np.vstack([values, extrinsic + age]), np.r_[differences, True]
+        labels.loc["hannum-eeaa"] = labels.loc["hannum"]
+
+    outcomes = np.where(_centred_away(ages, test, labels)[:, None], np.nan, values)
+    if not with_age and np.isfinite(age).any() and test.model.phenotype != "age" and differences.any():
+        note("Without age in the model the test is of DNAm age − age, which anything that tracks age confounds.")
+        outcomes = np.where(differences[:, None], outcomes - age, outcomes)
+        if ageless := sum(int(np.isnan(age[group.samples]).sum()) for group in test.groups.values()):
+            note(f"That leaves out {counted(ageless, 'sample')} without an age.")
+    variables = _tested(test, outcomes, "clock", labels.index)
+    lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
+    variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
+    variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
+
+    coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
+    words = (ages_label(ages),)
+    effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
+    return _with_inputs(effects, ages_inputs(ages))
+
+
+def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
+    """The clocks that have one mean in each level of the phenotype, since its levels were standardised apart."""
+    sheet, relative = test.selection.sheet.iloc[test.selection.chosen], labels["relative"].to_numpy(dtype=bool)
+    apart = [name for name in ages.attrs.get("scored_apart", []) if name in sheet]
+    if not (apart and relative.any()) or sheet.groupby(apart, dropna=False)[test.model.phenotype].nunique().max() > 1:
+        return np.zeros_like(relative)
+    problem = (
+        f"{listing(labels.index[relative])} cannot be tested against {test.model.phenotype!r}: an intrinsic clock has "
+        f"the same mean in each {' and '.join(apart)}. Use a semi-intrinsic clock, or --scale training."
+    )
+    if relative.all():
+        raise InputError(problem)
+    note(problem)
+    return relative
+
+
+def _with_inputs(effects: xr.Dataset, more: dict[str, Any]) -> xr.Dataset:
+    made = effects.attrs["provenance"]
+    return effects.assign_attrs(provenance=provenance(made["function"], made["parameters"], made["inputs"] | more))
+
+
+def _tested(test: PhenotypeTest, values: Floats, dim: str, names: pd.Index) -> Variables:
+    """``values`` is outcome × sample."""
+    fits = [fit_block(values, design) for design in test.designs]
+    arrays = {
+        name: np.array([getattr(fit, name).ravel() for fit in fits]) for name in ("estimate", "se", "t", "df", "p", "n")
+    }
+    untested = np.isnan(arrays["p"]).all(axis=0)
+    if untested.all():
+        raise InputError(f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes.")
+    if untested.any():
+        note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
+    arrays["fdr"] = benjamini_hochberg(arrays["p"].ravel()).reshape(arrays["p"].shape)
+    arrays["n"] = arrays.pop("n").astype(np.int32)
+    return {name: ((dim,), array) for name, array in arrays.items()}

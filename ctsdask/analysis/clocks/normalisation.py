@@ -1,0 +1,55 @@
+"""Horvath's normalisation of a cohort to his gold standard, at the CpGs that some clocks need."""
+
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.catalog.downloads import fetch
+from ctsdask.engine.blocks import map_each, read_rows
+from ctsdask.kernels.beta_mixture import Standard, calibrated, gold_standard
+from ctsdask.model.arrays import Float32, Floats, Positions
+from ctsdask.model.cohort import beta_of, make_cohort
+from ctsdask.model.cpgs import locate
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import listing
+from ctsdask.model.notes import note
+
+_LEAST_SHARE = 0.6
+_SAMPLES_A_READ = 2048  # a sample is fitted whole, so wide cohorts are read in strips
+_SAMPLES_A_TASK = 32
+
+
+@cache
+def standard_values() -> pd.Series:
+    return pd.read_csv(fetch("probeAnnotation21kdatMethUsed.csv"), index_col="Name")["goldstandard2"]
+
+
+def normalised(cohort: xr.Dataset, cpgs: pd.Index, kept: Positions | None) -> xr.Dataset:
+    """A cohort in memory of just ``cpgs``, which are among the standard's. Rows not ``kept`` count as missing."""
+    gold, beta = standard_values(), beta_of(cohort)
+    rows = locate(cohort, gold.index, kept)
+    if (rows >= 0).mean() < _LEAST_SHARE:
+        raise InputError(
+            f"Horvath's normalisation fits each sample at {len(gold):,} probes, and the cohort has only "
+            f"{(rows >= 0).sum():,} of them. Ingest all the probes, or leave out --normalise."
+        )
+    work = partial(_calibrate, gold_standard(gold.to_numpy()), gold.index.get_indexer(cpgs))
+    parts = []
+    for first in range(0, beta.shape[1], _SAMPLES_A_READ):
+        strip = read_rows(beta, rows, slice(first, first + _SAMPLES_A_READ))
+        batches = [strip[:, start : start + _SAMPLES_A_TASK] for start in range(0, strip.shape[1], _SAMPLES_A_TASK)]
+        parts += map_each(work, batches, label="normalise")
+    values, samples = np.concatenate(parts).T, cohort.indexes["sample"]
+    if (failed := np.isnan(values).all(axis=0)).any():
+        note(f"{listing(samples[failed])} cannot be normalised: too few values, or not in a low and a high class.")
+    return make_cohort(values, pd.DataFrame(index=cpgs), pd.DataFrame(index=samples), {})
+
+
+def _calibrate(standard: Standard, wanted: Positions, batch: Float32) -> Floats:
+    samples = np.ascontiguousarray(batch.T, dtype=float)
+    result = np.full((len(samples), len(wanted)), np.nan)
+    for place in np.flatnonzero(np.isfinite(samples).mean(axis=1) >= _LEAST_SHARE):
+        result[place] = calibrated(samples[place], standard, wanted)
+    return result

@@ -1,0 +1,1 @@
+"""Making, correcting, joining and checking cohorts."""

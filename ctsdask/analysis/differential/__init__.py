@@ -1,0 +1,1 @@
+"""Differential methylation: a test for each CpG."""

@@ -1,0 +1,61 @@
+"""CellDMC: differential methylation within each cell type."""
+
+from typing import Unpack
+
+import xarray as xr
+
+from ctsdask.analysis.cell_types.fractions import FractionsLike
+from ctsdask.analysis.differential.scan import regress_cpgs
+from ctsdask.analysis.inputs.probes import Exclude
+from ctsdask.analysis.regression.testing import ModelOptions
+from ctsdask.model.errors import InputError
+
+
+def celldmc(
+    cohort: xr.Dataset,
+    *,
+    phenotype: str,
+    fractions: FractionsLike,
+    exclude: Exclude = None,
+    **options: Unpack[ModelOptions],
+) -> xr.Dataset:
+    """Test each CpG for an effect of ``phenotype`` in each cell type (Zheng et al. 2018, Nature Methods).
+
+    Each CpG is fitted on the samples that it has: β = Σ μₜ fₜ + Σ γₜ fₜ x + covariates, and each γₜ is tested.
+
+    Parameters
+    ----------
+    cohort
+        ``beta.m`` of ``EpiDISH::CellDMC``.
+    phenotype
+        A column of the sheet with numbers or two levels (``pheno.v``).
+    fractions
+        A reference's name, a saved result's name, a file, a list of the sheet's columns, a DataFrame or the
+        result of ``deconvolve`` (``frac.m``). Samples match by id.
+    exclude
+        ``"sex"`` for the probes on X and Y, files of probe ids, or the ids.
+    baseline
+        The level to compare with; by default the one that reads as a control, else the first by name.
+    covariates, categorical
+        Columns to adjust for (``cov.mod``), and those of them whose numbers are labels.
+    age_model
+        ``"spline"``, ``"linear"`` or ``"none"``. By default age is a covariate whenever it is known and is not
+        the phenotype: a spline from 100 samples up, linear below.
+    donor
+        The column that says which samples come from one person, for cluster-robust errors; by default
+        ``donor``, if there is one. ``"none"`` treats all samples as independent.
+    merge
+        Cell types to sum first, as ``"granulocyte=neutrophil+eosinophil"``.
+    where, by
+        Conditions that samples must meet, such as ``"age>=18"``; a column in whose groups to test separately.
+    scheduler, workers, quiet
+        See ``running``.
+
+    Returns
+    -------
+    Effects: ``estimate``, ``se``, ``t``, ``p`` and ``fdr`` (within each type) by cpg and cell_type; ``df``,
+    ``n``, ``joint_p`` and ``joint_fdr`` by cpg; ``detectable`` by cell_type. ``by`` adds the dimension ``cohort``.
+    """
+    if fractions is None:
+        raise InputError("CellDMC needs cell fractions. Give --fractions, or use ewas for the tissue as a whole.")
+    return regress_cpgs("celldmc", cohort, phenotype, fractions, exclude, **options)

@@ -1,0 +1,29 @@
+"""EWAS: differential methylation in the tissue as a whole."""
+
+from typing import Unpack
+
+import xarray as xr
+
+from ctsdask.analysis.cell_types.fractions import FractionsLike
+from ctsdask.analysis.differential.scan import regress_cpgs
+from ctsdask.analysis.inputs.probes import Exclude
+from ctsdask.analysis.regression.testing import ModelOptions
+
+
+def ewas(
+    cohort: xr.Dataset,
+    *,
+    phenotype: str,
+    fractions: FractionsLike | None = None,
+    exclude: Exclude = None,
+    **options: Unpack[ModelOptions],
+) -> xr.Dataset:
+    """Test each CpG for an effect of ``phenotype``, adjusted for any cell ``fractions`` and covariates.
+
+    It is R's ``lm`` for each CpG on the samples that it has, and takes the parameters of ``celldmc``.
+
+    Returns
+    -------
+    Effects: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``fdr`` and ``n`` by cpg, and the number ``detectable``.
+    """
+    return regress_cpgs("ewas", cohort, phenotype, fractions, exclude, **options)

@@ -1,0 +1,1 @@
+"""What analyses are given: cohorts, choices of samples and probes, and effects."""

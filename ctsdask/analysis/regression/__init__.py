@@ -1,0 +1,1 @@
+"""From a sample sheet and a user's options to the design of a test."""

@@ -1,0 +1,1 @@
+"""Simulated cohorts with their truth, and the experiment of Tong et al. on them."""

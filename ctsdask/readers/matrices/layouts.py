@@ -1,0 +1,209 @@
+"""What the columns of a matrix mean. To support another header, add its words to ``_ROLES``."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from ctsdask.model.arrays import Float32, Positions
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import counted, listing
+from ctsdask.readers.cells import NO_NUMBER, as_text, is_number
+from ctsdask.readers.files import EXTENSIONS
+from ctsdask.readers.matrices.matrix import check_sample_ids
+
+ID_HEADER = re.compile(
+    r"(?i)|id([\W_]?ref)?|(target|ilmn|probe|cpg|cg|site|marker)s?[\W_]?(id|name|site)?s?|name|row[\W_]?(name)?s?"
+    r"|composite.element.ref|hybridization.ref|index|unnamed: 0|__index_level_0__|\.\.\.1"
+)
+"""What the column of probe ids is called, where it is not left blank."""
+
+_SIGNAL = r"(?:[\W_]*(?:si[a-z]{2,6}|int[a-z]{3,9}))?"
+_ROLES = {
+    "p": r"dec?t[a-z]*[\W_]*p[\W_]*(?:val[a-z]*)?|detection|p[\W_]*val(?:ue)?s?",
+    "unmethylated": rf"u[nm]?[\W_]?me?t[a-z]*{_SIGNAL}|signal[\W_]?a",
+    "methylated": rf"me?t[hy][a-z]*{_SIGNAL}|signal[\W_]?b",
+    "beta": r"(?:av[a-z]*[\W_]*)?beta(?:[\W_]*val(?:ue)?s?)?|value",
+    "other": r"intensity|avg_nbeads_[ab]|bead_stderr_[ab]|signal_(?:red|grn|green)",
+}
+_ANY_ROLE = "|".join(f"(?P<{role}>{words})" for role, words in _ROLES.items())
+# R and pandas number the columns that share a name: 'Detection.Pval.1'.
+_SUFFIXED = re.compile(rf"(?i)(?P<sample>.*?)[\s._:|-]*(?<![a-z])(?:{_ANY_ROLE})(?P<copy>[._]+\d+)?")
+_PREFIXED = re.compile(rf"(?i)(?:{_ANY_ROLE})[\s._:|-]+(?P<sample>.+)(?P<copy>)")
+ANNOTATION = re.compile(
+    r"(?i)chr(om(osome)?)?(_\w+)?|mapinfo|pos(ition)?|start|end|strand|(genomic_)?coordinate(_\d+)?|index|ucsc_\w+"
+    r"|gene([\W_]?(symbol|name|id|type))?|address[ab]?_id|probeid_[ab]|genome_?build|(ilmn|target)id|name"
+    r"|transcript_id|position_to_tss|cgi_coordinate|feature_type|infinium_design_type|(color_)?channel|probe_type"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    id_column: int
+    samples: list[str]
+    parts: dict[str, Positions]
+    """For ``beta``, or for ``methylated`` and ``unmethylated``, and for any ``p``: each sample's column."""
+    readings: list[str]
+
+    @property
+    def has_signals(self) -> bool:
+        return "methylated" in self.parts
+
+    def beta(self, parts: Mapping[str, Float32], detection_p: float) -> Float32:
+        """From the values of each part, which it may overwrite."""
+        if self.has_signals:
+            # As in minfi, a signal that background correction took below 0 is 0.
+            methylated, unmethylated = (np.maximum(parts[role], 0) for role in ("methylated", "unmethylated"))
+            with np.errstate(invalid="ignore"):
+                beta = methylated / (methylated + unmethylated + 100)
+        else:
+            beta = parts["beta"]
+        if "p" in parts:
+            beta = np.where(parts["p"] > np.float32(detection_p), np.float32("nan"), beta)
+        return beta
+
+
+def find_layout(
+    header: Sequence[str], rows: Sequence[Sequence[str]], id_column: int, where: str, detection_p: float
+) -> Layout:
+    """``rows`` are the first few, as text, each as long as the header."""
+    names = as_text(pd.Series(header, dtype="str")).tolist()
+    left_out = [
+        at
+        for at in range(len(names))
+        if at != id_column and is_aside(names[at], [row[at] for row in rows], at < id_column)
+    ]
+    columns = sorted(set(range(len(names))) - {id_column, *left_out})
+    roles = _roles(names, columns)
+    if unnamed := [at for at in columns if not names[at]]:
+        raise InputError(f"{where}, column {unnamed[0] + 1}: there are values but no sample id. Name the column.")
+    found: dict[str, list[tuple[str, int]]] = {role: [] for role in _ROLES}
+    for at, (role, sample) in roles.items():
+        found[role].append((sample, at))
+    plain = [(names[at], at) for at in columns if at not in roles]
+    if found["beta"] or found["methylated"]:
+        left_out += [at for _, at in plain]
+    else:
+        found["beta"] = plain
+    used = ["beta"] if found["beta"] else ["methylated", "unmethylated"]
+    if not found[used[0]]:
+        raise InputError(
+            f"{where} has no column of β values or of signals; its columns are {listing(names)}. "
+            "Give the file with the values."
+        )
+    stem = re.sub(EXTENSIONS, "", PurePath(where).name)
+    samples = [sample or stem for sample, _ in found[used[0]]]
+    check_sample_ids(samples, f"{where}, header")
+    parts = {used[0]: np.array([at for _, at in found[used[0]]])}
+    for role in [*used[1:], *(["p"] if found["p"] else [])]:
+        parts[role] = _partners(found[role], found[used[0]], role, names, where)
+
+    readings = []
+    if named := [names[at] for at in sorted(left_out) if names[at]]:
+        readings.append(f"Left out {counted(len(named), 'column')} without sample values: {listing(named)}.")
+    if not found[used[0]][0][0]:
+        readings.append("The sample's id is the name of its file.")
+    if "methylated" in parts:
+        _check_grouping([row[at] for row in rows for at in parts["methylated"][:50]], where)
+        readings.append("β is M / (M + U + 100), from the methylated and unmethylated signals.")
+    if "p" in parts:
+        readings.append(f"Values whose detection p is above {detection_p:g} are missing.")
+    return Layout(id_column, samples, parts, readings)
+
+
+def two_line_header(upper: list[str], lower: list[str]) -> list[str] | None:
+    """One header, if ``upper`` names the samples and ``lower`` only the quantities, as in TCGA's legacy files."""
+    bare = [bool(re.fullmatch(_ANY_ROLE, name, re.IGNORECASE)) for name in lower]
+    named = [name for name, role in zip(lower[1:], bare[1:], strict=True) if not (role or ANNOTATION.fullmatch(name))]
+    if any(named) or not any(upper[1:]) or (sum(bare) < 2 and upper[0].lower() != "hybridization ref"):
+        return None
+    samples = pd.Series(upper).replace("", None).reindex(range(len(lower))).ffill()  # Cells can be merged.
+    return [f"{sample} {name}" if role else name for sample, name, role in zip(samples, lower, bare, strict=True)]
+
+
+def is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
+    """A column of annotation, of row numbers, or of nothing."""
+    # A control sample can be called 'pos'; no annotation has values such as 0.93.
+    if ANNOTATION.fullmatch(name) and not any(re.fullmatch(r"0[.,]\d*[1-9]\d*", cell) for cell in cells):
+        return True
+    known = (cell for cell in map(str.strip, cells) if cell.lower() not in NO_NUMBER)
+    first = next(known, None)
+    if first is None:
+        return not name
+    if before_ids and all(cell.strip().isdigit() for cell in cells):
+        numbers = [int(cell) for cell in cells]
+        return bool(ID_HEADER.fullmatch(name)) or max(numbers) > 1 or numbers == [1]
+    # One or two words among missing values are more likely a fault, to be reported, than a column of text.
+    if is_number(first):
+        return False
+    rest = list(known)
+    return len(rest) >= min(2, len(cells) - 1) and not any(map(is_number, rest))
+
+
+def _roles(names: list[str], columns: list[int]) -> dict[int, tuple[str, str]]:
+    """The role and the sample of each column whose name states a role; a bare role has the sample ''."""
+    roles = {}
+    for at in columns:
+        found = _SUFFIXED.fullmatch(names[at][-200:]) or _PREFIXED.fullmatch(names[at])
+        if found:
+            role = next(role for role in _ROLES if found[role])
+            if not found["copy"] or (role == "p" and not found["sample"]):
+                roles[at] = (role, found["sample"])
+            elif not found["sample"]:
+                roles[at] = (role, found["copy"].strip("._"))
+    count = {role: sum(stated == role for stated, _ in roles.values()) for role in _ROLES}
+    plain = len(columns) - len(roles)
+    # Samples can be called 'fully methylated' or 'islet beta'; then most others have no such word.
+    signals = count["methylated"] and count["unmethylated"] and (count["beta"] or count["methylated"] > plain)
+    stated = any(re.search(r"(?i)av[a-z]*[\W_]*beta|beta[\W_]*val", names[at]) for at in roles)
+    real = {"p"}
+    if count["beta"] and (stated or (not plain and (signals or not count["methylated"] + count["unmethylated"]))):
+        real |= set(_ROLES)
+    elif signals:
+        real |= {"methylated", "unmethylated", "other"}
+    return {at: role for at, role in roles.items() if role[0] in real}
+
+
+def _partners(
+    columns: list[tuple[str, int]], owners: list[tuple[str, int]], role: str, names: list[str], where: str
+) -> Positions:
+    """Each owner's column in this role: the one with its sample's name, or a nameless one to its right."""
+
+    def key(sample: str) -> str:
+        return re.sub(r"[\s._]+", "", sample).casefold()
+
+    exact = {sample: number for number, (sample, _) in enumerate(owners)}
+    loose = {key(sample): number for sample, number in exact.items()}
+    starts = np.array([at for _, at in owners])
+    partners = np.full(len(owners), -1)
+    for sample, at in columns:
+        owner = exact.get(sample, loose.get(key(sample), -1) if len(loose) == len(exact) else -1)
+        if owner < 0 and (not sample or sample.isdigit()):
+            owner = int(np.searchsorted(starts, at)) - 1
+        if owner < 0 or partners[owner] >= 0:
+            raise InputError(
+                f"{where}, column {at + 1}: cannot tell which sample {names[at]!r} belongs to. "
+                "Start its name with the sample's id, or put it to the right of the sample's values."
+            )
+        partners[owner] = at
+    if (partners < 0).any():
+        lacking = [names[at] for at in starts[partners < 0]]
+        what = "detection p" if role == "p" else f"{role} signal"
+        raise InputError(
+            f"{where}: there is no {what} column for {listing(lacking)}, though there is for other samples. "
+            "Look for a missing or misspelt name in the header."
+        )
+    return partners
+
+
+def _check_grouping(signals: list[str], where: str) -> None:
+    """Signals run into the thousands, and 12,345 must not be read as 12.345."""
+    marked = [cell for cell in signals if re.search(r"\d[.,]\d", cell)]
+    grouped = marked and all(re.fullmatch(r"\s*\d{1,2}[.,]\d{3}\s*", cell) for cell in marked)
+    if grouped and not any(re.match(r"\s*\d{4}", cell) for cell in signals):
+        raise InputError(
+            f"{where}: signals such as {marked[0]} seem to have a thousands separator. Save the file without it."
+        )

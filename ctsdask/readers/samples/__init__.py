@@ -1,0 +1,1 @@
+"""Sample sheets: matching their rows to samples, and harmonising their columns."""

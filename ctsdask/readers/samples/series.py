@@ -1,0 +1,74 @@
+"""The sample sheet in the ``!Sample_`` lines of a GEO series matrix."""
+
+import re
+from itertools import dropwhile, islice
+
+import pandas as pd
+
+from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath
+from ctsdask.readers.files import decode, open_bytes, reading
+from ctsdask.readers.tables import split_rows
+
+TABLE_BEGIN, TABLE_END = "!series_matrix_table_begin", "!series_matrix_table_end"
+HIDDEN = "!"
+"""Starts the name of a column that may identify samples, but is not worth keeping in a sheet."""
+
+_KEPT = ("geo_accession", "title", "source_name", "description", "platform_id")
+
+
+def is_series(text: str) -> bool:
+    return re.search(r'(?im)^"?!Sample_geo_accession\b', text) is not None
+
+
+def read_series_text(path: FilePath) -> str | None:
+    """The text above the table, which is not read, if the file is a series matrix."""
+    with open_bytes(path) as stream, reading(path):
+        content = bytearray(stream.read(2**16))
+        if not re.search(rb"(?i)!(series|sample)_[a-z]", content.replace(b"\0", b"")):
+            return None
+        while TABLE_BEGIN.encode() not in content[-(2**21) :] and (piece := stream.read(2**20)):
+            content += piece
+        text = decode(bytes(content.partition(TABLE_BEGIN.encode())[0]), path).partition(TABLE_BEGIN)[0]
+    return text if is_series(text) else None
+
+
+def series_sheet(text: str, where: str) -> pd.DataFrame:
+    """From the text above the table: a row a sample, and a column for each field and characteristic."""
+    separator = re.search(r'(?im)^"?!Sample_geo_accession"? *(.?)', text)
+    tagged = split_rows(text, separator[1] if separator and separator[1] else "\t", where)
+    rows = [(line, cells) for line, cells in tagged if cells[0].lower().startswith("!sample_")]
+    accessions = next((cells for _, cells in rows if cells[0].strip().lower() == "!sample_geo_accession"), [])
+    count = sum(map(bool, accessions[1:]))
+    samples: list[dict[str, str]] = [{} for _ in range(count)]
+    spelling: dict[str, str] = {}
+    for line, (tag, *cells) in rows:
+        if len(cells) < count or any(cells[count:]):
+            raise InputError(
+                f"{where}, line {line}: {tag} has {len(cells)} values for {count} samples. Download it again."
+            )
+        field = tag.strip().lower().removeprefix("!sample_").removesuffix("_ch1")
+        for sample, cell in zip(samples, cells, strict=False):
+            name, value = field if field in _KEPT else HIDDEN + field, " ".join(cell.split())
+            if field == "characteristics":
+                key, colon, rest = value.partition(": " if ": " in value else ":")
+                name, value = (key.strip(), rest) if colon and key.strip() else (field, value)
+            if value:
+                name = free = spelling.setdefault(name.casefold(), name)
+                number = 1
+                while free in sample:
+                    number += 1
+                    free = f"{name}_{number}"
+                sample[free] = value
+    sheet = pd.DataFrame(samples, dtype="str")
+    if "geo_accession" not in sheet:
+        raise InputError(f"{where} names no samples in its !Sample_geo_accession line. Download it again.")
+    return sheet[["geo_accession", *sheet.columns.drop("geo_accession")]]
+
+
+def has_values(path: FilePath) -> bool:
+    """Whether a series matrix has rows in its table."""
+    with open_bytes(path) as stream, reading(path):
+        below = dropwhile(lambda line: not line.startswith(TABLE_BEGIN.encode()), iter(stream.readline, b""))
+        rows = list(islice(filter(bytes.strip, below), 2, 3))
+    return bool(rows) and not rows[0].startswith(b"!")

@@ -1,0 +1,74 @@
+"""What ``info``, ``check`` and ``catalog`` print."""
+
+from typing import Any
+
+import pandas as pd
+
+from ctsdask.model.names import counted
+from ctsdask.report.summaries.text import aligned, cell
+
+
+def store_summary(info: dict[str, Any]) -> str:
+    """Of what ``ctsdask.info`` returns."""
+    tissue = f" of {info['tissue']}" if info["tissue"] else ""
+    size = f"{counted(info['cpgs'], 'CpG')} × {counted(info['samples'], 'sample')}"
+    parts = [f"{info['name']}: {size}{tissue}\n{info['store']}"]
+    if info["columns"]:
+        rows = [(name, _values(column), column["missing"]) for name, column in info["columns"].items()]
+        parts.append(aligned(["column", "values", "missing"], rows))
+    if info["readings"]:
+        parts.append("\n".join(["How the files were read:", *(f"  {cell(line)}" for line in info["readings"])]))
+    if info["results"]:
+        results = [(r["name"], r["created"][:16].replace("T", " "), _parameters(r)) for r in info["results"]]
+        parts.append(aligned(["result", "made (UTC)", "how"], results))
+    return "\n\n".join(parts)
+
+
+def _values(column: dict[str, Any]) -> str:
+    if "min" in column:
+        return f"{column['min']:g} to {column['max']:g}"
+    if column["distinct"] > len(column["commonest"]):
+        return f"{column['distinct']:,} distinct, such as {next(iter(column['commonest']))[:40]}"
+    return ", ".join(f"{level[:30]} ({count:,})" for level, count in column["commonest"].items())
+
+
+def _parameters(result: dict[str, Any]) -> str:
+    parameters = (result["provenance"] or {}).get("parameters", {})
+    shown = [
+        f"{key}={','.join(map(str, value)) if isinstance(value, list | dict) else value}"
+        for key, value in parameters.items()
+        if value
+    ]
+    stale = f"STALE: {' and '.join(result['stale'])}. " if result["stale"] else ""
+    return stale + " ".join(shown)[:160]
+
+
+def findings_summary(checked: Any) -> str:
+    """Of what ``check`` returns."""
+    lines = []
+    for finding in checked.findings:
+        lines.append(f"{finding.status:<8} {finding.check:<11} {finding.message}")
+        lines += [f"{'':<20} {finding.remedy}"] * bool(finding.remedy)
+    return "\n".join(lines)
+
+
+def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:
+    clock_rows = [
+        (row.Index, row.cpgs, ", ".join(row.tissues) or "any", _span(row.training_ages), row.unit, row.description)
+        for row in clocks.itertuples()
+    ]
+    reference_rows = [
+        (row.Index, ", ".join(row.tissues), "bundled" if row.bundled else "download", row.description)
+        for row in references.itertuples()
+    ]
+    return "\n\n".join(
+        [
+            aligned(["clock", "CpGs", "tissue", "trained on ages", "unit", "what it is"], clock_rows),
+            aligned(["reference", "tissue", "comes as", "what it is"], reference_rows),
+            "Citations and terms of use: ctsdask catalog --json",
+        ]
+    )
+
+
+def _span(ages: tuple[float, float] | None) -> str:
+    return "-" if ages is None else f"{ages[0]:g} to {ages[1]:g}"

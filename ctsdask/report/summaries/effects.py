@@ -1,0 +1,91 @@
+"""What tests and their meta-analysis print."""
+
+from typing import Any
+
+import xarray as xr
+
+from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.names import counted
+from ctsdask.report.hits import hit_counts
+from ctsdask.report.summaries.scores import units
+from ctsdask.report.summaries.text import aligned, by_cohort, shown
+from ctsdask.report.tables import to_table
+
+_MODELS = {"reml": "random effects (REML)", "dl": "random effects (DerSimonian–Laird)", "fixed": "a fixed effect"}
+
+
+def _heading(result: xr.Dataset) -> str:
+    about = result.attrs
+    adjusted = [*about["covariates"], *(["cell fractions"] if about.get("panel") else [])]
+    return f"Effect of {about['phenotype']} ({about['contrast']}) in {counted(about['samples'], 'sample')}" + (
+        f", adjusted for {', '.join(adjusted)}" if adjusted else ""
+    )
+
+
+def _hits(result: xr.Dataset) -> str:
+    table = hit_counts(result).rename(columns={"hits": f"FDR < {SIGNIFICANT}"})
+    return aligned([name.replace("_", " ") for name in table], table.itertuples(index=False))
+
+
+def hits_summary(result: xr.Dataset) -> str:
+    """Of CellDMC or an EWAS: the hits, and the smallest effect that could have been one."""
+    lines = [_heading(result), _hits(result)]
+    if "joint_fdr" in result:
+        lines.append(f"Joint test across cell types: {counted(int((result['joint_fdr'] < SIGNIFICANT).sum()), 'hit')}.")
+    lines.append(f"detectable: the smallest change of β ({result.attrs['contrast']}) that would be found 4 times in 5.")
+    return "\n".join(lines)
+
+
+def associations_summary(result: xr.Dataset) -> str:
+    table = result[["n", "estimate", "se", "p", "fdr"]].reset_coords(drop=True).to_dataframe().reset_index()
+    if "unit" in result.coords:
+        table["unit"] = table["clock"].map(units(result))
+    about = result.attrs | ({"panel": None} if "cell_type" in result.dims else {})
+    header = [name.replace("_", " ") for name in table]
+    return f"{_heading(result.assign_attrs(about))}\n{aligned(header, table.itertuples(index=False))}"
+
+
+def pooled_summary(result: xr.Dataset) -> str:
+    about = result.attrs
+    what = f" of {about['phenotype']}" if "phenotype" in about else "s"
+    what += f" ({about['contrast']})" if "contrast" in about else ""
+    size = counted(result.sizes["cohort"], "cohort") + (
+        f", {counted(about['samples'], 'sample')}" if "samples" in about else ""
+    )
+    how = _MODELS[about["model"]] + ", Hartung–Knapp" * about["hartung_knapp"] + ", classic" * about["classic"]
+    lines = [f"Pooled effect{what} in {size}, by {how}"]
+    if "cpg" in result.dims:
+        lines += [
+            _hits(result),
+            "",
+            by_cohort(result["inflation"], "Inflation (λ) in each cohort; true effects raise it too"),
+        ]
+    else:
+        columns = ["estimate", "ci_low", "ci_high", "p", "fdr", "i2", "k", "direction", "loo_p", "subgroup_p", "unit"]
+        lines.append(shown(to_table(result), [*map(str, result["estimate"].dims), *columns]))
+    if "relative" in result.coords and result["relative"].any():
+        lines += [
+            "",
+            by_cohort(
+                result["slope"].isel(clock=result["relative"].values.astype(bool)), "Slope on age in each cohort"
+            ),
+        ]
+    return "\n".join(lines)
+
+
+def shared_summary(header: dict[str, Any], path: object) -> str:
+    """All the text that leaves the site."""
+    about = dict(header["about"])
+    groups = about.pop("sampling")["groups"]
+    fields = {
+        **about,
+        **header["keys"],
+        "kept": sorted({f"{k}={v}" for g in groups.values() for k, v in g["shared"].items()}),
+    }
+    rows = [
+        (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in fields.items() if value
+    ]
+    return (
+        f"Wrote {path}. It holds estimates, errors, degrees of freedom and counts, a hash of each cohort's whole list "
+        f"of samples, and this:\n{aligned(['field', 'value'], rows)}"
+    )
