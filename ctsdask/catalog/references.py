@@ -42,6 +42,15 @@ class Reference:
         return self.weights is not None
 
     @property
+    def tables(self) -> list[pd.DataFrame]:
+        """The profiles, and then those of each split."""
+        return [self.profiles, *(split.profiles for split in self.splits.values())]
+
+    @property
+    def markers(self) -> pd.Index:
+        return self.profiles.index.append([table.index for table in self.tables[1:]]).unique()
+
+    @property
     def good_fit(self) -> float:
         """The share of a sample's variance that it should explain. EpiSCORE's profiles are only imputed."""
         return 0.3 if self.by_gene else 0.6

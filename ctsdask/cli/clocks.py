@@ -6,6 +6,7 @@ import click
 
 from ctsdask.cli import options
 from ctsdask.model import choices
+from ctsdask.model.errors import InputError
 
 _scoring = options.together(
     click.option(
@@ -36,7 +37,12 @@ def _clocks(required: bool = True) -> options.Decorator:
 @options.together(options.where, options.by, options.exclude, options.saving)
 def predict(store: str, **given: Any) -> None:
     """Predict DNAm ages with published or trained clocks."""
-    options.run("predict", store, given)
+    ages = options.run("predict", store, given)
+    if ages["dnam_age"].isnull().all():
+        why = f"{ages['sample'].values[0]} by {ages['clock'].values[0]}: {ages['reason'].values[0, 0]}"
+        raise InputError(
+            f"No sample has an age ({why}). Choose clocks whose CpGs are measured; --clocks all tries each."
+        )
 
 
 @click.command()

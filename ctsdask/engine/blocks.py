@@ -40,14 +40,33 @@ def map_blocks(
     return _work(kernel, array, rows).results(label)
 
 
-def read_rows(beta: xr.DataArray, rows: Positions, columns: slice = slice(None)) -> Float32:
-    """These rows of β, in the order given; a row of −1 is all NaN."""
-    present = rows >= 0
-    distinct, order = np.unique(rows[present], return_inverse=True)
-    values = np.full((len(rows), len(range(beta.shape[1])[columns])), np.nan, dtype=np.float32)
-    if distinct.size:
-        values[present] = np.concatenate(map_blocks(partial(_strip, columns), beta, rows=distinct))[order]
-    return values
+def read_rows(beta: xr.DataArray, rows: Positions) -> Float32:
+    """These rows of β on this machine, in the order given; a row of −1 is all NaN."""
+    work, assemble = _reading(beta, rows, slice(None))
+    return assemble(work.results())
+
+
+def map_over_rows(
+    function: Callable[[Item, Any], T],
+    items: Iterable[Item],
+    beta: xr.DataArray,
+    rows: Positions,
+    *,
+    columns: slice | Positions = slice(None),
+    prepare: Callable[[Float32], Any] = np.asarray,
+    label: str | None = None,
+) -> list[T]:
+    """``function(item, prepare(values))`` for each item, for work that needs all of a few rows at once.
+
+    The values are those that ``read_rows`` gives, in these ``columns``. They are read and prepared once, and on a
+    cluster never reach the client.
+    """
+    work, assemble = _reading(beta, rows, columns)
+    return work.then(partial(_prepared, prepare, assemble), function, list(items)).results(label)
+
+
+def batches(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def iter_blocks(array: xr.DataArray, *, rows: Positions | None = None) -> Iterator[np.ndarray]:
@@ -70,6 +89,28 @@ def map_lazily(kernel: Callable[[np.ndarray], np.ndarray], array: xr.DataArray, 
 def map_each(function: Callable[[Item], T], items: Iterable[Item], *, label: str | None = None) -> list[T]:
     """``function(item)`` for each item, on the scheduler: for work that is not a scan."""
     return Work(function, list(items)).results(label)
+
+
+def _reading(
+    beta: xr.DataArray, rows: Positions, columns: slice | Positions
+) -> tuple[Work, Callable[[list[np.ndarray]], Float32]]:
+    distinct = np.unique(rows[rows >= 0])
+    places = np.where(rows >= 0, np.searchsorted(distinct, rows), -1)
+    shape = len(rows), len(np.arange(beta.shape[1])[columns])
+    return _work(partial(_strip, columns), beta, distinct), partial(_assembled, places, shape)
+
+
+def _assembled(places: Positions, shape: tuple[int, int], blocks: list[np.ndarray]) -> Float32:
+    values, start = np.empty(shape, np.float32), 0
+    values[places < 0] = np.nan
+    for block in blocks:
+        own = np.flatnonzero((places >= start) & (places < start + len(block)))
+        values[own], start = block[places[own] - start], start + len(block)
+    return values
+
+
+def _prepared(prepare: Callable[[Float32], T], assemble: Callable[..., Float32], blocks: list[np.ndarray]) -> T:
+    return prepare(assemble(blocks))
 
 
 def _work(kernel: Callable[[np.ndarray, slice], Any], array: xr.DataArray, rows: Positions | None) -> Work:
@@ -141,8 +182,8 @@ def _select_and_apply(kernel: Callable[..., T], where: Any, block: np.ndarray) -
     return kernel(np.asarray(block)[rows], span)
 
 
-def _strip(columns: slice, block: np.ndarray, span: slice) -> np.ndarray:
-    return np.ascontiguousarray(block[:, columns])
+def _strip(columns: slice | Positions, block: np.ndarray, span: slice) -> np.ndarray:
+    return np.ascontiguousarray(block[:, columns]) if isinstance(columns, slice) else block.take(columns, axis=1)
 
 
 def _unchanged(block: np.ndarray, span: slice) -> np.ndarray:

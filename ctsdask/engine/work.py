@@ -28,6 +28,17 @@ class Work:
     """Each call reads one block, and so is known to be short."""
 
     def results(self, label: str | None = None, part: slice = slice(None)) -> list[Any]:
+        return [result for results in compute(*self._tasks(label, part), label) for result in results]
+
+    def then(self, combine: Callable[[list[Any]], Any], function: Callable[..., Any], arguments: list[Any]) -> "Work":
+        """``function(argument, combine(these results))`` for each argument. These results stay with the workers."""
+        graph, keys = self._tasks("read", slice(None))
+        key = f"combine-{uuid4().hex}"
+        graph[key] = Task(key, _combined, _Held(combine), *map(TaskRef, keys))
+        return Work(function, arguments, graph, [key] * len(arguments))
+
+    def _tasks(self, label: str | None, part: slice) -> tuple[dict[Any, Any], dict[Any, int]]:
+        """The graph, and the keys of the results with the calls that each makes."""
         arguments, blocks = self.arguments[part], (self.blocks or [])[part]
         step = self._calls_a_task(len(arguments)) if not blocks and on_cluster() else 1
         token = uuid4().hex
@@ -40,7 +51,7 @@ class Work:
             inputs = [TaskRef(shared), _Held(own), *map(TaskRef, blocks[start : start + 1])]
             # Otherwise a scheduler would give all of a few tasks to the one worker that has the function.
             graph[key], amounts[key] = Task(key, _calls, *inputs, _data_producer=not blocks), len(own)
-        return [result for results in compute(graph, amounts, label) for result in results]
+        return graph, amounts
 
     def _calls_a_task(self, calls: int) -> int:
         """A task costs a cluster about an eighth of a block's work, so one task makes several calls."""
@@ -59,3 +70,7 @@ class _Held:
 
 def _calls(function: _Held, arguments: _Held, *block: Any) -> list[Any]:
     return [as_task(function.value, argument, *block) for argument in arguments.value]
+
+
+def _combined(combine: _Held, *results: list[Any]) -> Any:
+    return as_task(combine.value, [result for each in results for result in each])

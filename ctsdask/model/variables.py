@@ -74,6 +74,7 @@ EFFECTS = {
     "gwas_p": "least p-value of the SNP with the trait",
     "slope": "slope of the clock on age",
     "sd": "standard deviation of the clock's residuals on age",
+    "trained_on": "1 where the clock was trained on this cohort, whose accelerations it has fitted away",
     "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
 }
 

@@ -12,7 +12,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, local
 from ctsdask.model.names import distinct_names, listing, plain_header
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
-from ctsdask.readers.files import EXTENSIONS, kind_of, open_bytes, reading
+from ctsdask.readers.files import EXTENSIONS, decode, kind_of, open_bytes, reading
 from ctsdask.readers.lines import Lines, split_line
 from ctsdask.readers.tables import ROW_NAMES, frame_cells, read_cells, read_rows
 
@@ -64,7 +64,7 @@ def top_headers(source: FilePath | pd.DataFrame) -> set[str]:
 
 
 def _top(lines: Lines) -> list[str]:
-    return [lines.decode(lines.read()) for _ in range(_TITLE_LINES)]
+    return [decode(lines.read()) for _ in range(_TITLE_LINES)]
 
 
 def _readings(top: list[str]) -> list[tuple[int, str, list[str]]]:
@@ -126,7 +126,7 @@ def _slabs(lines: Lines, known: set[str]) -> Iterator[pd.DataFrame]:
         ).ne_missing(header[-1])
         frame = frame.filter(rows)[:, :-1].select(pl.all().str.strip_chars('" '))
         yield frame.to_pandas().set_axis(names, axis=1)
-        if not (text := lines.decode(lines.read(_SLAB_BYTES))):
+        if not (text := decode(lines.read(_SLAB_BYTES))):
             return
 
 

@@ -37,6 +37,7 @@ _NUMBERS = {
     "fdr": ("fdr", "adjpval", "adjp", "padj", "qvalue"),
     "slope": ("slope",),
     "sd": ("sd",),
+    "trained_on": ("trainedon",),
 }
 _LABELS = {"contrast": ("contrast",), "unit": ("unit",), "relative": ("relative",), "subgroup": ("subgroup",)}
 _MOST_CELLS_A_ROW = 200

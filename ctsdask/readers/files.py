@@ -1,7 +1,6 @@
 """Opening a user's file: what kind it is, by its content, and its bytes and text."""
 
 import lzma
-import math
 import os
 import re
 import zipfile
@@ -27,8 +26,6 @@ IDAT_ADVICE = (
 )
 
 _R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")
-# The first that fits is taken. The likeliest, by the library's statistics, is a toss-up on a table of numbers.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -129,19 +126,17 @@ def kind_of(path: FilePath) -> Kind:
     return "r" if start.startswith(_R_STARTS) else "text"
 
 
-def encoding_of(content: bytes, path: FilePath) -> str:
-    from charset_normalizer import from_bytes
-
-    fits = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if not fits:
-        raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
-    return min((name for fit in fits for name in fit.could_be_from_charset), key=_ENCODINGS.index)
+def decode(content: bytes) -> str:
+    return decoded(content).unicode_markup
 
 
-def decode(content: bytes, path: FilePath) -> str:
-    return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+def decoded(content: bytes) -> Any:
+    """As UTF-8, as Windows saves text, or as a byte order mark says. It has the ``original_encoding``."""
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
 
 
 def read_text(path: FilePath) -> str:
     with open_bytes(path) as stream, reading(path):
-        return decode(stream.read(), path)
+        return decode(stream.read())

@@ -6,10 +6,9 @@ import re
 from typing import IO
 
 from ctsdask.model.errors import InputError
-from ctsdask.readers.files import decode, encoding_of
+from ctsdask.readers.files import decoded
 
 LONGEST_LINE = 2**27
-
 
 _NOT_ASCII = bytes(range(128, 256))
 
@@ -20,9 +19,9 @@ class Lines:
     def __init__(self, stream: IO[bytes], where: str) -> None:
         start = stream.read(2**16).rstrip(_NOT_ASCII)  # so as not to split a character
         stream.seek(0)
-        encoding = encoding_of(start, where)
+        encoding = decoded(start).original_encoding or "utf-8"
         # Nearly every large file is that already, and decoding it would take as long as parsing it.
-        ready = encoding == "utf_8" and start.count(b"\r") <= 2 * start.count(b"\n")
+        ready = encoding == "utf-8" and start.count(b"\r") <= 2 * start.count(b"\n")
         self.stream: IO[bytes] | IO[str] = stream if ready else io.TextIOWrapper(stream, encoding)
         self.where = where
 
@@ -34,9 +33,6 @@ class Lines:
         content = start + rest  # type: ignore[operator]
         content = content.encode() if isinstance(content, str) else content
         return content if content.endswith(b"\n") or not content else content + b"\n"
-
-    def decode(self, content: bytes) -> str:
-        return content.decode() if content.isascii() else decode(content, self.where)
 
 
 def split_line(line: str, separator: str) -> list[str]:

@@ -22,7 +22,7 @@ from ctsdask.model.version import __version__
 from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1
-NUMBERS = ("estimate", "se", "df", "n", "slope", "sd")
+NUMBERS = ("estimate", "se", "df", "n", "slope", "sd", "trained_on")
 _KEY = b"ctsdask-summary"
 _GROUP_CPGS = 4096
 

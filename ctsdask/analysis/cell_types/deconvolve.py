@@ -2,26 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.cell_types.markers import marker_values
+from ctsdask.analysis.cell_types.layers import Layer, fit_layers
 from ctsdask.analysis.cell_types.merging import Merge, merged, merges_of
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.inputs.samples import Where, select
 from ctsdask.catalog.references import REFERENCES, Reference, Split, load_reference
 from ctsdask.catalog.tissues import note_other_tissue
-from ctsdask.engine.blocks import map_each
 from ctsdask.engine.scheduler import RunOptions, running
-from ctsdask.kernels import mixtures
-from ctsdask.kernels.least_squares import dependent_columns
-from ctsdask.model.arrays import Floats
 from ctsdask.model.choices import METHODS
 from ctsdask.model.cohort import beta_of
 from ctsdask.model.errors import InputError
@@ -33,20 +28,8 @@ from ctsdask.model.scores import make_scores
 ReferenceLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
-_SAMPLES_A_TASK = {"rpc": 128, "cp": 1024, "cbs": 8}
 _LOW_COVERAGE = 0.5
 _NO_WEIGHT = 5e-5  # what HiBED's rounding makes 0
-
-
-@dataclass(frozen=True)
-class _Layer:
-    """The fit of one table of profiles."""
-
-    fractions: pd.DataFrame
-    coverage: Floats
-    error: Floats
-    explained: Floats
-    reason: np.ndarray
 
 
 def deconvolve(
@@ -92,12 +75,7 @@ def deconvolve(
             raise InputError(f"--sum-to-one is for --method cp; the fractions of {method} always sum to 1.")
         note_other_tissue(cohort, loaded.tissues, f"The reference {loaded.name}")
         kept = kept_rows(cohort, exclude)
-        tables = [loaded.profiles, *(part.profiles for part in loaded.splits.values())]
-        markers = marker_values(cohort, tables, loaded.by_gene, kept)
-        top, *lower = (
-            _fit_layer(values[selection.chosen], table, loaded, method, sum_to_one)
-            for values, table in zip(markers, tables, strict=True)
-        )
+        top, *lower = fit_layers(cohort, selection.chosen, kept, loaded, method, sum_to_one)
         table, even, reason = _combined(top, dict(zip(loaded.splits, lower, strict=True)), loaded)
         table = merged(table, loaded.merge)
         merges = merges_of(merge, list(table))
@@ -153,62 +131,7 @@ def _with_splits(reference: Reference, split: Any) -> Reference:
     return replace(reference, splits=splits)
 
 
-def _fit_layer(values: Floats, profiles: pd.DataFrame, reference: Reference, method: str, sum_to_one: bool) -> _Layer:
-    """``values`` is sample × marker."""
-    observed = np.isfinite(values)
-    counts, types = observed.sum(axis=1), profiles.shape[1]
-    needed = min(len(profiles), max(10, 2 * types))
-    unit = "marker genes" if reference.by_gene else "markers"
-    if counts.max() < needed:
-        raise InputError(
-            f"No sample has more than {counts.max()} of the {len(profiles):,} {unit} of the reference {reference.name}"
-            f", and {types} cell types need at least {needed}. Use a reference for this array, or all its probes."
-        )
-    present = observed.any(axis=0)
-    values, observed, matrix = values[:, present], observed[:, present], profiles.to_numpy(dtype=float)[present]
-    if reference.weights is not None:
-        root = np.sqrt(reference.weights.to_numpy()[present])
-        values, matrix = values * root, matrix * root[:, None]
-    if not mixtures.identifiable(matrix, np.ones((1, len(matrix)), dtype=bool))[0]:
-        alike = profiles.columns[dependent_columns(matrix)]
-        raise InputError(
-            f"The fit is singular: on the {len(matrix)} {unit} that the cohort has, the reference {reference.name} "
-            f"cannot tell {listing(alike if len(alike) else profiles.columns, 12)} apart. "
-            "Use a reference with fewer types, or data with more of its markers."
-        )
-
-    reason = np.full(len(values), "", dtype=object)
-    reason[~mixtures.identifiable(matrix, observed)] = f"its {unit} cannot tell the cell types apart"
-    reason[np.fmin.reduce(values, axis=1) == np.fmax.reduce(values, axis=1)] = f"all its {unit} have one value"
-    reason[counts < needed] = f"has fewer than {needed} of the reference's {unit}"
-    usable = np.flatnonzero(reason == "")
-    fitter = {
-        "rpc": partial(
-            mixtures.robust_fractions,
-            intercept=mixtures.takes_intercept(matrix),
-            steps=100 if reference.by_gene else 50,
-        ),
-        "cp": partial(mixtures.constrained_fractions, sum_to_one=sum_to_one),
-        "cbs": partial(mixtures.support_vector_fractions),
-    }[method]
-    step = _SAMPLES_A_TASK[method]
-    fractions, error, explained = np.full((len(values), types), np.nan), *np.full((2, len(values)), np.nan)
-    if usable.size:
-        batches = [values[usable[start : start + step]] for start in range(0, len(usable), step)]
-        parts = map_each(partial(_fit_batch, fitter, matrix), batches, label="deconvolve")
-        fractions[usable], error[usable], explained[usable] = map(np.concatenate, zip(*parts, strict=True))
-    return _Layer(pd.DataFrame(fractions, columns=profiles.columns), counts / len(profiles), error, explained, reason)
-
-
-def _fit_batch(fitter: Any, matrix: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-    values = np.ascontiguousarray(values, dtype=float)
-    fractions = fitter(values, matrix)
-    return fractions, *mixtures.fit_quality(values, fractions @ matrix.T)
-
-
-def _combined(
-    top: _Layer, lower: dict[str, _Layer], reference: Reference
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def _combined(top: Layer, lower: dict[str, Layer], reference: Reference) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Each parent's fraction, shared among its children as their own fit says."""
     columns: dict[str, Any] = {}
     even, reason = np.zeros(len(top.reason), dtype=bool), top.reason.copy()
@@ -229,7 +152,7 @@ def _combined(
     return table, even & (reason == ""), reason
 
 
-def _note_quality(top: _Layer, reason: np.ndarray, even: np.ndarray, reference: Reference, ids: pd.Index) -> None:
+def _note_quality(top: Layer, reason: np.ndarray, even: np.ndarray, reference: Reference, ids: pd.Index) -> None:
     failed = reason != ""
     if failed.all():
         raise InputError(f"No sample can be fitted with the reference {reference.name}: {ids[0]!r} {reason[0]}.")

@@ -1,39 +1,45 @@
-"""Reading a reference's markers, and nothing else, from a cohort."""
+"""The rows of a cohort that a reference needs, and its markers' values from those rows."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ctsdask.catalog.annotation import FIRST_EXON, TSS200, promoter_probes
-from ctsdask.engine.blocks import read_rows
+from ctsdask.catalog.references import Reference
 from ctsdask.model.arrays import Float32, Positions
-from ctsdask.model.cohort import beta_of, check_beta
+from ctsdask.model.cohort import check_beta
 from ctsdask.model.cpgs import locate
 
 
-def marker_values(
-    cohort: xr.Dataset, tables: list[pd.DataFrame], by_gene: bool, kept: Positions | None
-) -> list[np.ndarray]:
-    """For each table, whose index is its markers: sample × marker, NaN where the cohort lacks one."""
-    markers = tables[0].index.append([table.index for table in tables[1:]]).unique()
-    values = _gene_values(cohort, markers, kept) if by_gene else _cpg_values(cohort, markers, kept)
-    return [values[markers.get_indexer(table.index)].T for table in tables]
+@dataclass(frozen=True)
+class Markers:
+    ids: pd.Index
+    """CpGs, or genes."""
+    rows: Positions
+    """Of the cohort; −1 where it lacks one."""
+    promoters: pd.DataFrame | None
+    """For genes: the ``gene`` and ``region`` of each row."""
 
+    @classmethod
+    def of(cls, cohort: xr.Dataset, reference: Reference, kept: Positions | None) -> "Markers":
+        ids = reference.markers
+        if not reference.by_gene:
+            return cls(ids, locate(cohort, ids, kept), None)
+        probes = promoter_probes()
+        probes = probes[probes["gene"].isin(ids)]
+        return cls(ids, locate(cohort, probes.index, kept), probes.reset_index(drop=True))
 
-def _cpg_values(cohort: xr.Dataset, cpgs: pd.Index, kept: Positions | None) -> Float32:
-    values = read_rows(beta_of(cohort), locate(cohort, cpgs, kept))
-    check_beta(values)
-    return values
-
-
-def _gene_values(cohort: xr.Dataset, genes: pd.Index, kept: Positions | None) -> np.ndarray:
-    """EpiSCORE's promoter methylation: the mean of a gene's TSS200 probes, else of its first-exon probes."""
-    probes = promoter_probes()
-    probes = probes[probes["gene"].isin(genes)]
-    values = pd.DataFrame(_cpg_values(cohort, probes.index, kept), index=probes.index, dtype=float)
-    nearest, further = (
-        values[probes["region"] == region].groupby(probes["gene"]).mean().reindex(genes).to_numpy()
-        for region in (TSS200, FIRST_EXON)
-    )
-    # Chosen for the cohort, so that a gene means the same region in every sample.
-    return np.where(np.isnan(nearest).all(axis=1, keepdims=True), further, nearest)
+    def values(self, rows: Float32) -> np.ndarray:
+        """marker × sample. A gene's is the mean of its TSS200 probes, else of its first exon's, as in EpiSCORE."""
+        check_beta(rows)
+        if self.promoters is None:
+            return rows
+        table, gene = pd.DataFrame(rows, dtype=float), self.promoters["gene"]
+        nearest, further = (
+            table[self.promoters["region"] == region].groupby(gene).mean().reindex(self.ids).to_numpy()
+            for region in (TSS200, FIRST_EXON)
+        )
+        # Chosen for the cohort, so that a gene means the same region in every sample.
+        return np.where(np.isnan(nearest).all(axis=1, keepdims=True), further, nearest)

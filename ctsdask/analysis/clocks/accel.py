@@ -146,7 +146,10 @@ def accel(
             data.isel(sample=selection.chosen),
             variables,
             coords | selection.group_coords(),
-            about={"means": [record for records in means for record in records]},
+            about={
+                "means": [record for records in means for record in records],
+                "trained_here": ages.attrs.get("trained_here"),
+            },
             name=default_name(["accel", *measures, ages_label(ages)], parameters),
             provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
         )

@@ -25,7 +25,7 @@ from ctsdask.engine.scheduler import running
 from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats, Mask
-from ctsdask.model.cohort import coords_table
+from ctsdask.model.cohort import cohort_ids, coords_table
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
@@ -64,7 +64,8 @@ def associate(
     Returns
     -------
     Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
-    tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals.
+    tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals; and
+    ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out.
     """
     given: Any = dict(options)
     scoring = take_scoring(given)
@@ -120,6 +121,8 @@ def _of_clocks(
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
     variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
 
+    if (trained := labels.index.isin(ages.attrs.get("trained_here", []))).any() and len(cohort_ids(ages.attrs)) == 1:
+        variables["trained_on"] = ("clock",), np.tile(trained.astype(np.int8), (len(lines), 1))
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages),)
     effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.catalog.downloads import fetch
-from ctsdask.engine.blocks import map_each, read_rows
+from ctsdask.engine.blocks import batches, map_over_rows
 from ctsdask.kernels.beta_mixture import Standard, calibrated, gold_standard
 from ctsdask.model.arrays import Float32, Floats, Positions
 from ctsdask.model.cohort import beta_of, make_cohort
@@ -37,18 +37,17 @@ def normalised(cohort: xr.Dataset, cpgs: pd.Index, kept: Positions | None) -> xr
         )
     work = partial(_calibrate, gold_standard(gold.to_numpy()), gold.index.get_indexer(cpgs))
     parts = []
-    for first in range(0, beta.shape[1], _SAMPLES_A_READ):
-        strip = read_rows(beta, rows, slice(first, first + _SAMPLES_A_READ))
-        batches = [strip[:, start : start + _SAMPLES_A_TASK] for start in range(0, strip.shape[1], _SAMPLES_A_TASK)]
-        parts += map_each(work, batches, label="normalise")
+    for strip in batches(beta.shape[1], _SAMPLES_A_READ):
+        spans = batches(strip.stop - strip.start, _SAMPLES_A_TASK)
+        parts += map_over_rows(work, spans, beta, rows, columns=strip, label="normalise")
     values, samples = np.concatenate(parts).T, cohort.indexes["sample"]
     if (failed := np.isnan(values).all(axis=0)).any():
         note(f"{listing(samples[failed])} cannot be normalised: too few values, or not in a low and a high class.")
     return make_cohort(values, pd.DataFrame(index=cpgs), pd.DataFrame(index=samples), {})
 
 
-def _calibrate(standard: Standard, wanted: Positions, batch: Float32) -> Floats:
-    samples = np.ascontiguousarray(batch.T, dtype=float)
+def _calibrate(standard: Standard, wanted: Positions, span: slice, strip: Float32) -> Floats:
+    samples = np.ascontiguousarray(strip[:, span].T, dtype=float)
     result = np.full((len(samples), len(wanted)), np.nan)
     for place in np.flatnonzero(np.isfinite(samples).mean(axis=1) >= _LEAST_SHARE):
         result[place] = calibrated(samples[place], standard, wanted)

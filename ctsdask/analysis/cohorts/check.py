@@ -11,15 +11,24 @@ import xarray as xr
 from ctsdask.analysis.cell_types.deconvolve import ReferenceLike, deconvolve
 from ctsdask.analysis.clocks.ages import far_from_age, in_years
 from ctsdask.analysis.clocks.predict import predict
-from ctsdask.analysis.cohorts.identity import FEWEST_PROBES, inferred_sex, nearest_samples
+from ctsdask.analysis.cohorts.identity import (
+    AUTOSOME,
+    FEWEST_PROBES,
+    Tally,
+    X,
+    Y,
+    inferred_sex,
+    nearest_samples,
+    probe_kinds,
+    tally,
+)
 from ctsdask.analysis.inputs.columns import recorded_age
-from ctsdask.catalog.annotation import probe_positions
+from ctsdask.analysis.inputs.probes import places
 from ctsdask.catalog.clocks import ClockLike, load_clock
 from ctsdask.catalog.references import REFERENCES, load_reference
 from ctsdask.catalog.tissues import tissue_of
-from ctsdask.engine.blocks import map_blocks, read_rows
 from ctsdask.engine.scheduler import RunOptions, running
-from ctsdask.model.arrays import Float32
+from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.clock import Clock
 from ctsdask.model.cohort import beta_of, find_column, sample_sheet
 from ctsdask.model.errors import DownloadError, InputError
@@ -30,8 +39,6 @@ from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
 from ctsdask.store.overview import info
 
-_PROBES = 2000  # of a kind are enough to tell a sample by
-_VARIABLE_PROBES = 200
 _CLOCKS = {
     "blood": "hannum,horvath2013",
     "brain": "horvath2013,neu-in,neu-sin,glia-in,glia-sin,brain",
@@ -105,10 +112,9 @@ def check(
     loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
     age = pd.Series(recorded_age(sheet), sheet.index)
     with running(**run):
-        fit = list(
-            _reference(cohort, reference, measured)
-        )  # First, so that a mistyped name does not wait for the scan.
-        findings = [*_missing(cohort, measured), *_sheet(cohort, sheet), *_identity(cohort, sheet, measured), *fit]
+        # First, so that a mistyped name does not wait for the scan.
+        fit = list(_reference(cohort, reference, measured))
+        findings = [*_of_beta(cohort, sheet, measured), *fit]
         findings += _clocks(cohort, loaded, age, measured)
     findings.sort(key=lambda finding: ("problem", "skipped", "ok").index(finding.status))
     return Checked(findings, measured)
@@ -122,20 +128,35 @@ def _verdict(check: str, samples: Iterable[str], fault: str, remedy: str, fine: 
     return Finding(check, "ok", fine)
 
 
-def _gaps(block: np.ndarray, span: slice) -> tuple[np.ndarray, int]:
-    """The missing values of each sample, and the CpGs that no sample has."""
-    missing = np.isnan(block)
-    return missing.sum(axis=0, dtype=np.min_scalar_type(len(block))), int(missing.all(axis=1).sum())
+def _of_beta(cohort: xr.Dataset, sheet: pd.DataFrame, measured: pd.DataFrame) -> Iterator[Finding]:
+    """With one scan."""
+    try:
+        chromosome, unplaced = places(cohort)["chromosome"], None
+    except DownloadError as error:
+        chromosome, unplaced = None, str(error)
+    beta, kinds = beta_of(cohort), probe_kinds(cohort.indexes["cpg"], chromosome)
+    counts = tally(beta, kinds)
+    yield _missing(counts, len(kinds), measured)
+    yield from _sheet(cohort, sheet)
+    yield _duplicates(*nearest_samples(beta, kinds, counts), sheet, measured)
+    x, y, autosomes = (np.count_nonzero(kinds == kind) for kind in (X, Y, AUTOSOME))
+    if unplaced:
+        yield Finding("sex", "skipped", unplaced, "Or ingest with the array's manifest as --annotation.")
+    elif max(x, y) < FEWEST_PROBES or not autosomes:
+        yield Finding("sex", "skipped", f"There are too few probes on X and Y: {x + y}.")
+    else:
+        for name, column in inferred_sex(counts).items():
+            measured[name] = column.array
+        yield _sex(sheet, measured["inferred_sex"])
 
 
-def _missing(cohort: xr.Dataset, measured: pd.DataFrame) -> Iterator[Finding]:
-    blocks = map_blocks(_gaps, beta_of(cohort), label="check")
-    empty = sum(count for _, count in blocks)
-    gaps = sum((counts for counts, _ in blocks), np.zeros(len(measured)))
-    share = measured["missing"] = (gaps - empty) / max(cohort.sizes["cpg"] - empty, 1)
+def _missing(counts: Tally, cpgs: int, measured: pd.DataFrame) -> Finding:
+    present = int(counts.rows.sum())
+    share = measured["missing"] = (present - counts.known.sum(axis=0)) / max(present, 1)
+    empty = cpgs - present
     typical = np.median(share)
     limit = min(typical + max(0.05, 7 * np.median(np.abs(share - typical))), 0.5)
-    yield _verdict(
+    return _verdict(
         "missing",
         measured.index[share > limit],
         f"with over {limit:.0%} of the values missing, where {typical:.1%} is typical",
@@ -161,40 +182,9 @@ def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
             yield _verdict("sheet", sheet.index[lacking], f"with no {name}", remedy, "")
 
 
-def _identity(cohort: xr.Dataset, sheet: pd.DataFrame, measured: pd.DataFrame) -> Iterator[Finding]:
-    cpgs = cohort.indexes["cpg"].astype("str")
-
-    def values(chosen: Iterable[bool]) -> Float32:
-        rows = np.flatnonzero(np.asarray(chosen))
-        return read_rows(beta_of(cohort), rows[:: -(-len(rows) // _PROBES) or 1])
-
-    unplaced = None
-    if "chromosome" in cohort.coords:
-        chromosome = pd.Index(cohort["chromosome"].values, dtype="str").str.removeprefix("chr")
-        x, y = chromosome == "X", chromosome == "Y"
-    else:
-        try:
-            places = probe_positions()["chromosome"]
-        except DownloadError as error:
-            places, unplaced = pd.Series(), str(error)
-        x, y = (cpgs.isin(places.index[places == name]) for name in "XY")
-    snps = cpgs.str.startswith("rs")
-    autosomes = values(~(x | y | snps))
-    yield _duplicates(values(snps), autosomes, sheet, measured)
-    if unplaced:
-        yield Finding("sex", "skipped", unplaced, "Or ingest with the array's manifest as --annotation.")
-    elif max(x.sum(), y.sum()) < FEWEST_PROBES or not len(autosomes):
-        yield Finding("sex", "skipped", f"There are too few probes on X and Y: {(x | y).sum()}.")
-    else:
-        for name, column in inferred_sex(values(x), values(y), autosomes).items():
-            measured[name] = column.array
-        yield _sex(sheet, measured["inferred_sex"])
-
-
-def _duplicates(snps: Float32, cpgs: Float32, sheet: pd.DataFrame, measured: pd.DataFrame) -> Finding:
-    by_snps = np.median(np.isfinite(snps).sum(axis=0)) >= FEWEST_PROBES
-    variable = pd.DataFrame(cpgs).var(axis=1).nlargest(_VARIABLE_PROBES).index
-    nearest, distance = nearest_samples(snps if by_snps else cpgs[variable])
+def _duplicates(
+    nearest: Positions, distance: Floats, by_snps: bool, sheet: pd.DataFrame, measured: pd.DataFrame
+) -> Finding:
     if not (compared := np.isfinite(distance)).any():
         return Finding("duplicates", "skipped", "There are too few samples or probes to compare.")
     ids = sheet.index

@@ -38,7 +38,7 @@ def near_markers(
     if not {"chromosome", "position"} <= set(positions):
         raise InputError("--annotation needs each probe's chromosome and position. Give the array's manifest.")
     positions = positions.dropna(subset=["chromosome", "position"])
-    markers = reference.profiles.index.append([split.profiles.index for split in reference.splits.values()]).unique()
+    markers = reference.markers
     if tss is not None and not reference.by_gene:
         raise InputError(f"--tss places genes, and the markers of {reference.name} are CpGs. Leave it out.")
     if tss is not None:

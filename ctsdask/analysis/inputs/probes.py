@@ -11,7 +11,7 @@ import xarray as xr
 from ctsdask.catalog.annotation import probe_positions
 from ctsdask.catalog.downloads import fetch
 from ctsdask.model.arrays import Mask, Positions
-from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
+from ctsdask.model.cpgs import arrow_ids, places_in, plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import is_file, local
 from ctsdask.model.names import as_list, counted
@@ -85,13 +85,12 @@ def places(cohort: xr.Dataset) -> pd.DataFrame:
     """Each CpG's ``chromosome`` and ``position``: from the cohort's own annotation, or else the 450K array's."""
     cpgs = cohort.indexes["cpg"]
     if "chromosome" not in cohort.coords:
-        return probe_positions().reindex(cpgs)
-    chromosome = pd.Series(cohort["chromosome"].values, index=cpgs, dtype=str)
-    return (
-        plain_chromosomes(chromosome)
-        .to_frame("chromosome")
-        .assign(position=cohort["position"].values if "position" in cohort.coords else np.nan)
-    )
+        known = probe_positions()
+        return known.reset_index(drop=True).reindex(places_in(known.index, cpgs)).set_axis(cpgs)
+    codes, names = pd.factorize(cohort["chromosome"].values)
+    chromosome = plain_chromosomes(pd.Series(names, dtype=str)).array.take(codes, allow_fill=True)
+    position = cohort["position"].values if "position" in cohort.coords else np.nan
+    return pd.DataFrame({"chromosome": chromosome, "position": position}, cpgs)
 
 
 def chromosomes(cohort: xr.Dataset) -> pd.Series:

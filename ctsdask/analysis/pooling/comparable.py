@@ -133,3 +133,16 @@ def standard_deviations(stack: Stack) -> Floats:
         raise InputError(f"--per-sd needs each clock's sd, which associate gives and {listing(lacking)} lack.")
     sd = stack.by_cohort("sd")
     return np.where(sd > 0, sd, np.nan)
+
+
+def outside_training(stack: Stack, allow: Collection[str]) -> Floats:
+    """cohort × label: 1, or NaN for a clock's test in a cohort that it was trained on, which would pull it to 0."""
+    trained = (stack.by_cohort("trained_on") > 0) & ("training" not in allow)
+    if trained.any():
+        names = [cohort.name for cohort, own in zip(stack.cohorts, trained, strict=True) if own.any()]
+        text = f"A clock is not pooled in {listing(names)}, which it was trained on."
+        remedy = "If other samples were tested there, add --allow training."
+        if ((~trained).sum(axis=0) < 2).all():
+            raise InputError(f"{text} That leaves fewer than two cohorts. {remedy}")
+        note(f"{text} {remedy}")
+    return np.where(trained, np.nan, 1.0)

@@ -71,7 +71,8 @@ def meta(
         A test that fewer cohorts have gets no estimate.
     allow
         What would be refused: ``"phenotype"`` (other names of it or its levels), ``"panel"`` (other cell
-        types) or ``"overlap"`` (shared samples or donors).
+        types) or ``"overlap"`` (shared samples or donors). ``"training"`` keeps a clock's test in a cohort
+        that it was trained on, which is otherwise left out.
     exclude, scheduler, workers, quiet
         As for ``celldmc``.
 
@@ -102,6 +103,7 @@ def meta(
             )
         signs, contrast = comparable.compare(cohorts, allow, baseline)
         scales = comparable.standard_deviations(stack) if per_sd else np.ones(int(np.prod(stack.shape)))
+        scales = scales * comparable.outside_training(stack, allow)
         coords = comparable.clock_coords(stack, per_sd) | stack.labels
         labels = subgroup_labels(cohorts, subgroups)
         if not classic:

@@ -16,7 +16,7 @@ from ctsdask.engine.scheduler import thread_count
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
-from ctsdask.readers.files import reading
+from ctsdask.readers.files import decode, reading
 from ctsdask.readers.lines import Lines, split_line
 from ctsdask.readers.matrices.head import Head, read_head
 from ctsdask.readers.matrices.layouts import Layout, find_layout
@@ -71,7 +71,7 @@ def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], No
     def parse(content: bytes) -> tuple[bytes, Scanned]:
         scanned = scan(content, head.separator, slots)
         if len(scanned.odd) and not content.isascii():
-            content = lines.decode(content).replace("−", "-").replace("\u00a0", " ").encode()
+            content = decode(content).replace("−", "-").replace("\u00a0", " ").encode()
             scanned = scan(content, head.separator, slots)
         return content, scanned
 
@@ -98,7 +98,7 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
     """The place and the cells of each line that is not a row of numbers, and the error if it should be."""
     content, scanned, first = slab
     for count, (line, start, end, bad) in enumerate(scanned.odd.tolist()):
-        cells = split_line(lines.decode(content[start:end]), head.separator)
+        cells = split_line(decode(content[start:end]), head.separator)
         place, width = f"{lines.where}, line {first + line}", len(head.header)
         if content.count(b'"', start, end) % 2 and not cells[0].startswith("#"):
             raise InputError(f"{place}: a quotation mark is not closed in this line. Take line breaks out of cells.")
@@ -117,8 +117,8 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
         yield place, cells, error
 
 
-def _strings(cells: pa.Array, lines: Lines) -> list[str]:
-    return lines.decode(b"\n".join(cells.to_pylist())).replace('""', '"').split("\n")[: len(cells)]
+def _strings(cells: pa.Array) -> list[str]:
+    return decode(b"\n".join(cells.to_pylist())).replace('""', '"').split("\n")[: len(cells)]
 
 
 def _place(where: str, lines: Positions, columns: Positions, row: int, column: int) -> str:
@@ -151,8 +151,8 @@ def _probe_rows(
         if not probes.all():
             texts = content.split(b"\n")
             for row in np.flatnonzero(~probes):
-                cells = split_line(lines.decode(texts[scanned.lines[row]]), head.separator)
-                label = lines.decode(ids[row].as_py()).strip()
+                cells = split_line(decode(texts[scanned.lines[row]]), head.separator)
+                label = decode(ids[row].as_py()).strip()
                 ended |= label.lower() == TABLE_END
                 if cells[-len(head.header) + 1 :] != head.header[1:]:
                     kept = [cells[at] if at < len(cells) else "" for at in columns]
@@ -183,7 +183,7 @@ def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndar
         for _, cells, error in _odd_lines(slab, lines, head):
             if cells != head.header and not (_is_remark(cells, head) and re.search("^#| ", cells[0])):
                 raise error
-        texts = _strings(scanned.texts, lines)
+        texts = _strings(scanned.texts)
         rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]
         check_size(lines.where, samples=len(rows))
         if len(scanned.lines):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ctsdask.model.errors import InputError
 from ctsdask.readers.cells import NO_NUMBER, is_number
+from ctsdask.readers.files import decode
 from ctsdask.readers.lines import Lines, split_line
 from ctsdask.readers.matrices.layouts import ID_HEADER, two_line_header
 from ctsdask.readers.matrices.matrix import no_probes
@@ -51,7 +52,7 @@ def read_head(lines: Lines) -> Head:
         if not (line := lines.read()):
             break
         raw.append(line)
-    texts = [lines.decode(line) for line in raw]
+    texts = [decode(line) for line in raw]
     separator = _separator(found, texts[first:])
     begin = next((at + 1 for at in range(first) if TABLE_BEGIN in texts[at][:40].lower()), 0)
     series = "".join(texts[:begin]) if begin and is_series("".join(texts[:begin])) else None
@@ -91,7 +92,7 @@ def _up_to_probes(lines: Lines) -> tuple[list[bytes], re.Match[str]]:
     while len(raw) < _MOST_TITLE_LINES and size < _MOST_TITLE_BYTES and (line := lines.read()):
         raw.append(line)
         size += len(line)
-        text = lines.decode(line).rstrip("\n")
+        text = decode(line).rstrip("\n")
         if text.lstrip('"').lower().startswith(TABLE_END):
             raise EmptySeriesError(
                 f"{lines.where} is a series matrix with an empty table: GEO has this series' values in a "

@@ -29,7 +29,7 @@ def read_series_text(path: FilePath) -> str | None:
             return None
         while TABLE_BEGIN.encode() not in content[-(2**21) :] and (piece := stream.read(2**20)):
             content += piece
-        text = decode(bytes(content.partition(TABLE_BEGIN.encode())[0]), path).partition(TABLE_BEGIN)[0]
+        text = decode(bytes(content.partition(TABLE_BEGIN.encode())[0])).partition(TABLE_BEGIN)[0]
     return text if is_series(text) else None
 
 
