@@ -40,9 +40,9 @@ def map_blocks(
     return _work(kernel, array, rows).results(label)
 
 
-def read_rows(beta: xr.DataArray, rows: Positions) -> Float32:
+def read_rows(beta: xr.DataArray, rows: Positions, columns: slice | Positions = slice(None)) -> Float32:
     """These rows of β on this machine, in the order given; a row of −1 is all NaN."""
-    work, assemble = _reading(beta, rows, slice(None))
+    work, assemble = _reading(beta, rows, columns)
     return assemble(work.results())
 
 

@@ -19,17 +19,28 @@ _STRICT, _EASING, _LOOSE = 1e-12, 6.0, 1e-7
 _CROWDED, _PATIENCE = 0.75, 2000  # weights a sample; sweeps
 _CHEAP = 250  # weights, up to which sweeps cost too little to save
 _MOST_SWEEPS = 20_000  # for one penalty
+_JITTER = 1e-10  # a ridge too small to matter, for rows that are copies
 _STEPS = 5  # sweeps between jumps
 _JUMPS = 4  # before the rows with no weight are looked at again
 
 _compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
+def condensed(x: Float32, y: Floats) -> tuple[Float32, Floats]:
+    """The same problem with one more sample than it has rows: the objective depends only on the mean products."""
+    both = np.empty((len(x) + 1, len(y)))
+    both[:-1], both[-1] = x, y
+    products = both @ both.T * (len(both) / len(y))
+    products[np.diag_indices(len(both))] += _JITTER * len(both)
+    root = np.linalg.cholesky(products)
+    return root[:-1].astype(np.float32), root[-1]
+
+
 @_compiled
-def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tuple[Floats, Floats, bool]:
+def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats, people: int) -> tuple[Floats, Floats, bool]:
     """The weights (penalty × row) and residuals (penalty × sample) at each pair of the falling penalties.
 
-    The last value says whether all converged.
+    ``people`` is the number of samples before any were ``condensed``. The last value says whether all converged.
     """
     rows, samples = x.shape
     weights, residuals = np.empty((len(l1), rows)), np.empty((len(l1), samples))
@@ -46,7 +57,7 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats) -> tup
         sweeps, tolerance = 0, _STRICT
         while _sweep(x, every, w, r, l1[k], l2[k], seed) > tolerance:
             sweeps += _settle(x, w, r, l1[k], l2[k], seed, tolerance)
-            crowded = np.count_nonzero(w) > max(_CROWDED * samples, _CHEAP)
+            crowded = np.count_nonzero(w) > max(_CROWDED * people, _CHEAP)
             if sweeps >= (_STEPS * _JUMPS if crowded else _PATIENCE):
                 tolerance = min(tolerance * _EASING, _LOOSE)
             if sweeps >= _MOST_SWEEPS:

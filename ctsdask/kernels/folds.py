@@ -16,7 +16,7 @@ from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Positions
 
 _TILE = 256  # rows summed side by side
-_CACHED = 15 * _TILE  # rows whose sums stay in cache
+_CACHED = 2**18  # sums at a time
 _CONSTANT = 1e-10  # a residual sum of squares under this share of Σy² is rounding
 
 
@@ -41,17 +41,24 @@ class Folds:
     parts: list[Part]
     """One for each fold, and then all the samples."""
     fold: Positions
-    """Of each sample; all 0 where there are no folds."""
-    rotations: list[Floats]
-    """From coordinates in the whole's basis to each part's."""
+    """Of each sample; all −1 where there are no folds."""
+    bases: Floats
+    """part × sample × column: each part's basis, with 0 for a column that it lacks."""
+    rotations: Floats
+    """part × column × column: from a part's Qᵀy in the whole's basis to that in its own."""
+    changes: Floats
+    """The same for coordinates."""
 
 
 def factor_folds(matrix: Floats, fold: Positions | None) -> Folds:
     """``matrix`` is sample × column, of full rank. ``fold`` numbers each sample's from 0; None for no folds."""
-    labels = np.zeros(len(matrix), dtype=np.intp) if fold is None else fold
+    labels = np.full(len(matrix), -1) if fold is None else fold.astype(np.intp)
     held = [] if fold is None else [fold == number for number in range(fold.max() + 1)]
     parts = [_part(matrix, mask) for mask in [*held, np.zeros(len(matrix), dtype=bool)]]
-    return Folds(parts, labels, [part.extended.T @ parts[-1].basis for part in parts])
+    bases, extended = np.zeros((2, len(parts), *matrix.shape))
+    for number, part in enumerate(parts):
+        bases[number][:, part.columns], extended[number][:, part.columns] = part.basis, part.extended
+    return Folds(parts, labels, bases, extended.mT @ bases[-1], bases.mT @ bases[-1])
 
 
 def _part(matrix: Floats, held_out: np.ndarray) -> Part:
@@ -66,29 +73,30 @@ def _part(matrix: Floats, held_out: np.ndarray) -> Part:
 
 def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator[Projection]:
     """Each row's fit in each part, on the samples that it has. With ``tested`` = 1, the last column is tested."""
-    sums = _fold_sums(values, folds.parts[-1].basis, folds.fold, max(1, len(folds.parts) - 1))
-    total = sums.sum(axis=0)
-    width = len(total) - 2
-    for number, (part, rotation) in enumerate(zip(folds.parts, folds.rotations, strict=True)):
-        own = total - sums[number] if len(part.held_out) else total
-        coordinates, squares, n = (rotation @ own[:width]).T, own[width], own[width + 1]
-        rss = squares - np.einsum("ij,ij->i", coordinates, coordinates)
-        rank, variance = np.full(len(n), float(len(part.columns))), np.ones((len(n), tested))
-        explained = coordinates[:, -1] ** 2 * tested
-        gaps = np.flatnonzero(n < len(part.training))
-        if gaps.size:
-            coordinates, rss[gaps] = np.ascontiguousarray(coordinates), squares[gaps]
-            solve_rows(values, gaps, part.basis, np.eye(tested), coordinates, rss, rank, variance, explained)
+    count, width = len(folds.parts), folds.bases.shape[2]
+    own = _part_sums(values, folds.bases[-1], np.maximum(folds.fold, 0), count)
+    coordinates, squares, n = own[:, :width].mT @ folds.rotations.mT, own[:, width], own[:, width + 1]
+    rss = squares - np.einsum("prk,prk->pr", coordinates, coordinates)
+    rank = np.repeat([[float(len(part.columns))] for part in folds.parts], len(values), axis=1)
+    variance, explained = np.ones((*n.shape, tested)), coordinates[..., -1] ** 2 * tested
+    gaps = np.flatnonzero(n[-1] < values.shape[1])
+    if gaps.size:
+        parts = folds.bases, folds.changes, folds.fold
+        solve_rows(values, gaps, *parts, np.eye(tested), coordinates, rss, rank, variance, explained)
+    for at, part in enumerate(folds.parts):
         if part.columns[-1] != width - 1:
-            variance[:] = np.nan
-        yield Projection(coordinates, rss, n, rank, variance, explained, rss <= _CONSTANT * total[width])
+            variance[at] = np.nan
+        kept = coordinates[at] if len(part.columns) == width else coordinates[at][:, part.columns]
+        constant = rss[at] <= _CONSTANT * squares[-1]
+        yield Projection(kept, rss[at], n[at], rank[at], variance[at], explained[at], constant)
 
 
 def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]:
     """t and p of the design's last column, for each row in each part, as ``fit_block`` would give them."""
     t, df = np.empty((2, len(folds.parts), len(values)))
-    for start in range(0, len(values), _CACHED):
-        rows = slice(start, start + _CACHED)
+    step = _TILE * max(1, _CACHED // (_TILE * len(folds.parts) * (folds.bases.shape[2] + 2)))
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
         for number, fit in enumerate(project_folds(values[rows], folds, tested=1)):
             left = residual_df(fit, len(folds.parts[number].training), len(folds.parts[number].columns))
             with np.errstate(divide="ignore", invalid="ignore"):
@@ -99,10 +107,10 @@ def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]
 
 
 @njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
-def _fold_sums(values: np.ndarray, basis: Floats, fold: Positions, folds: int) -> Floats:
-    """fold × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, and vectorise."""
+def _part_sums(values: np.ndarray, basis: Floats, fold: Positions, parts: int) -> Floats:
+    """part × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, and vectorise."""
     samples, width = basis.shape
-    sums, y = np.zeros((folds, width + 2, len(values))), np.empty(_TILE)
+    sums, y = np.zeros((parts, width + 2, len(values))), np.empty(_TILE)
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
         for i in range(samples):
@@ -118,4 +126,11 @@ def _fold_sums(values: np.ndarray, basis: Floats, fold: Positions, folds: int) -
                 q, products = basis[i, k], sums[fold[i], k, start:]
                 for j in range(len(tile)):
                     products[j] += q * y[j]
+    for k in range(width + 2):
+        for part in range(parts - 1):
+            for j in range(len(values)):
+                sums[parts - 1, k, j] += sums[part, k, j]
+        for part in range(parts - 1):
+            for j in range(len(values)):
+                sums[part, k, j] = sums[parts - 1, k, j] - sums[part, k, j]
     return sums

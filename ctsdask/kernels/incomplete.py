@@ -1,16 +1,23 @@
 """The part of least squares that differs from row to row, in Numba.
 
-In the design's orthonormal basis Q, the Gram matrix of a row's observed samples is I − Σ qᵢqᵢᵀ over its
-missing ones. That is as well conditioned as the row allows, so Cholesky is safe. A column whose pivot
-vanishes is redundant for that row (all of a plate is missing, say), and is left out of its fit.
+In the design's orthonormal basis Q, the Gram matrix of a row's observed samples is I − ZᵀZ, where Z has the rows of
+Q that it lacks. That is as well conditioned as the row allows, so Cholesky is safe. A column whose pivot vanishes is
+redundant for that row (all of a plate is missing, say), and is left out of its fit. Where Z has fewer rows than
+columns, Woodbury's identity gives the same fit from the smaller I − ZZᵀ.
+
+A row is fitted in several parts of the samples at once: those of the folds of a cross-validation, and then all.
 """
 
 import numpy as np
 from numba import njit
 
+from ctsdask.kernels.triangles import backward, cholesky, dot, forward
 from ctsdask.model.arrays import Floats, Positions
 
 _REDUNDANT = 1e-10
+_DOUBTFUL = 1e-5  # a pivot of I − ZZᵀ under which a column may be redundant
+_FEW = 0.7  # missing values a column, up to which Woodbury's way is the faster
+
 # Sums may be reordered, so that they vectorise; NaN keeps its meaning.
 _compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
@@ -33,7 +40,9 @@ def zero_missing(tile: Floats, squares: Floats, n: Floats) -> None:
 def solve_rows(
     values: np.ndarray,
     rows: Positions,
-    basis: Floats,
+    bases: Floats,
+    changes: Floats,
+    fold: Positions,
     contrasts: Floats,
     coordinates: Floats,
     rss: Floats,
@@ -41,25 +50,184 @@ def solve_rows(
     variance: Floats,
     explained: Floats,
 ) -> None:
-    """For each of ``rows``, turn Qᵀy in ``coordinates`` and Σy² in ``rss`` into those of its exact fit."""
-    columns, tested = basis.shape[1], contrasts.shape[0]
-    first = columns - tested
-    lower, gathered, which = _workspace(basis)
-    w = np.zeros(columns)
+    """For each of ``rows``, turn Qᵀy in ``coordinates`` into its exact fit, and correct the last four to match.
+
+    All of those five are part × row. Part p lacks the samples whose ``fold`` is p. ``bases[p]`` is orthonormal on
+    the others, and ``changes[p]`` takes coordinates in the last of the bases to that one.
+    """
+    (parts, samples, columns), tested = bases.shape, len(contrasts)
+    which, own, gathered = np.empty(samples + 1, np.intp), np.empty(samples, np.intp), np.empty((samples, columns))
+    lower, grams, w = np.empty((columns, columns)), np.empty((parts, columns, columns)), np.empty((2, columns))
+    spare, complete = np.empty((2, columns, columns)), np.empty((parts, columns, columns))
+    for part in range(parts):
+        complete[part] = changes[part].T @ changes[part]
     for row in rows:
-        rank[row] = _factor_row(values[row], basis, lower, gathered, which)
-        u = coordinates[row]
-        _forward(lower, u, 0)
-        explained[row] = _dot(u, u, first, columns)
-        rss[row] -= _dot(u, u, 0, first) + explained[row]
-        _backward(lower, u)
-        for effect in range(tested):
-            for j in range(tested):
-                w[first + j] = contrasts[effect, j]
-            size = _dot(w, w, first, columns)
-            # An effect can be estimated only if its contrast asks nothing of the redundant columns.
-            estimable = _forward(lower, w, first + effect) <= _REDUNDANT * size
-            variance[row, effect] = _dot(w, w, first, columns) if estimable else np.nan
+        count = _find(values[row], which, False)
+        summed, few = False, count <= _FEW * columns
+        downdate = 2 * count <= samples
+        for part in range(parts):
+            u = coordinates[part, row]
+            lacking = _outside(which, count, fold, part, own) if few else count
+            if not lacking:
+                continue
+            if few and _woodbury(
+                bases[part], own, lacking, contrasts, u, rss[part, row:], variance[part, row], explained[part, row:],
+                gathered, lower, spare, w[0],
+            ):  # fmt: skip
+                continue
+            if not summed:
+                listed = count if downdate else _find(values[row], which, True)
+                _sum_products(bases[-1], which, listed, fold, own, gathered, grams)
+                summed, few = True, False
+            rss[part, row] += dot(u, u, 0, columns)
+            _gram(complete[part], grams, part, downdate, lower)
+            rank[part, row] = cholesky(lower, columns, _REDUNDANT)
+            b, change = w[0], changes[part]
+            _times(change.T, u, b, part == parts - 1)
+            forward(lower, b, 0, columns)
+            explained[part, row] = dot(b, b, columns - tested, columns)
+            rss[part, row] -= dot(b, b, 0, columns)
+            backward(lower, b, columns)
+            _times(change, b, u, part == parts - 1)
+            _variances(lower, contrasts, change, w[1], variance[part, row])
+
+
+@_compiled
+def _find(y: np.ndarray, which: Positions, observed: bool) -> int:
+    """Put the places of the missing values, or the ``observed``, in ``which``, and return their number."""
+    count = np.uintp(0)
+    for i in range(len(y)):  # without a branch, which would be mispredicted
+        which[count] = i
+        count += np.uintp((abs(y[i]) < np.inf) == observed)
+    return np.intp(count)  # type: ignore[return-value]
+
+
+@_compiled
+def _outside(which: Positions, count: int, fold: Positions, part: int, own: Positions) -> int:
+    kept = 0
+    for k in range(count):
+        own[kept] = which[k]
+        kept += fold[which[k]] != part
+    return kept
+
+
+@_compiled
+def _gather(basis: Floats, which: Positions, count: int, gathered: Floats) -> None:
+    for k in range(count):
+        row = np.uintp(which[k])
+        for j in range(basis.shape[1]):
+            gathered[k, j] = basis[row, j]
+
+
+@_compiled
+def _woodbury(
+    basis: Floats,
+    which: Positions,
+    count: int,
+    contrasts: Floats,
+    u: Floats,
+    rss: Floats,
+    variance: Floats,
+    explained: Floats,
+    z: Floats,
+    lower: Floats,
+    spare: Floats,
+    v: Floats,
+) -> bool:
+    """With LLᵀ = I − ZZᵀ and W = L⁻¹Z, the inverse Gram matrix is I + WᵀW. False if L is nearly singular."""
+    columns, tested = len(u), len(contrasts)
+    first, w, inverse = columns - tested, spare[0], spare[1]
+    _gather(basis, which, count, z)
+    for i in range(count):
+        for j in range(i + 1):
+            lower[i, j] = (i == j) - dot(z[i], z[j], 0, columns)
+        v[i] = dot(z[i], u, 0, columns)
+    if cholesky(lower, count, _DOUBTFUL) < count:
+        return False
+    forward(lower, v, 0, count)
+    rss[0] -= dot(v, v, 0, count)
+    backward(lower, v, count)
+    for i in range(count):
+        for j in range(columns):
+            u[j] += v[i] * z[i, j]
+    for a in range(tested):
+        for i in range(count):
+            w[a, i] = z[i, first + a]
+        forward(lower, w[a], 0, count)
+        for b in range(a + 1):
+            inverse[a, b] = inverse[b, a] = (a == b) + dot(w[a], w[b], 0, count)
+    for effect in range(tested):
+        variance[effect], v[effect] = 0, u[first + effect]
+        for a in range(effect, tested):
+            variance[effect] += contrasts[effect, a] * dot(inverse[a], contrasts[effect], effect, tested)
+    cholesky(inverse, tested, 0.0)
+    forward(inverse, v, 0, tested)
+    explained[0] = dot(v, v, 0, tested)
+    return True
+
+
+@_compiled
+def _sum_products(
+    basis: Floats, which: Positions, count: int, fold: Positions, own: Positions, gathered: Floats, grams: Floats
+) -> None:
+    """Σ qqᵀ over the listed samples of each fold, and last over all of them."""
+    folds, whole = len(grams) - 1, grams[-1].reshape(-1)
+    if not folds:
+        _product(basis, which, count, gathered, grams[0])
+        return
+    whole[:] = 0
+    for number in range(folds):
+        found = np.uintp(0)
+        for k in range(count):
+            own[found] = which[k]
+            found += np.uintp(fold[np.uintp(which[k])] == number)
+        _product(basis, own, np.intp(found), gathered, grams[number])  # type: ignore[arg-type]
+        each = grams[number].reshape(-1)
+        for j in range(len(whole)):
+            whole[j] += each[j]
+
+
+@_compiled
+def _product(basis: Floats, which: Positions, count: int, gathered: Floats, out: Floats) -> None:
+    if count:
+        _gather(basis, which, count, gathered)
+        np.dot(gathered[:count].T, gathered[:count], out)
+    else:
+        out[:] = 0
+
+
+@_compiled
+def _gram(complete: Floats, grams: Floats, part: int, downdate: bool, out: Floats) -> None:
+    """Of a part's observed samples, from the sums over the missing ones or else over the observed."""
+    last = len(grams) - 1
+    held_out, start, sign = 1.0 * (part < last), 1.0 * downdate, -1.0 if downdate else 1.0
+    for i in range(len(out)):
+        for j in range(len(out)):
+            out[i, j] = start * complete[i, j] + sign * (grams[last, i, j] - held_out * grams[part, i, j])
+
+
+@_compiled
+def _times(matrix: Floats, x: Floats, out: Floats, identity: bool) -> None:
+    for i in range(len(x)):
+        total = x[i] if identity else 0.0
+        for j in range(0 if identity else len(x)):
+            total += matrix[i, j] * x[j]
+        out[i] = total
+
+
+@_compiled
+def _variances(lower: Floats, contrasts: Floats, change: Floats, w: Floats, out: Floats) -> None:
+    columns, tested = len(lower), len(contrasts)
+    first = columns - tested
+    for effect in range(tested):
+        for j in range(tested):
+            w[first + j] = 0
+            for a in range(effect, j + 1):
+                w[first + j] += contrasts[effect, a] * change[first + a, first + j]
+        size = dot(w, w, first, columns)
+        # An effect can be estimated only if its contrast asks nothing of the redundant columns.
+        estimable = forward(lower, w, first + effect, columns) <= _REDUNDANT * size
+        out[effect] = dot(w, w, first, columns) if estimable else np.nan
 
 
 @_compiled
@@ -68,7 +236,8 @@ def cluster_covariance(
 ) -> tuple[Floats, Floats]:
     """For each row, Σ sᵍsᵍᵀ over its clusters, and their number; sᵍ is a cluster's pull on the effects."""
     (samples, columns), tested = basis.shape, contrasts.shape[0]
-    lower, gathered, which = _workspace(basis)
+    lower, identity, gram = np.empty((columns, columns)), np.eye(columns), np.empty((1, columns, columns))
+    gathered, which = np.empty((samples, columns)), np.empty(samples + 1, np.intp)
     covariance, groups = np.empty((len(values), tested, tested)), np.empty(len(values))
     padded = np.zeros((tested, columns))
     padded[:, columns - tested :] = contrasts
@@ -77,11 +246,13 @@ def cluster_covariance(
     for row in range(len(values)):
         y, influence = values[row], complete
         if not np.isfinite(y.sum()):
-            _factor_row(y, basis, lower, gathered, which)
+            _product(basis, which, _find(y, which, False), gathered, gram[0])
+            _gram(identity, gram, 0, True, lower)
+            cholesky(lower, columns, _REDUNDANT)
             solved = padded.copy()
             for effect in range(tested):
-                _forward(lower, solved[effect], columns - tested)
-                _backward(lower, solved[effect])
+                forward(lower, solved[effect], columns - tested, columns)
+                backward(lower, solved[effect], columns)
             influence = basis @ solved.T
         fitted = basis @ coordinates[row]
         scores[:], seen[:] = 0, 0
@@ -92,81 +263,3 @@ def cluster_covariance(
                     scores[clusters[i], effect] += influence[i, effect] * (y[i] - fitted[i])
         covariance[row], groups[row] = scores.T @ scores, seen.sum()
     return covariance, groups
-
-
-@_compiled
-def _workspace(basis: Floats) -> tuple[Floats, Floats, Positions]:
-    samples, columns = basis.shape
-    return np.empty((columns, columns)), np.empty((samples // 2 + 1, columns)), np.empty(samples + 1, np.intp)
-
-
-@_compiled
-def _factor_row(y: np.ndarray, basis: Floats, lower: Floats, gathered: Floats, which: Positions) -> int:
-    """Put the Cholesky factor of the row's Gram matrix in ``lower``, and return its rank.
-
-    The diagonal holds the reciprocals of the pivots, and 0 for a redundant column.
-    """
-    samples, columns = basis.shape
-    count = 0
-    for i in range(samples):  # without a branch, which would be mispredicted
-        which[count] = i
-        count += not abs(y[i]) < np.inf
-    downdate = 2 * count <= samples
-    if not downdate:
-        count = 0
-        for i in range(samples):
-            which[count] = i
-            count += abs(y[i]) < np.inf
-    for k in range(count):
-        for j in range(columns):
-            gathered[k, j] = basis[which[k], j]
-    if count:
-        np.dot(gathered[:count].T, gathered[:count], lower)
-    else:
-        lower[:] = 0
-
-    rank = 0
-    for j in range(columns):
-        for i in range(j, columns):
-            gram = (i == j) - lower[i, j] if downdate else lower[i, j]
-            for k in range(j):
-                gram -= lower[i, k] * lower[j, k]
-            if i > j:
-                lower[i, j] = gram * lower[j, j]
-            elif gram > _REDUNDANT:
-                lower[j, j] = 1 / np.sqrt(gram)
-                rank += 1
-            else:
-                lower[j, j] = 0
-    return rank
-
-
-@_compiled
-def _forward(lower: Floats, x: Floats, start: int) -> float:
-    """x ← L⁻¹x, where x is 0 before ``start``. Returns the sum of squares left on redundant columns."""
-    left = 0.0
-    for j in range(start, len(x)):
-        rest = x[j]
-        for k in range(start, j):
-            rest -= lower[j, k] * x[k]
-        x[j] = rest * lower[j, j]
-        if lower[j, j] == 0:
-            left += rest * rest
-    return left
-
-
-@_compiled
-def _backward(lower: Floats, x: Floats) -> None:
-    """x ← L⁻ᵀx."""
-    for j in range(len(x) - 1, -1, -1):
-        x[j] *= lower[j, j]
-        for k in range(j):
-            x[k] -= lower[j, k] * x[j]
-
-
-@_compiled
-def _dot(a: Floats, b: Floats, start: int, stop: int) -> float:
-    total = 0.0
-    for j in range(start, stop):
-        total += a[j] * b[j]
-    return total

@@ -149,8 +149,9 @@ def _project(values: np.ndarray, design: Design) -> Projection:
     if gaps.size:
         from ctsdask.kernels.incomplete import solve_rows
 
-        rss[gaps] = squares[gaps]
-        solve_rows(values, gaps, design.basis, design.contrasts, coordinates, rss, rank, variance, explained)
+        part = design.basis[None], np.eye(columns)[None], np.full(samples, -1)
+        fit = (each[None] for each in (coordinates, rss, rank, variance, explained))
+        solve_rows(values, gaps, *part, design.contrasts, *fit)
 
     constant = np.zeros(rows, dtype=bool)
     close = np.flatnonzero(rss <= _CANCELLED * squares)

@@ -14,7 +14,7 @@ from ctsdask.model.names import distinct_names, listing, plain_header
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
 from ctsdask.readers.files import EXTENSIONS, decode, kind_of, open_bytes, reading
 from ctsdask.readers.lines import Lines, split_line
-from ctsdask.readers.tables import ROW_NAMES, frame_cells, read_cells, read_rows
+from ctsdask.readers.tables import ROW_NAMES, filled_rows, frame_cells, read_cells
 
 Roles = Mapping[str, Sequence[str]]
 """For each column wanted, the headers that it goes by, best first, as ``plain_header`` spells them."""
@@ -53,7 +53,7 @@ def top_headers(source: FilePath | pd.DataFrame) -> set[str]:
     if isinstance(source, pd.DataFrame) or kind_of(source) in ("parquet", "r"):
         cells = list(next(_pieces(source, {})).columns)
     elif kind_of(source) == "excel":
-        cells = [cell for _, row in read_rows(source)[:_TITLE_LINES] for cell in row]
+        cells = [cell for _, row in filled_rows(source)[:_TITLE_LINES] for cell in row]
     else:
         with open_bytes(source) as stream, reading(source):
             readings = _readings([line for line in _top(Lines(stream, str(source))) if line.strip()])

@@ -47,7 +47,7 @@ def read_cells(path: FilePath) -> pd.DataFrame:
                 "Save the one that you mean with saveRDS."
             )
         return flattened(*tables.values())
-    return _table(read_rows(path), path)
+    return _table(filled_rows(path), path)
 
 
 def flattened(table: pd.DataFrame) -> pd.DataFrame:
@@ -66,7 +66,7 @@ def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return flattened(frame.reset_index(drop=True) if numbered else frame)
 
 
-def read_rows(path: FilePath) -> list[Row]:
+def filled_rows(path: FilePath) -> list[Row]:
     """The rows of a text file or a workbook that are not empty."""
     if kind_of(path) == "excel":
         return excel_rows(path)

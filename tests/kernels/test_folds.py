@@ -9,20 +9,20 @@ from ctsdask.kernels.folds import factor_folds, t_tests
 from ctsdask.kernels.least_squares import factor, fit_block
 
 
-def drawn(seed, missing, rows=40, samples=60):
+def drawn(seed, missing, rows=40, samples=60, columns=3):
     random = np.random.default_rng(seed)
-    design = np.column_stack([np.ones(samples), random.normal(size=(samples, 3))])
-    values = (0.5 + 0.02 * random.normal(size=(rows, 4)) @ design.T + random.normal(0, 0.02, (rows, samples))).astype(
-        "f4"
-    )
+    design = np.column_stack([np.ones(samples), random.normal(size=(samples, columns))])
+    values = (
+        0.5 + 0.02 * random.normal(size=(rows, columns + 1)) @ design.T + random.normal(0, 0.02, (rows, samples))
+    ).astype("f4")
     values[random.random(values.shape) < missing] = np.nan
     return values, design, random.permutation(np.arange(samples) % 5)
 
 
-@settings(max_examples=15, deadline=None, derandomize=True)
-@given(st.integers(0, 1000), st.sampled_from([0, 0.02, 0.3, 0.7]))
-def test_subtracting_a_fold_gives_the_fit_without_it(seed, missing):
-    values, design, fold = drawn(seed, missing)
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.sampled_from([0, 0.02, 0.1, 0.3, 0.7]), st.sampled_from([3, 14]))
+def test_subtracting_a_fold_gives_the_fit_without_it(seed, missing, columns):
+    values, design, fold = drawn(seed, missing, samples=20 * columns, columns=columns)
     folds = factor_folds(design, fold)
     for part, (t, p) in zip(folds.parts, t_tests(values, folds), strict=True):
         expected = fit_block(values, factor(design[part.training], 1, part.training))

@@ -40,7 +40,7 @@ def assert_as_statsmodels(fit, beta, matrix, clusters=None):
         np.testing.assert_allclose(fit.joint_p[row], ols.f_test(np.eye(len(independent))[-3:]).pvalue, rtol=1e-6)
 
 
-@pytest.mark.parametrize("missing", [0, 0.01, 0.15, 0.6])
+@pytest.mark.parametrize("missing", [0, 0.01, 0.05, 0.15, 0.6])
 @pytest.mark.parametrize("clustered", [False, True])
 def test_each_row_is_fitted_as_statsmodels_fits_its_observed_samples(missing, clustered):
     random, matrix, beta = problem()
@@ -50,6 +50,13 @@ def test_each_row_is_fitted_as_statsmodels_fits_its_observed_samples(missing, cl
         beta = np.delete(beta, 5, axis=0)
     clusters = np.arange(N) // 3 if clustered else None
     assert_as_statsmodels(fit_block(beta, factor(matrix, 3, clusters=clusters)), beta, matrix, clusters)
+
+
+def test_a_plate_of_two_samples_can_be_all_missing():
+    random, matrix, beta = problem(rows=4)
+    matrix = np.insert(matrix, 3, np.arange(N) < 2, axis=1)
+    beta[0, :2] = beta[1, :3] = beta[2, 1:4] = beta[3, random.choice(N, 5)] = np.nan
+    assert_as_statsmodels(fit_block(beta, factor(matrix, 3)), beta, matrix)
 
 
 def test_only_the_effect_that_cannot_be_estimated_is_nan():

@@ -2,7 +2,8 @@
 
 Few rows ever get a weight. In a round, each part solves its next few λ on the rows that have one and on the
 likeliest others. One scan then checks every part's solutions against all the rows, and ranks the rows for the
-next round. A part keeps its solutions up to the first that a left-out row would have improved.
+next round. A part keeps its solutions up to the first that a left-out row would have improved. One that leaves no
+row out solves the rest of its path at once.
 """
 
 from dataclasses import dataclass, field
@@ -12,24 +13,12 @@ import numpy as np
 
 from ctsdask.analysis.training.problem import Path, Problem, path_length
 from ctsdask.analysis.training.ridge import ridge_path
+from ctsdask.analysis.training.stretch import ROUND, Job, Trial, solve
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
-from ctsdask.kernels.descent import descend
-from ctsdask.kernels.features import inputs
 from ctsdask.model.arrays import Float32, Floats, Positions
 
-_ROUND = 10  # values of λ
 _CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
-
-
-@dataclass(frozen=True)
-class _Trial:
-    """A round's solutions, by λ, which are exact unless a left-out row says otherwise."""
-
-    weights: Floats
-    residuals: Floats
-    predictions: Floats
-    converged: bool
 
 
 @dataclass
@@ -44,11 +33,11 @@ class _Fit:
     explained: list[float] = field(default_factory=list)
     converged: bool = True
 
-    def accept(self, trial: _Trial, count: int) -> None:
+    def accept(self, trial: Trial, count: int) -> None:
         """Keep the first ``count`` solutions, and the rows that the rest of the path is likely to need."""
         self.predictions += list(trial.predictions[:count])
         self.solutions += [(self.rows[weights != 0], weights[weights != 0]) for weights in trial.weights[:count]]
-        self.explained += (1 - (trial.residuals[:count] ** 2).mean(axis=1)).tolist()
+        self.explained += trial.explained[:count].tolist()
         self.converged &= trial.converged
         resume = min(count, len(trial.weights) - 1)
         # A part that made no headway keeps all its rows, so that it must in the end.
@@ -79,12 +68,13 @@ def solve_path(problem: Problem, last: float | None = None) -> Path:
     with progress("elastic net", length * len(fits)) as advance:
         while due := {number: fit for number, fit in enumerate(fits) if len(fit.solutions) < length}:
             on_threads([partial(fit.widen, priorities[number], factor[:, number]) for number, fit in due.items()])
-            penalties = {n: lambdas[len(fit.solutions) : length][:_ROUND] / problem.sds[n] for n, fit in due.items()}
-            trials = _solved(problem, due, penalties)
-            exact = {number: len(penalties[number]) for number in due}
             doubtful = {number: fit.rows for number, fit in due.items() if len(fit.rows) < problem.usable[number]}
+            jobs = {n: _job(problem, n, fit, lambdas[:length], n in doubtful, ends_early) for n, fit in due.items()}
+            solved = problem.matrix.map_jobs(solve, [(jobs[number], fit.rows) for number, fit in due.items()])
+            trials = dict(zip(due, solved, strict=True))
+            exact = {number: len(trial.weights) for number, trial in trials.items()}
             if doubtful:
-                scaled = {n: trials[n].residuals / (penalties[n][:, None] * problem.alpha) for n in doubtful}
+                scaled = {number: trials[number].residuals / jobs[number].l1[:, None] for number in doubtful}
                 priority, worst = problem.screen(scaled, doubtful)
                 for place, number in enumerate(doubtful):
                     priorities[number] = priority[:, place]
@@ -103,14 +93,17 @@ def solve_path(problem: Problem, last: float | None = None) -> Path:
     return Path(lambdas[:length], rows, weights, held_out, all(fit.converged for fit in fits))
 
 
-def _solved(problem: Problem, fits: dict[int, _Fit], penalties: dict[int, Floats]) -> dict[int, _Trial]:
-    values, places = problem.matrix.take([fit.rows for fit in fits.values()])
-
-    def solve(number: int, places: Positions) -> _Trial:
-        fit, part, scaling, alpha = fits[number], problem.parts[number], problem.scaling, problem.alpha
-        made = partial(inputs, values, places, scaling.coordinates[fit.rows, number], scaling.factor[fit.rows, number])
-        l1, l2 = penalties[number] * alpha, penalties[number] * (1 - alpha)
-        weights, residuals, converged = descend(made(part, part.training), problem.response(number), fit.start, l1, l2)
-        return _Trial(weights, residuals, weights @ made(part, part.held_out), converged)
-
-    return dict(zip(fits, on_threads([partial(solve, *job) for job in zip(fits, places, strict=True)]), strict=True))
+def _job(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Job:
+    penalties = lambdas[len(fit.solutions) :][: ROUND if checked else None] / problem.sds[number]
+    return Job(
+        part=problem.parts[number],
+        coordinates=problem.scaling.coordinates[fit.rows, number],
+        factor=problem.scaling.factor[fit.rows, number],
+        y=problem.response(number),
+        start=fit.start,
+        l1=penalties * problem.alpha,
+        l2=penalties * (1 - problem.alpha),
+        checked=checked,
+        # A fold that has ended of itself, and is still due, goes on for as long as the whole fit did.
+        explained=fit.explained if ends_early and path_length(np.array(fit.explained)) is None else None,
+    )
