@@ -40,6 +40,19 @@ def map_blocks(
     return _work(kernel, array, rows).results(label)
 
 
+def stream_blocks(
+    kernel: Callable[[np.ndarray, slice], T],
+    array: xr.DataArray,
+    receive: Callable[[slice, T], None],
+    *,
+    rows: Positions | None = None,
+    label: str | None = None,
+) -> None:
+    """As ``map_blocks``, for results too large to hold twice: ``receive(span, result)`` takes each as it is done."""
+    work = _work(kernel, array, rows)
+    work.deliver(lambda number, result: receive(work.arguments[number][1], result), label)
+
+
 def read_rows(beta: xr.DataArray, rows: Positions, columns: slice | Positions = slice(None)) -> Float32:
     """These rows of β on this machine, in the order given; a row of −1 is all NaN."""
     work, assemble = _reading(beta, rows, columns)

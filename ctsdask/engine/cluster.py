@@ -93,18 +93,17 @@ def thread_total(client: Client) -> int:
         return sum(client.nthreads().values())
 
 
-def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: Callable[[Any], None]) -> list[Any]:
-    """The values of ``keys``. Each leaves its worker as soon as it is done, so that they do not pile up there."""
-    stores, values = _stores_in(graph), {}
+def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: Callable[[Any, Any], None]) -> None:
+    """As ``compute``. Each value leaves its worker as soon as it is done, so that they do not pile up there."""
+    stores = _stores_in(graph)
     with _talking():
         _check(client, stores)
         futures = client.get(graph, keys, sync=False)
         try:
             for batch in as_completed(futures, loop=client.loop).batches():
                 for future, value in zip(batch, client.gather(batch), strict=True):
-                    values[future.key] = value
                     future.release()
-                    finished(future.key)
+                    finished(future.key, value)
         except KilledWorker as error:
             raise ClusterError(
                 "Workers died repeatedly on the same task, most likely for lack of memory. "
@@ -117,7 +116,6 @@ def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: 
             for future in futures:
                 future.release()
         _check(client, stores)
-    return [values[key] for key in keys]
 
 
 @contextmanager

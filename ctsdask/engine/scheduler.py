@@ -14,7 +14,6 @@ from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
 from ctsdask.engine.blas import single_threaded_blas
-from ctsdask.engine.progress import progress
 from ctsdask.model.errors import InputError
 from ctsdask.model.notes import collecting
 
@@ -120,22 +119,28 @@ def on_threads(jobs: list[Callable[[], T]]) -> list[T]:
         return list(pool.map(lambda job: job(), jobs))
 
 
-def compute(graph: dict[Any, Any], amounts: dict[Any, int], label: str | None = None) -> list[Any]:
-    """The values of the keys of ``amounts``, each of which adds so much to a progress bar with this ``label``."""
-    keys = list(amounts)
-    if _place.get().in_task or not keys:
-        return list(dask.get(graph, keys))
-    client = _client()
-    with single_threaded_blas(), progress(label, sum(amounts.values())) as advance:
+def compute(graph: dict[Any, Any], keys: list[Any], finished: Callable[[Any, Any], None]) -> None:
+    """Call ``finished(key, value)`` on this thread for each of ``keys``, as it is done."""
+    client, wanted = _client(), set(keys)
 
-        def finished(key: object, *_: object) -> None:
-            advance(amounts.get(key, 0))
+    def after(key: Any, value: Any, *_: Any) -> None:
+        if key in wanted:
+            finished(key, value)
 
-        if client is not None:
-            return _cluster().run_graph(client, graph, keys, finished)
-        get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
-        # Passed to this one call: a registered callback would fire for other threads' work too.
-        return list(get(graph, keys, callbacks=[(None, None, None, finished, None)], num_workers=thread_count()))
+    # Passed to this one call: a registered callback would fire for other threads' work too.
+    callbacks = [(None, None, None, after, None)]
+    with single_threaded_blas():
+        if in_task() or not keys:
+            dask.get(graph, keys, callbacks=callbacks)
+        elif client is not None:
+            _cluster().run_graph(client, graph, keys, finished)
+        else:
+            get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
+            get(graph, keys, callbacks=callbacks, num_workers=thread_count())
+
+
+def in_task() -> bool:
+    return _place.get().in_task
 
 
 def _client() -> Any:

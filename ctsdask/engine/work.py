@@ -9,7 +9,8 @@ from uuid import uuid4
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ctsdask.engine.scheduler import as_task, compute, on_cluster, task_slots
+from ctsdask.engine.progress import progress
+from ctsdask.engine.scheduler import as_task, compute, in_task, on_cluster, task_slots
 
 _MOST_CALLS_A_TASK = 8
 _LEAST_TASKS_A_THREAD = 8
@@ -28,7 +29,22 @@ class Work:
     """Each call reads one block, and so is known to be short."""
 
     def results(self, label: str | None = None, part: slice = slice(None)) -> list[Any]:
-        return [result for results in compute(*self._tasks(label, part), label) for result in results]
+        found: dict[int, Any] = {}
+        self.deliver(found.__setitem__, label, part)
+        return [found[number] for number in range(len(found))]
+
+    def deliver(self, receive: Callable[[int, Any], None], label: str | None = None, part: slice = slice(None)) -> None:
+        """``receive(number of the call, result)`` as each is done, in any order. None is kept."""
+        graph, keys = self._tasks(label, part)
+        with progress(None if in_task() else label, len(self.arguments[part])) as advance:
+
+            def finished(key: tuple[str, int], results: list[Any]) -> None:
+                for number, result in enumerate(results, key[1]):
+                    receive(number, result)
+                advance(len(results))
+                results.clear()  # Dask's local schedulers hold each task's value to the end.
+
+            compute(graph, keys, finished)
 
     def then(self, combine: Callable[[list[Any]], Any], function: Callable[..., Any], arguments: list[Any]) -> "Work":
         """``function(argument, combine(these results))`` for each argument. These results stay with the workers."""
@@ -37,21 +53,22 @@ class Work:
         graph[key] = Task(key, _combined, _Held(combine), *map(TaskRef, keys))
         return Work(function, arguments, graph, [key] * len(arguments))
 
-    def _tasks(self, label: str | None, part: slice) -> tuple[dict[Any, Any], dict[Any, int]]:
-        """The graph, and the keys of the results with the calls that each makes."""
+    def _tasks(self, label: str | None, part: slice) -> tuple[dict[Any, Any], list[Any]]:
+        """The graph, and the keys of the results. Each ends in the number of its first call."""
         arguments, blocks = self.arguments[part], (self.blocks or [])[part]
         step = self._calls_a_task(len(arguments)) if not blocks and on_cluster() else 1
         token = uuid4().hex
         # The function, with a design matrix bound to it, is in the graph once and goes to each worker once.
         shared, name = f"kernel-{token}", f"{(label or 'ctsdask').replace(' ', '_')}-{token}"
         graph = {**cull(self.graph, blocks)[0], shared: DataNode(shared, _Held(self.function))}
-        amounts = {}
+        keys = []
         for start in range(0, len(arguments), step):
             key, own = (name, start), arguments[start : start + step]
             inputs = [TaskRef(shared), _Held(own), *map(TaskRef, blocks[start : start + 1])]
             # Otherwise a scheduler would give all of a few tasks to the one worker that has the function.
-            graph[key], amounts[key] = Task(key, _calls, *inputs, _data_producer=not blocks), len(own)
-        return graph, amounts
+            graph[key] = Task(key, _calls, *inputs, _data_producer=not blocks)
+            keys.append(key)
+        return graph, keys
 
     def _calls_a_task(self, calls: int) -> int:
         """A task costs a cluster about an eighth of a block's work, so one task makes several calls."""

@@ -7,9 +7,8 @@ costs one product, Qᵀy. A row with missing values has a Gram matrix of its own
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtrc
 
-from ctsdask.kernels.tails import t_test_p
+from ctsdask.kernels.tails import f_test_p, t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 
 _TILE_VALUES = 2**16  # converted to float64 at a time, so that they are still in cache for the product
@@ -103,7 +102,7 @@ def fit_block(beta: np.ndarray, design: Design) -> Fit:
         estimate[np.isnan(se)] = np.nan
         t = estimate / se
     p = t_test_p(t, df)
-    return Fit(estimate, se, t, p, df, fitted.n, p[0] if tested == 1 else fdtrc(tested, df, f))
+    return Fit(estimate, se, t, p, df, fitted.n, p[0] if tested == 1 else f_test_p(f, np.full(len(f), tested), df))
 
 
 def residual_df(fitted: Projection, samples: int, columns: int) -> Floats:

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numba import njit
-from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtrit
+from scipy.special import chdtrc, ndtri, stdtrit
 
-from ctsdask.kernels.tails import t_test_p
+from ctsdask.kernels.tails import f_test_p, t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.choices import MODELS
 
@@ -42,9 +42,7 @@ def pool(
     pooled = dict(zip(_FIELDS, values, strict=True))
     welch, k, q, freedom = pooled.pop("welch"), pooled["k"], pooled["q"], pooled["df"]
     t = pooled["t"] = pooled["estimate"] / pooled["se"]
-    normal = np.isinf(freedom)
-    pooled["p"] = t_test_p(t, np.where(normal, np.nan, freedom))
-    pooled["p"][normal] = 2 * ndtr(-np.abs(t[normal]))
+    pooled["p"] = t_test_p(t, freedom)
     distinct, which = np.unique(freedom, return_inverse=True)
     margin = np.where(np.isinf(distinct), ndtri(0.975), stdtrit(distinct, 0.975))[which] * pooled["se"]
     pooled["ci_low"], pooled["ci_high"] = pooled["estimate"] - margin, pooled["estimate"] + margin
@@ -53,7 +51,7 @@ def pool(
     known, estimated = (k > 1) & (welch == 0), (k > 1) & (welch > 0)
     pooled["q_p"][known] = chdtrc(k[known] - 1, q[known])
     k, q, share = k[estimated], q[estimated], welch[estimated] / (k[estimated] ** 2 - 1)
-    pooled["q_p"][estimated] = fdtrc(k - 1, 1 / (3 * share), q / (k - 1) / (1 + 2 * (k - 2) * share))
+    pooled["q_p"][estimated] = f_test_p(q / (k - 1) / (1 + 2 * (k - 2) * share), k - 1, 1 / (3 * share))
     return pooled
 
 
@@ -158,7 +156,7 @@ def _pool_tile(
 
 @_compiled
 def _rounded_down(df: float) -> float:
-    """To a whole number of three digits at most, for which tail areas are quick."""
+    """To a whole number of three digits at most, so that few quantiles are needed."""
     if df == np.inf or df < 20:
         return df
     step = 1.0

@@ -1,66 +1,96 @@
-"""p-values of t tests by the million, and their false discovery rates.
+"""p-values of t and F tests by the million, and their false discovery rates.
 
-SciPy's t distribution takes longer than the regressions themselves. With w² = df · log(1 + t² / df), log p
-is −w²/2 plus a remainder that is very smooth in w. So a polynomial is fitted to SciPy's remainder once for
-each df, and SciPy does whatever that does not cover: the far tail, and small or fractional df.
+SciPy's distributions take longer than the regressions themselves. With w² = df · log(1 + t² / df), log p is −w²/2
+plus a remainder that is very smooth in w and in 1 / df. So one polynomial in both is fitted to SciPy's remainder,
+and SciPy does whatever that does not cover: the far tail, and small df.
 """
 
-from functools import lru_cache
-from typing import Any
+from functools import cache
 
 import numpy as np
-from numpy.polynomial import chebyshev
-from scipy.special import ndtri, stdtr
+from numpy.polynomial import chebyshev, polynomial
+from scipy.special import betaln, fdtrc, ndtri, stdtr
 
 from ctsdask.model.arrays import Floats
 
-_DEGREE = 20
+_DEGREE, _DF_DEGREE = 20, 12
 _REACH = 10.0  # of w; there p is about 1e-23
 _BEND = 8.0  # the polynomial is in w / (w + _BEND), which spreads its nodes where the remainder curves
 _STRETCH = 2 * (_REACH + _BEND) / _REACH
 _LEAST_DF = 20  # from here on the relative error of p is under 1e-9
+_TILE = 2**13  # tests whose temporary arrays stay in cache
+_MOST_TERMS, _LEAST_SUM = 100, 1e-20  # of an F test's series
 
 
 def t_test_p(t: Floats, df: Floats) -> Floats:
-    """Two-sided. ``df`` runs along the last axis of ``t``. NaN gives NaN."""
-    covered = (df >= _LEAST_DF) & (df == np.floor(df)) & np.isfinite(df)
+    """Two-sided. ``df`` runs along the last axis of ``t``, and may be infinite. NaN gives NaN."""
+    p, step = np.empty(t.shape), max(1, _TILE * t.shape[-1] // max(t.size, 1))
+    for start in range(0, t.shape[-1], step):
+        p[..., start : start + step] = _t_tile(t[..., start : start + step], df[start : start + step])
+    return p
+
+
+def _t_tile(t: Floats, df: Floats) -> Floats:
+    covered = df >= _LEAST_DF
     if not covered.any():
         return 2 * stdtr(df, -np.abs(t))
-    usable = np.where(covered, df, df[covered][0])
-    distinct, which = np.unique(usable, return_inverse=True)
-    table = np.array([_remainder(value) for value in distinct.tolist()]).T
-
+    usable = np.minimum(np.where(covered, df, df[covered][0]), 1e30)
+    usable = usable[:1] if (usable == usable[0]).all() else usable
     square = np.log1p(t * t / usable) * usable
     w = np.minimum(np.sqrt(square), _REACH)
     x = w / (w + _BEND) * _STRETCH - 1
     log_p = np.zeros_like(x)
-    for coefficient in (table if len(distinct) == 1 else table[:, which])[::-1]:
+    for coefficient in (_remainder() @ polynomial.polyvander(2 * _LEAST_DF / usable - 1, _DF_DEGREE).T)[::-1]:
         log_p *= x
         log_p += coefficient
     p = np.minimum(np.exp(log_p - square / 2), 1)
-
     rest = (w == _REACH) | ~covered
     if rest.any():
         p[rest] = 2 * stdtr(np.broadcast_to(df, t.shape)[rest], -np.abs(t[rest]))
     return p
 
 
-@lru_cache(maxsize=2**14)
-def _remainder(df: float) -> Floats:
-    """The polynomial's coefficients, in rising powers."""
+@cache
+def _remainder() -> Floats:
+    """The polynomial's coefficients, in rising powers of x and of 2 · _LEAST_DF / df − 1."""
+    x, y = chebyshev.chebpts1(_DEGREE + 1), chebyshev.chebpts1(_DF_DEGREE + 1)
+    share, df = (x[:, None] + 1) / _STRETCH, 2 * _LEAST_DF / (y + 1)
+    square = (_BEND * share / (1 - share)) ** 2
+    values = np.log(2 * stdtr(df, -np.sqrt(df * np.expm1(square / df)))) + square / 2
+    in_x = np.linalg.solve(polynomial.polyvander(x, _DEGREE), values)
+    return np.linalg.solve(polynomial.polyvander(y, _DF_DEGREE), in_x.T).T.astype(float)
 
-    def remainder(x: Any) -> Any:
-        share = (x + 1) / _STRETCH
-        square = (_BEND * share / (1 - share)) ** 2
-        return np.log(2 * stdtr(df, -np.sqrt(df * np.expm1(square / df)))) + square / 2
 
-    return _to_powers() @ chebyshev.chebinterpolate(remainder, _DEGREE)
+def f_test_p(f: Floats, terms: Floats, df: Floats) -> Floats:
+    """Of F on a whole number of ``terms``, and a finite ``df``. NaN gives NaN."""
+    p = np.full(len(f), np.nan)
+    for count in np.unique(terms[terms <= _MOST_TERMS]):
+        rows = np.flatnonzero((terms == count) & (df >= _LEAST_DF))
+        for start in range(0, len(rows), _TILE):
+            own = rows[start : start + _TILE]
+            p[own] = _f_series(f[own], int(count), df[own])
+    rest = ~(p > _LEAST_SUM)
+    p[rest] = fdtrc(terms[rest], df[rest], f[rest])
+    return p
 
 
-@lru_cache
-def _to_powers() -> Floats:
-    columns = [chebyshev.cheb2poly(unit) for unit in np.eye(_DEGREE + 1)]
-    return np.column_stack([np.pad(column, (0, _DEGREE + 1 - len(column))) for column in columns])
+def _f_series(f: Floats, terms: int, df: Floats) -> Floats:
+    """p is the incomplete beta function Iₓ(a, b), which gains xᵃ(1 − x)ᵇ / b·B(a, b) as b rises by 1.
+
+    At b = ½ it is the p of a t test, and at b = 1 it is xᵃ.
+    """
+    with np.errstate(invalid="ignore"):
+        a, odds = df / 2, f * terms / df
+        power, rest = np.exp(-a * np.log1p(odds)), odds / (1 + odds)
+        if terms % 2:
+            first, p = 0.5, t_test_p(np.sqrt(f * terms), df)
+            gain = 2 * power * np.sqrt(rest) * np.exp(-betaln(a[:1] if np.ptp(a) == 0 else a, 0.5))
+        else:
+            first, p, gain = 1.0, power, power * rest * a
+    for b in np.arange(first, terms / 2):
+        p += gain
+        gain *= rest * (a + b) / (b + 1)
+    return np.minimum(p, 1)
 
 
 def median_inflation(p: Floats) -> float:

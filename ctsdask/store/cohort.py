@@ -40,4 +40,4 @@ def open_cohort(store: StorePath) -> xr.Dataset:
 
 
 def read_annotation(location: Location, root: dict[str, Any]) -> pd.DataFrame:
-    return read_table(location, root["cpgs"]).set_index("cpg")
+    return read_table(location, root["cpgs"], common=True).set_index("cpg")

@@ -1,6 +1,7 @@
 """Tables in a store: Parquet files whose names end in the checksum of their bytes."""
 
 import hashlib
+from functools import lru_cache
 
 import pandas as pd
 import pyarrow as pa
@@ -30,10 +31,18 @@ def write_table(location: Location, stem: str, table: pd.DataFrame) -> str:
     return key
 
 
-def read_table(location: Location, key: str) -> pd.DataFrame:
+def read_table(location: Location, key: str, common: bool = False) -> pd.DataFrame:
+    """A ``common`` one is likely to be the next store's too, and is then not parsed again."""
     content = location.read(key)
     if content is None:
         raise location.damage(f"{key} is missing")
     if not key.endswith(f"-{_checksum(content)}.parquet"):
         raise location.damage(f"{key} fails its checksum")
+    return _last_parsed(content).copy(deep=False) if common else _parsed(content)
+
+
+def _parsed(content: bytes) -> pd.DataFrame:
     return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
+
+
+_last_parsed = lru_cache(maxsize=1)(_parsed)

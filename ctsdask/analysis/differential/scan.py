@@ -1,7 +1,6 @@
 """One regression for each CpG, in one scan: what ``celldmc`` and ``ewas`` share."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from functools import partial
 from typing import Any, Unpack
 
@@ -13,11 +12,11 @@ from ctsdask.analysis.cell_types.fractions import FractionsLike
 from ctsdask.analysis.inputs.fingerprints import kept_fingerprint, variant
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.regression.testing import ModelOptions, PhenotypeTest, split_options
-from ctsdask.engine.blocks import map_blocks
+from ctsdask.engine.blocks import stream_blocks
 from ctsdask.engine.scheduler import on_threads, running
 from ctsdask.kernels.least_squares import Design, Fit, fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.arrays import Floats
+from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import beta_of
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
@@ -40,8 +39,8 @@ def regress_cpgs(
         beta = beta_of(cohort)
         test = PhenotypeTest(cohort, phenotype, fractions, by_type=by_type, **terms)
         rows = kept_rows(cohort, exclude)
-        fits = map_blocks(partial(_fit_groups, test.designs), beta, rows=rows, label=function)
-        values = _gathered(fits, by_type)
+        values = _fits(beta, rows, test.designs, function)
+        _add_families(values, by_type)
         untested = int(np.isnan(values["df"]).all(axis=0).sum())
         if untested:
             note(f"Not tested, being constant or nearly empty: {counted(untested, 'CpG')}.")
@@ -71,20 +70,23 @@ def _fit_groups(designs: list[Design], block: np.ndarray, span: slice) -> list[F
     return [fit_block(block, design) for design in designs]
 
 
-def _gathered(fits: list[list[Fit]], joint: bool) -> dict[str, np.ndarray]:
-    """The blocks' fits as whole arrays (group × [tested ×] cpg), with what needs all CpGs at once."""
+def _fits(beta: xr.DataArray, rows: Positions | None, designs: list[Design], label: str) -> dict[str, np.ndarray]:
+    """The fields of ``Fit``, each as group × [tested ×] cpg."""
+    cpgs, values = len(beta) if rows is None else len(rows), dict[str, np.ndarray]()
 
-    def joined(name: str) -> Floats:
-        parts = [[getattr(block[group], name) for block in fits] for group in range(len(fits[0]))]
-        whole = np.empty((len(parts), *parts[0][0].shape[:-1], sum(part.shape[-1] for part in parts[0])))
-        for group, pieces in enumerate(parts):
-            np.concatenate(pieces, axis=-1, out=whole[group])
-        return whole
+    def receive(span: slice, fits: list[Fit]) -> None:
+        for group, fit in enumerate(fits):
+            for name, array in vars(fit).items():
+                if name not in values:
+                    values[name] = np.empty((len(fits), *array.shape[:-1], cpgs), np.int32 if name == "n" else float)
+                values[name][group, ..., span] = array
 
-    names = [field.name for field in fields(Fit)]
-    values = dict(zip(names, on_threads([partial(joined, name) for name in names]), strict=True))
-    fits.clear()
-    values["n"] = values["n"].astype(np.int32)
+    stream_blocks(partial(_fit_groups, designs), beta, receive, rows=rows, label=label)
+    return values
+
+
+def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
+    """What needs all the CpGs at once."""
     values["fdr"], values["joint_fdr"] = np.empty_like(values["p"]), np.empty_like(values["joint_p"])
     values["detectable"] = np.empty(values["p"].shape[:2])
 
@@ -97,7 +99,6 @@ def _gathered(fits: list[list[Fit]], joint: bool) -> dict[str, np.ndarray]:
 
     jobs: list[Callable[[], None]] = [partial(finish_type, index) for index in np.ndindex(values["p"].shape[:2])]
     on_threads(jobs + [partial(finish_joint, group) for group in range(len(values["p"])) if joint])
-    return values
 
 
 def _detectable(se: Floats, df: Floats) -> float:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ctsdask.analysis.pooling.stack import Block, Reader, Rows
-from ctsdask.engine.blocks import map_each
-from ctsdask.engine.progress import progress
-from ctsdask.engine.scheduler import task_slots
+from ctsdask.engine.blocks import batches
+from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import lazy_array
+from ctsdask.engine.work import Work
 from ctsdask.kernels.pooling import pool, z_histogram
 from ctsdask.model.arrays import Floats, Mask, Positions
 
 _KEPT_VALUES = 2**21  # Arrays by cohort up to this size are computed at once, and so outlive the inputs.
-_WAVE_TESTS = 2**20
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,11 @@ class Pooling:
     leave_one_out: bool
     min_cohorts: int
 
-    def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
+    def __call__(self, scratch: Scratch, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
         """Each variable as test × group, and the histograms of each cohort's z."""
-        block = rows.read()
+        block = rows.read(scratch)
         pooled = [self._pooled(block, chosen) for chosen in self.groups]
-        values = {name: np.stack([each[name] for each in pooled], axis=1) for name in pooled[0]}
+        values = {name: _side_by_side([each[name] for each in pooled]) for name in pooled[0]}
         if len(pooled) > 1:
             estimate, se, df = (values[name][:, 1:].T.copy() for name in ("estimate", "se", "df"))
             # Hartung and Knapp's errors are estimated, but metafor's test of subgroups takes them as known.
@@ -69,6 +69,10 @@ class Pooling:
         return np.column_stack([each.astype(str).astype(object) for each in words])
 
 
+def _side_by_side(columns: list[Floats]) -> Floats:
+    return columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
 def _usable(block: Block, cohort: Any = slice(None)) -> Mask:
     return np.isfinite(block.estimate[cohort]) & np.isfinite(block.se[cohort]) & (block.se[cohort] > 0)
 
@@ -79,25 +83,20 @@ def given(name: str, block: Block) -> Floats:
 
 
 def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """As ``pooling`` gives them, for all ``rows``. The blocks go in waves, so that no result is held twice."""
-    width, step = reader.factors.shape[1], reader.block_rows
-    slots = task_slots()
-    wave = step * slots * max(1, min(_WAVE_TESTS // (step * width * slots), 8))
+    """As ``pooling`` gives them, for all ``rows``."""
+    width, spans = reader.factors.shape[1], batches(len(rows), reader.block_rows)
     values: dict[str, np.ndarray] = {}
     counts: Any = 0
-    filled = 0
-    with progress("meta", len(rows)) as advance:
-        for first in range(0, len(rows), wave):
-            own = rows[first : first + wave]
-            for part, histogram in map_each(
-                pooling, [reader.rows(own[at : at + step]) for at in range(0, len(own), step)]
-            ):
-                for name, array in part.items():
-                    if name not in values:
-                        values[name] = np.empty((len(rows) * width, array.shape[1]), np.int32 if name == "k" else float)
-                    values[name][filled : filled + len(array)] = array
-                filled, counts = filled + len(array), counts + histogram
-            advance(len(own))
+
+    def receive(number: int, pooled: tuple[dict[str, Floats], np.ndarray]) -> None:
+        nonlocal counts
+        for name, array in pooled[0].items():
+            if name not in values:
+                values[name] = np.empty((len(rows) * width, array.shape[1]), np.int32 if name == "k" else float)
+            values[name][spans[number].start * width : spans[number].stop * width] = array
+        counts = counts + pooled[1]
+
+    Work(partial(pooling, Scratch()), [reader.rows(rows[span]) for span in spans]).deliver(receive, "meta")
     return values, counts
 
 
@@ -133,4 +132,4 @@ class _Derived:
     def take(self, rows: Positions) -> np.ndarray:
         if not len(rows):
             return np.empty((0, *self.shape[1:]), self.dtype)
-        return self.kernel(self.reader.rows(self.rows[rows]).read()).reshape(len(rows), *self.shape[1:])
+        return self.kernel(self.reader.rows(self.rows[rows]).read(Scratch())).reshape(len(rows), *self.shape[1:])

@@ -14,6 +14,7 @@ import xarray as xr
 
 from ctsdask.analysis.inputs.effects import effects_fingerprint
 from ctsdask.analysis.regression.sampling import Sampled
+from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import Source, rows_within, source_of
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import cohort_name
@@ -118,11 +119,14 @@ class Rows:
     factors: Floats
     df_width: int
 
-    def read(self) -> Block:
+    def read(self, scratch: Scratch) -> Block:
         cohorts, width = self.factors.shape
         # The spare rows keep the cohorts from lying a power of two apart, where they would evict each other.
-        widths = width, width, self.df_width, self.df_width
-        arrays = [np.empty((cohorts, self.count + 9, each))[:, : self.count] for each in widths]
+        widths, height = np.array([width, width, self.df_width, self.df_width]), self.count + 9
+        ends = np.cumsum(cohorts * height * widths)
+        arrays = [
+            each.reshape(cohorts, height, -1)[:, : self.count] for each in np.split(scratch.floats(ends[-1]), ends[:-1])
+        ]
         for cut in self.cuts:
             for name, whole in zip(_NUMBERS, arrays, strict=True):
                 cut.fill(name, whole)
