@@ -28,7 +28,7 @@ def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any
     outputs.check(out)
     checked, summary = STEPS["check"].run(store, **options.given(given))
     if out is not None:
-        from ctsdask.report.tables import write_table
+        from ctsdask.report.files import write_table
 
         write_table(checked.samples.rename_axis("sample"), out)
     if as_json:

@@ -8,7 +8,7 @@ import click
 def check(*tables: str | None, plot: str | None = None) -> None:
     """Before the work, which can be long."""
     for path in filter(None, tables):
-        from ctsdask.report.tables import table_format
+        from ctsdask.report.files import table_format
 
         table_format(path)
     if plot is not None:
@@ -20,7 +20,7 @@ def check(*tables: str | None, plot: str | None = None) -> None:
 def write(result: Any, out: str | None) -> None:
     """A result, or a DataFrame with its index."""
     if out is not None:
-        from ctsdask.report.tables import write_table
+        from ctsdask.report.files import write_table
 
         write_table(result, out)
         click.echo(f"Wrote {out}.")

@@ -89,6 +89,21 @@ def iter_blocks(array: xr.DataArray, *, rows: Positions | None = None) -> Iterat
         yield from work.results(part=slice(start, start + 4))
 
 
+def regrouped(blocks: Iterable[np.ndarray], height: int) -> Iterator[np.ndarray]:
+    """The same rows in blocks of ``height``, and then what is left."""
+    held: list[np.ndarray] = []
+    room = height
+    for block in blocks:
+        while len(block) >= room:
+            yield np.concatenate([*held, block[:room]]) if held else block[:room]
+            block, held, room = block[room:], [], height
+        if len(block):
+            held.append(block)
+            room -= len(block)
+    if held:
+        yield np.concatenate(held)
+
+
 def map_lazily(kernel: Callable[[np.ndarray], np.ndarray], array: xr.DataArray, width: int, token: str) -> da.Array:
     """The lazy float32 array of ``kernel(block)``, which has the block's rows and ``width`` columns."""
     source = source_of(array)

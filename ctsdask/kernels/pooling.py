@@ -2,9 +2,9 @@
 
 import numpy as np
 from numba import njit
-from scipy.special import chdtrc, ndtri, stdtrit
+from scipy.special import chdtrc, ndtri
 
-from ctsdask.kernels.tails import f_test_p, t_test_p
+from ctsdask.kernels.tails import f_test_p, t_margin, t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.choices import MODELS
 
@@ -43,8 +43,7 @@ def pool(
     welch, k, q, freedom = pooled.pop("welch"), pooled["k"], pooled["q"], pooled["df"]
     t = pooled["t"] = pooled["estimate"] / pooled["se"]
     pooled["p"] = t_test_p(t, freedom)
-    distinct, which = np.unique(freedom, return_inverse=True)
-    margin = np.where(np.isinf(distinct), ndtri(0.975), stdtrit(distinct, 0.975))[which] * pooled["se"]
+    margin = t_margin(freedom) * pooled["se"]
     pooled["ci_low"], pooled["ci_high"] = pooled["estimate"] - margin, pooled["estimate"] + margin
 
     pooled["q_p"] = np.full(len(k), np.nan)
@@ -156,7 +155,7 @@ def _pool_tile(
 
 @_compiled
 def _rounded_down(df: float) -> float:
-    """To a whole number of three digits at most, so that few quantiles are needed."""
+    """To a whole number of three digits at most, since it is an approximation."""
     if df == np.inf or df < 20:
         return df
     step = 1.0

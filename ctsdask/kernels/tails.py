@@ -5,11 +5,12 @@ plus a remainder that is very smooth in w and in 1 / df. So one polynomial in bo
 and SciPy does whatever that does not cover: the far tail, and small df.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
-from scipy.special import betaln, fdtrc, ndtri, stdtr
+from scipy.special import betaln, fdtrc, ndtri, stdtr, stdtrit
 
 from ctsdask.model.arrays import Floats
 
@@ -18,6 +19,7 @@ _REACH = 10.0  # of w; there p is about 1e-23
 _BEND = 8.0  # the polynomial is in w / (w + _BEND), which spreads its nodes where the remainder curves
 _STRETCH = 2 * (_REACH + _BEND) / _REACH
 _LEAST_DF = 20  # from here on the relative error of p is under 1e-9
+_LEAST_MARGIN_DF = 2
 _TILE = 2**13  # tests whose temporary arrays stay in cache
 _MOST_TERMS, _LEAST_SUM = 100, 1e-20  # of an F test's series
 
@@ -59,6 +61,22 @@ def _remainder() -> Floats:
     values = np.log(2 * stdtr(df, -np.sqrt(df * np.expm1(square / df)))) + square / 2
     in_x = np.linalg.solve(polynomial.polyvander(x, _DEGREE), values)
     return np.linalg.solve(polynomial.polyvander(y, _DF_DEGREE), in_x.T).T.astype(float)
+
+
+def t_margin(df: Floats) -> Floats:
+    """The multiple of a standard error on each side of a 95% interval."""
+    margin = _margin()(1 / np.maximum(df, _LEAST_MARGIN_DF))
+    few = df < _LEAST_MARGIN_DF
+    margin[few] = stdtrit(df[few], 0.975)
+    return margin
+
+
+@cache
+def _margin() -> Callable[[Floats], Floats]:
+    """It too is smooth in 1 / df."""
+    return chebyshev.Chebyshev.interpolate(lambda x: stdtrit(1 / x, 0.975), 16, (0, 1 / _LEAST_MARGIN_DF)).convert(
+        kind=polynomial.Polynomial, domain=(0, 1 / _LEAST_MARGIN_DF)
+    )
 
 
 def f_test_p(f: Floats, terms: Floats, df: Floats) -> Floats:

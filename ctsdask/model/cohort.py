@@ -49,8 +49,14 @@ def opened_sheet(sheet: pd.DataFrame) -> pd.DataFrame:
 
 def table_coords(table: pd.DataFrame, dim: str) -> dict[Hashable, Any]:
     """A table's index and columns as coordinates along ``dim``."""
-    columns = {name: (dim, plain_values(column)) for name, column in table.items()}
+    columns = {name: plain_variable([dim], column) for name, column in table.items()}
     return {dim: table.index.rename(dim), **columns}
+
+
+def plain_variable(dims: list[str], column: pd.Series, shape: Any = -1) -> xr.Variable:
+    """Past xarray's look at each object, which for a million labels takes longer than the analysis."""
+    values = plain_values(column).reshape(shape)
+    return xr.Variable(dims, values, fastpath=isinstance(column.dtype, pd.StringDtype))
 
 
 def plain_values(column: pd.Series) -> np.ndarray:

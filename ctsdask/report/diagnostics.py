@@ -4,9 +4,10 @@ import polars as pl
 import xarray as xr
 
 from ctsdask.model.files import make_folder
+from ctsdask.report.files import write_frames, write_table
 from ctsdask.report.plots.clocks import diagnostic_figures
 from ctsdask.report.plots.style import save_figure
-from ctsdask.report.tables import result_frames, write_frames, write_table
+from ctsdask.report.tables import result_frames
 
 
 def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:

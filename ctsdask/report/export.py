@@ -9,13 +9,16 @@ import xarray as xr
 
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.inputs.samples import Where, select
-from ctsdask.engine.blocks import iter_blocks
+from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.source import rows_within
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cohort import beta_of, sample_sheet
 from ctsdask.model.errors import InputError
-from ctsdask.report.tables import write_frames, write_table
+from ctsdask.report.files import write_frames, write_table
+
+_FRAME_BYTES = 2**28
 
 
 def export(
@@ -56,11 +59,12 @@ def export(
 def _beta_frames(cohort: xr.Dataset, rows: Positions | None, chosen: Positions | None) -> Iterator[pl.DataFrame]:
     cpgs = cohort.indexes["cpg"] if rows is None else cohort.indexes["cpg"][rows]
     samples = cohort.indexes["sample"] if chosen is None else cohort.indexes["sample"][chosen]
-    start = 0
+    names = [str(name) for name in samples]
+    # Each frame has a cost for each column, so those of a wide cohort are many blocks high.
+    height = max(rows_within(BLOCK_BYTES, 4 * len(names), 2**17), rows_within(_FRAME_BYTES, 4 * len(names), 2048))
+    blocks = (block if chosen is None else block[:, chosen] for block in iter_blocks(beta_of(cohort), rows=rows))
     with progress("export", len(cpgs)) as advance:
-        for block in iter_blocks(beta_of(cohort), rows=rows):
-            values = block if chosen is None else block[:, chosen]
-            frame = pl.DataFrame(values, schema=[str(name) for name in samples], orient="row", nan_to_null=True)
-            yield frame.insert_column(0, pl.Series("cpg", cpgs[start : start + len(block)].astype(str)))
-            start += len(block)
-            advance(len(block))
+        for span, values in zip(batches(len(cpgs), height), regrouped(blocks, height), strict=True):
+            frame = pl.DataFrame(values, schema=names, orient="row", nan_to_null=True)
+            yield frame.insert_column(0, pl.Series("cpg", cpgs[span].astype(str)))
+            advance(len(values))

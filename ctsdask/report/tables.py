@@ -1,10 +1,7 @@
-"""Results as flat tables, and tables as files."""
+"""Results as flat tables."""
 
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +9,9 @@ import polars as pl
 import xarray as xr
 
 from ctsdask.model.cohort import coords_table
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, check_writable, replacing
 from ctsdask.model.variables import DIMENSIONS
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _ROWS_AT_A_TIME = 2**17
-# What a spreadsheet would run as a formula. A number, or a sign alone, is harmless.
-_FORMULA, _HARMLESS = r"^[=+\-@\t\r]", r"^[+\-]+$|^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
 
 
 def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
@@ -39,7 +31,7 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
             by_sample = [name for name, array in result.items() if array.dims == ("sample",)]
             more = coords_table(result.set_coords(by_sample), "sample")
             wide = wide.join(more.rename(columns={name: f"{name}_sheet" for name in wide}))
-        yield _as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
+        yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
         return
     main = next(iter(result.values())).dims
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
@@ -82,66 +74,6 @@ def _series(name: Any, values: Any) -> pl.Series:
     return series.replace("", None) if text else series
 
 
-def _as_frame(table: pd.DataFrame) -> pl.DataFrame:
+def as_frame(table: pd.DataFrame) -> pl.DataFrame:
     """The columns of ``table``, with missing values as nulls."""
     return pl.DataFrame([_series(name, column) for name, column in table.items()])
-
-
-def table_format(path: str | os.PathLike[str]) -> str:
-    """The extension that decides how ``path`` is written; an error if it cannot be."""
-    name = check_writable(path).name.lower()
-    extension = "." + name.removesuffix(".gz").rpartition(".")[2]
-    if extension not in _SEPARATORS and not name.endswith(".parquet"):
-        raise InputError(f"Cannot tell how to write {path}. End its name in .csv, .tsv, .csv.gz, .tsv.gz or .parquet.")
-    return extension
-
-
-def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False) -> None:
-    """A result, or a DataFrame with its index."""
-    frames = [_as_frame(data.reset_index())] if isinstance(data, pd.DataFrame) else result_frames(data, details)
-    write_frames(frames, path)
-
-
-def write_frames(frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None) -> None:
-    """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
-    if path is None:
-        _write_text(frames, sys.stdout.buffer, ",")
-        return
-    extension = table_format(path)
-    with replacing(path) as partial:
-        if extension == ".parquet":
-            from pyarrow.parquet import ParquetWriter
-
-            tables = (frame.to_arrow() for frame in frames)
-            first = next(tables)
-            text = [
-                name for name, kind in zip(first.column_names, first.schema.types, strict=True) if "string" in str(kind)
-            ]
-            with ParquetWriter(partial, first.schema, use_dictionary=text) as writer:
-                for table in chain([first], tables):
-                    writer.write_table(table)
-        else:
-            from xopen import xopen
-
-            with xopen(partial, "wb", threads=0) as file:
-                _write_text(frames, file, _SEPARATORS[extension], direct=partial.suffix.lower() != ".gz")
-
-
-def _write_text(frames: Iterable[pl.DataFrame], file: IO[bytes], separator: str, direct: bool = False) -> None:
-    """Polars writes ``direct`` to a file's descriptor: faster, but past any compression, and blind to a closed pipe."""
-    for number, frame in enumerate(frames):
-        safe = frame.with_columns(_as_text(column) for column in frame if column.dtype == pl.String)
-        safe.columns = _as_text(pl.Series(frame.columns)).to_list()
-        options: dict[str, Any] = {"separator": separator, "include_header": number == 0}
-        if direct:
-            safe.write_csv(file, **options)
-        else:
-            file.write(safe.write_csv(**options).encode())
-
-
-def _as_text(text: pl.Series) -> pl.Series:
-    """With a leading apostrophe where a spreadsheet would see a formula. Our readers take it off again."""
-    risky = text.str.contains(_FORMULA)
-    if not risky.any():
-        return text
-    return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text).alias(text.name)

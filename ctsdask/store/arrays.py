@@ -1,7 +1,7 @@
 """Arrays whose rows are CpGs: written in whole shards, read by any rows, never silently damaged."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ from zarr.codecs import BloscCodec, ZstdCodec
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.metadata import ArrayV3Metadata
 
+from ctsdask.engine.blocks import regrouped
 from ctsdask.engine.source import Stored, rows_within
 from ctsdask.model.arrays import Positions
 from ctsdask.store.location import Location
@@ -142,7 +143,7 @@ class StoredArray(Stored):
         # Shards are compressed and written while the caller makes the next.
         with ThreadPoolExecutor(at_once := self._shards.writers) as pool:
             pending: deque[Future[None]] = deque()
-            for shard in _regrouped(blocks, self.block_rows):
+            for shard in regrouped(blocks, self.block_rows):
                 if len(pending) == at_once:
                     pending.popleft().result()
                 if shard.shape[1:] != self.shape[1:] or written + len(shard) > self.shape[0]:
@@ -164,18 +165,3 @@ class StoredArray(Stored):
     @cached_property
     def _shards(self) -> Shards:
         return Shards(self.location, self.key, self.metadata)
-
-
-def _regrouped(blocks: Iterable[np.ndarray], height: int) -> Iterator[np.ndarray]:
-    """The same rows in blocks of ``height``, and then what is left."""
-    held: list[np.ndarray] = []
-    room = height
-    for block in blocks:
-        while len(block) >= room:
-            yield np.concatenate([*held, block[:room]]) if held else block[:room]
-            block, held, room = block[room:], [], height
-        if len(block):
-            held.append(block)
-            room -= len(block)
-    if held:
-        yield np.concatenate(held)

@@ -13,7 +13,7 @@ import xarray as xr
 
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
-from ctsdask.model.cohort import opened_sheet, plain_values, table_coords
+from ctsdask.model.cohort import opened_sheet, plain_values, plain_variable, table_coords
 from ctsdask.model.errors import InputError, StoreError
 from ctsdask.model.names import find_name
 from ctsdask.model.notes import note
@@ -89,15 +89,16 @@ def open_result(store: StorePath, name: str) -> xr.Dataset:
     tables = {key: read_table(location, key) for key in record["tables"]}
     variables: dict[str, xr.Variable] = {}
     for label, entry in record["variables"].items():
-        values: Any
+        dims = entry["stored_dims"]
         if "array" in entry:
-            values = lazy_array(StoredArray.open(location, entry["array"], root["id"]))
+            variable = xr.Variable(dims, lazy_array(StoredArray.open(location, entry["array"], root["id"])))
         elif entry["dims"] == [label]:
-            values = pd.Index(tables[entry["table"]][label])
+            variable = xr.Variable(dims, pd.Index(tables[entry["table"]][label]))
         else:
             shape = [record["sizes"][dim] for dim in entry["dims"]]
-            values = plain_values(tables[entry["table"]][label]).reshape(shape)
-        variables[label] = xr.Variable(entry["stored_dims"], values, entry["attrs"]).transpose(*entry["dims"])
+            variable = plain_variable(dims, tables[entry["table"]][label], shape)
+        variable.attrs = entry["attrs"]
+        variables[label] = variable.transpose(*entry["dims"])
 
     coords: dict[Any, Any] = {}
     if record["cohort_cpgs"]:

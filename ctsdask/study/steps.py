@@ -64,9 +64,9 @@ def run_step(
     if name is not None:
         check_name(name)
     if out is not None:
-        from ctsdask.report import tables
+        from ctsdask.report import files
 
-        tables.table_format(out)
+        files.table_format(out)
     result, *lines = STEPS[step].run(open_cohort(store), **options)
     try:
         lines.append(f"Saved as {save(result, save_to or store, name=name, create=True)}.")
@@ -75,6 +75,6 @@ def run_step(
             raise StoreError(f"{error}\nTo put the result elsewhere, add --out FILE or --save-to STORE.") from error
         note(f"The result is not saved in the store. {error}")
     if out is not None:
-        tables.write_table(result, out)
+        files.write_table(result, out)
         lines.append(f"Wrote {out}.")
     return Outcome(result, "\n".join(lines))

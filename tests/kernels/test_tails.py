@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ctsdask.kernels.tails import benjamini_hochberg, f_test_p, t_test_p
+from ctsdask.kernels.tails import benjamini_hochberg, f_test_p, t_margin, t_test_p
 
 
 @pytest.mark.parametrize("df", [1, 7, 19, 20, 21, 33.5, 85, 985, 99_000, 3e7, np.inf])
@@ -23,6 +23,11 @@ def test_the_p_of_f_is_scipys_for_any_df(terms):
     random = np.random.default_rng(terms)
     f, df = np.r_[random.lognormal(0, 1.5, 20_000), 0, np.inf, np.nan], random.lognormal(5, 2, 20_003)
     np.testing.assert_allclose(f_test_p(f, np.full(len(f), terms), df), stats.f.sf(f, terms, df), rtol=2e-9)
+
+
+def test_the_margin_of_an_interval_is_scipys():
+    df = np.r_[np.geomspace(0.5, 1e6, 500), np.inf, np.nan]
+    np.testing.assert_allclose(t_margin(df), stats.t.ppf(0.975, df), rtol=1e-10)
 
 
 def test_fdr_is_scipys_over_the_tests_that_were_made():

@@ -1,5 +1,6 @@
 """A matrix in delimited text of any size, read in slabs of whole lines on several threads."""
 
+import itertools
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -28,7 +29,7 @@ from ctsdask.readers.samples.series import TABLE_END, series_sheet
 
 SLAB_BYTES = 2**21
 _MOST_THREADS = 8
-
+_MOST_AHEAD = 32  # slabs, so that inflating goes on while the caller writes
 Slab = tuple[bytes, Scanned, int]
 """Whole lines, what they hold, and the number of the first."""
 
@@ -82,8 +83,8 @@ def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], No
     # One thread reads and inflates, in order, while the others parse.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(threads) as parsers:
         pending = deque([parsers.submit(parse, head.body)] if head.body else [])
-        while True:
-            while len(pending) < threads + 3:
+        for taken in itertools.count():
+            while len(pending) < min(threads + 2 + taken, _MOST_AHEAD):
                 pending.append(parsers.submit(parse_read, reader.submit(lines.read, SLAB_BYTES)))
             with reading(f"{lines.where}, after line {line - 1:,},"):
                 content, scanned = pending.popleft().result()

@@ -1,6 +1,6 @@
 """One cohort, with its CpGs in order, from any number of matrices."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,20 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.engine.blocks import iter_blocks
-from ctsdask.engine.progress import progress
 from ctsdask.model.arrays import Float32
 from ctsdask.model.cohort import beta_of, coords_table, sample_sheet
 from ctsdask.model.cpgs import arrow_ids, ascends
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, local
+from ctsdask.model.files import FilePath
 from ctsdask.model.names import counted, listing
 from ctsdask.readers.cells import typed
-from ctsdask.readers.files import reading as reading_file
-from ctsdask.readers.matrices.columnar import frame_matrix
-from ctsdask.readers.matrices.head import EmptySeriesError
 from ctsdask.readers.matrices.matrix import Block, Matrix, check_sample_ids, check_size, no_probes
 from ctsdask.readers.matrices.scale import as_beta
-from ctsdask.readers.matrices.sources import open_matrix
+from ctsdask.readers.matrices.sources import open_matrices
 from ctsdask.readers.matrices.spill import Spill, spill_in
 from ctsdask.readers.probes import plain_ids
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, overlaid, read_sheet, without_hidden
@@ -58,7 +54,10 @@ class Gathered:
 def gather_files(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, scratch: Path) -> Iterator[Gathered]:
     """Reads the matrices side by side. A series matrix with an empty table serves as their sheet."""
     series: list[FilePath] = []
-    with spill_in(scratch) as spill, closing(_matrices(source, reading, series)) as matrices:
+    with (
+        spill_in(scratch) as spill,
+        closing(open_matrices(source, reading.detection_p, reading.r_object, series)) as matrices,
+    ):
         file_of: dict[str, str] = {}
         said: dict[str, list[str]] = {}
         sheets = []
@@ -104,27 +103,6 @@ def gather_files(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, sc
             distinct = len(set(names.values())) == count
             sheet[FILE_COLUMN] = [names[file] if distinct else file for file in file_of.values()]
         yield Gathered(pd.DataFrame(index=cpgs), sheet, spill.blocks(), readings)
-
-
-def _matrices(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, series: list[FilePath]) -> Generator[Matrix]:
-    if isinstance(source, pd.DataFrame):
-        yield frame_matrix(source, "the DataFrame", reading.detection_p)
-        return
-    size = 0
-    for path in source:
-        with reading_file(path):
-            size += local(path).stat().st_size
-    with progress("Reading", size) as advance:
-        for path in source:
-            try:
-                with open_matrix(
-                    path, detection_p=reading.detection_p, r_object=reading.r_object, advance=advance
-                ) as matrix:
-                    yield matrix
-            except EmptySeriesError:
-                series.append(path)
-                if len(series) == len(source):
-                    raise
 
 
 def _check_new(matrix: Matrix, file_of: dict[str, str]) -> None:

@@ -1,26 +1,74 @@
-"""Opening any file as a matrix."""
+"""Opening any files as matrices."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
+from functools import partial
+from itertools import islice
 
 import pandas as pd
 
+from ctsdask.engine.progress import progress
+from ctsdask.engine.scheduler import thread_count
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, local
 from ctsdask.model.names import listing
-from ctsdask.readers.files import kind_of, open_file, unpacked
+from ctsdask.readers.files import kind_of, open_file, reading, unpacked
 from ctsdask.readers.matrices.columnar import frame_matrix, parquet_matrix
+from ctsdask.readers.matrices.head import EmptySeriesError
 from ctsdask.readers.matrices.matrix import Matrix, no_probes
 from ctsdask.readers.probes import are_probes
 from ctsdask.readers.r import read_r, tables_in
 from ctsdask.readers.samples.matching import match_samples
 from ctsdask.readers.tables import ROW_NAMES, excel_rows, frame_cells
 
+_SMALL_BYTES = 2**25
+_MOST_FILES_AT_ONCE = 4
+
+
+def open_matrices(
+    source: Sequence[FilePath] | pd.DataFrame, detection_p: float, r_object: str | None, series: list[FilePath]
+) -> Generator[Matrix]:
+    """In order; each is open until the next is asked for. Series matrices with an empty table go to ``series``.
+
+    Many small files, such as one a sample, are read whole, a few at a time.
+    """
+    if isinstance(source, pd.DataFrame):
+        yield frame_matrix(source, "the DataFrame", detection_p)
+        return
+    sizes = []
+    for path in source:
+        with reading(path):
+            sizes.append(local(path).stat().st_size)
+    threads = min(thread_count(), _MOST_FILES_AT_ONCE)
+    many_small = len(source) > 2 * threads and max(sizes) < _SMALL_BYTES
+    with progress("Reading", sum(sizes)) as advance, ThreadPoolExecutor(threads) as pool:
+        opener = partial(_open_matrix, detection_p=detection_p, r_object=r_object, advance=advance)
+        submitted = (pool.submit(copy_context().run, _whole, opener(path)) for path in source if many_small)
+        ahead = deque(islice(submitted, threads))
+        for path in source:
+            ahead.extend(islice(submitted, 1))
+            try:
+                with nullcontext(ahead.popleft().result()) if many_small else opener(path) as matrix:
+                    yield matrix
+            except EmptySeriesError:
+                series.append(path)
+                if len(series) == len(source):
+                    raise
+
+
+def _whole(opening: AbstractContextManager[Matrix]) -> Matrix:
+    with opening as matrix:
+        matrix.blocks = iter(list(matrix.blocks))
+    return matrix
+
 
 @contextmanager
-def open_matrix(
+def _open_matrix(
     path: FilePath, *, detection_p: float, r_object: str | None, advance: Callable[[float], None]
 ) -> Iterator[Matrix]:
     """``advance`` is told of each further number of the file's bytes that have been read."""

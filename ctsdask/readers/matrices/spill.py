@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctsdask.engine.blocks import BLOCK_BYTES
 from ctsdask.engine.source import rows_within
 from ctsdask.model.arrays import Float32, Positions
 from ctsdask.model.cpgs import ascends
@@ -27,7 +28,6 @@ RUN_BYTES = 2**25
 """Unsorted rows are sorted this many at a time, so that reading them back takes few seeks."""
 PANEL_BYTES = 2**27
 """Samples that arrive one by one are turned this many at a time."""
-BLOCK_BYTES = 2**24
 _NARROW = 8
 
 

@@ -2,7 +2,9 @@
 
 import base64
 import io
+import operator
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -114,13 +116,13 @@ def _samples(contents: Contents) -> Section:
 
 def _draw(pictures: list[Picture]) -> None:
     """Those that fold away come last, and so are the first to go where the page would grow too large."""
-    room = _FIGURE_BYTES
+    room, loaded = _FIGURE_BYTES, lru_cache(maxsize=1)(operator.call)  # The figures of one result come together.
     for picture in sorted(pictures, key=lambda picture: bool(picture.group)):
         picture.problem = "Left out to keep this page small; ctsdask.plots draws it."
         if room <= 0:
             continue
         try:
-            figure = picture.draw()
+            figure = picture.plot(loaded(picture.load))
         except (InputError, DownloadError) as error:
             picture.problem = f"Not drawn. {str(error).splitlines()[0]}"
             continue

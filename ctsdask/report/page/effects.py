@@ -1,5 +1,6 @@
 """Sections on tests: of CpGs, clocks and fractions, in each cohort and pooled."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,15 @@ def _subject(about: dict[str, Any]) -> str:
     )
 
 
+def _tests(effects: xr.Dataset) -> xr.Dataset:
+    """What the tables and figures by CpG need, read once."""
+    effects = effects.isel(subgroup=0, missing_dims="ignore", drop=True)
+    return effects[[name for name in ("estimate", "p", "fdr", "detectable") if name in effects]].compute()
+
+
 def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """For each cell type: its hits, and its strongest CpGs."""
-    effects = effects.isel(subgroup=0, missing_dims="ignore", drop=True)
-    effects = effects[[name for name in ("estimate", "p", "fdr", "detectable") if name in effects]].compute()
+    effects = _tests(effects)
     counts = hit_counts(effects).rename(columns={"cell_type": "cell type", "detectable": "detectable Δβ"})
     empty = {"cohort": name, "cell type": ""}
     genes, strongest = effects["gene"].values if "gene" in effects.coords else None, []
@@ -44,6 +50,10 @@ def _counts(name: str, effects: xr.Dataset) -> tuple[list[dict[str, Any]], list[
     return [
         empty | row | {"detectable Δβ": row.get("detectable Δβ", np.nan)} for row in counts.to_dict("records")
     ], strongest
+
+
+def _loaded_tests(part: Part) -> xr.Dataset:
+    return _tests(part.load())
 
 
 def _hits_section(section: Section, parts: list[Part], counts: pd.DataFrame, top: list[Any], lead: str) -> None:
@@ -60,8 +70,9 @@ def _hits_section(section: Section, parts: list[Part], counts: pd.DataFrame, top
         strongest = pd.DataFrame(top).nsmallest(_TOP, "p")
         section.add_table("The strongest hits.", strongest.drop(columns="cohort") if len(parts) == 1 else strongest)
     for part in section.drawn(parts):
+        load = partial(_loaded_tests, part)
         for caption, plot in _CPG_FIGURES.items():
-            section.add_picture(caption, plot, part.load, part.name if len(parts) > 1 else "")
+            section.add_picture(caption, plot, load, part.name if len(parts) > 1 else "")
 
 
 def cpg_tests(section: Section, entries: list[Entry]) -> None:

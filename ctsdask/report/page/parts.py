@@ -66,7 +66,8 @@ _HEADINGS = {
 @dataclass
 class Picture:
     caption: str
-    draw: Callable[[], Figure]
+    plot: Callable[[Any], Figure]
+    load: Callable[[], Any]
     group: str = ""
     """Pictures of one group fold away together."""
     image: str = ""
@@ -93,7 +94,7 @@ class Section:
     def add_picture(
         self, caption: str, plot: Callable[[Any], Figure], load: Callable[[], Any], group: str = ""
     ) -> None:
-        self.pictures.append(Picture(caption, lambda: plot(load()), group))
+        self.pictures.append(Picture(caption, plot, load, group))
 
     def drawn(self, parts: list["Part"]) -> list["Part"]:
         """Those that get figures of their own."""
