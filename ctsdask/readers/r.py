@@ -1,11 +1,12 @@
 """R's ``.rds``, ``.rda`` and ``.RData`` files, which have to be loaded whole."""
 
+import io
 import re
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,8 @@ def read_r(path: FilePath, *, with_col_data: bool = False) -> dict[str, object]:
     """
     import rdata
 
+    from ctsdask.readers.r_labels import parse
+
     if kind_of(path) != "r":
         raise InputError(f"{path} is not an R file. Save it with saveRDS or save.")
     content = _load(path)
@@ -35,7 +38,7 @@ def read_r(path: FilePath, *, with_col_data: bool = False) -> dict[str, object]:
     constructors = _Constructors([*rdata.conversion.DEFAULT_CLASS_MAP.items(), *_CLASSES.items()])
     # The parser has no error class of its own: a damaged file can trip it anywhere.
     with reading(path, Exception):
-        parsed = rdata.parser.parse_data(cast(bytes, memoryview(content)), extension=".rda" if named else ".rds")
+        parsed = parse(content)
         del content
         _drop_functions(parsed.object)
         objects = rdata.conversion.convert(parsed, constructors, default_encoding="utf-8")
@@ -55,17 +58,17 @@ def tables_in(objects: Mapping[str, object]) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _load(path: FilePath) -> bytearray:
+def _load(path: FilePath) -> bytes:
     import psutil
 
     free = psutil.virtual_memory().available
     size = local(path).stat().st_size
-    content = bytearray()
+    content = io.BytesIO()
     with open_bytes(path) as stream, reading(path):
-        while (needed := max(size, len(content)) * _COPIES) <= free:
+        while (needed := max(size, content.tell()) * _COPIES) <= free:
             if not (piece := stream.read(2**24)):
-                return content
-            content += piece
+                return content.getvalue()
+            content.write(piece)
     raise InputError(
         f"{path} is an R file, which has to be loaded whole. That takes at least {needed / 1e9:.1f} GB of "
         f"memory, and {free / 1e9:.1f} GB are free. Text and Parquet of any size are streamed; in R: "
@@ -115,7 +118,9 @@ _CLASSES = {
 def _plain(value: Any, with_col_data: bool) -> object:
     if isinstance(value, pd.DataFrame):
         return value.rename(columns=str)
-    if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
+    if isinstance(value, xr.DataArray) and value.ndim == 2:
+        return pd.DataFrame(value.values, *(value.get_index(dim).rename(None) for dim in value.dims), copy=False)
+    if isinstance(value, xr.DataArray) and value.ndim == 1:
         return value.to_pandas().rename_axis(None)
     if isinstance(value, np.ndarray) and value.ndim == 2:
         return pd.DataFrame(value, copy=False)
