@@ -81,7 +81,7 @@ def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator
     variance, explained = np.ones((*n.shape, tested)), coordinates[..., -1] ** 2 * tested
     gaps = np.flatnonzero(n[-1] < values.shape[1])
     if gaps.size:
-        parts = folds.bases, folds.changes, folds.fold
+        parts = folds.bases, folds.changes, folds.changes.mT @ folds.changes, folds.fold
         solve_rows(values, gaps, *parts, np.eye(tested), coordinates, rss, rank, variance, explained)
     for at, part in enumerate(folds.parts):
         if part.columns[-1] != width - 1:

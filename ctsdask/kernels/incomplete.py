@@ -42,6 +42,7 @@ def solve_rows(
     rows: Positions,
     bases: Floats,
     changes: Floats,
+    complete: Floats,
     fold: Positions,
     contrasts: Floats,
     coordinates: Floats,
@@ -53,22 +54,20 @@ def solve_rows(
     """For each of ``rows``, turn Qᵀy in ``coordinates`` into its exact fit, and correct the last four to match.
 
     All of those five are part × row. Part p lacks the samples whose ``fold`` is p. ``bases[p]`` is orthonormal on
-    the others, and ``changes[p]`` takes coordinates in the last of the bases to that one.
+    the others, and ``changes[p]`` takes coordinates in the last of the bases to that one. In the last, the
+    Gram matrix of all its samples is ``complete[p]``.
     """
     (parts, samples, columns), tested = bases.shape, len(contrasts)
     which, own, gathered = np.empty(samples + 1, np.intp), np.empty(samples, np.intp), np.empty((samples, columns))
     lower, grams, w = np.empty((columns, columns)), np.empty((parts, columns, columns)), np.empty((2, columns))
-    spare, complete = np.empty((2, columns, columns)), np.empty((parts, columns, columns))
-    for part in range(parts):
-        complete[part] = changes[part].T @ changes[part]
+    spare = np.empty((2, columns, columns))
     for row in rows:
-        count = _find(values[row], which, False)
-        summed, few = False, count <= _FEW * columns
-        downdate = 2 * count <= samples
+        count, downdate = _listed(values[row], which)
+        summed, few = False, downdate and count <= _FEW * columns
         for part in range(parts):
             u = coordinates[part, row]
             lacking = _outside(which, count, fold, part, own) if few else count
-            if not lacking:
+            if downdate and not lacking:
                 continue
             if few and _woodbury(
                 bases[part], own, lacking, contrasts, u, rss[part, row:], variance[part, row], explained[part, row:],
@@ -76,30 +75,40 @@ def solve_rows(
             ):  # fmt: skip
                 continue
             if not summed:
-                listed = count if downdate else _find(values[row], which, True)
-                _sum_products(bases[-1], which, listed, fold, own, gathered, grams)
-                summed, few = True, False
+                _sum_products(bases[-1], which, count, fold, own, gathered, grams)
+                summed = True
             rss[part, row] += dot(u, u, 0, columns)
             _gram(complete[part], grams, part, downdate, lower)
             rank[part, row] = cholesky(lower, columns, _REDUNDANT)
             b, change = w[0], changes[part]
-            _times(change.T, u, b, part == parts - 1)
+            for i in range(columns):
+                b[i] = u[i]
+            for j in range(columns if part < parts - 1 else 0):  # The last part's change is none.
+                for i in range(j, columns):
+                    b[i] += (change[j, i] - (i == j)) * u[j]
             forward(lower, b, 0, columns)
             explained[part, row] = dot(b, b, columns - tested, columns)
             rss[part, row] -= dot(b, b, 0, columns)
             backward(lower, b, columns)
-            _times(change, b, u, part == parts - 1)
+            for i in range(columns):
+                u[i] = dot(change[i], b, i, columns) if part < parts - 1 else b[i]
             _variances(lower, contrasts, change, w[1], variance[part, row])
 
 
 @_compiled
-def _find(y: np.ndarray, which: Positions, observed: bool) -> int:
-    """Put the places of the missing values, or the ``observed``, in ``which``, and return their number."""
-    count = np.uintp(0)
-    for i in range(len(y)):  # without a branch, which would be mispredicted
-        which[count] = i
-        count += np.uintp((abs(y[i]) < np.inf) == observed)
-    return np.intp(count)  # type: ignore[return-value]
+def _listed(y: np.ndarray, which: Positions) -> tuple[int, bool]:
+    """Put the places of the missing values in ``which``, or of the others if they are fewer.
+
+    Returns their number, and whether they are the missing ones.
+    """
+    for missing in (True, False):
+        count = 0
+        for i in range(len(y)):  # without a branch, which would be mispredicted
+            which[np.uintp(count)] = i
+            count += (abs(y[i]) < np.inf) != missing
+        if 2 * count <= len(y):
+            break
+    return count, missing
 
 
 @_compiled
@@ -170,21 +179,17 @@ def _woodbury(
 def _sum_products(
     basis: Floats, which: Positions, count: int, fold: Positions, own: Positions, gathered: Floats, grams: Floats
 ) -> None:
-    """Σ qqᵀ over the listed samples of each fold, and last over all of them."""
-    folds, whole = len(grams) - 1, grams[-1].reshape(-1)
-    if not folds:
-        _product(basis, which, count, gathered, grams[0])
-        return
-    whole[:] = 0
-    for number in range(folds):
-        found = np.uintp(0)
+    """Σ qqᵀ over the listed samples of each fold, and last over all of them. Without folds, all are of fold −1."""
+    last = len(grams) - 1
+    for number in range(-1, last):
+        found = 0
         for k in range(count):
-            own[found] = which[k]
-            found += np.uintp(fold[np.uintp(which[k])] == number)
-        _product(basis, own, np.intp(found), gathered, grams[number])  # type: ignore[arg-type]
-        each = grams[number].reshape(-1)
-        for j in range(len(whole)):
-            whole[j] += each[j]
+            own[np.uintp(found)] = which[k]
+            found += fold[np.uintp(which[k])] == number
+        _product(basis, own, found, gathered, grams[number])
+        for i in range(basis.shape[1] if number >= 0 else 0):
+            for j in range(basis.shape[1]):
+                grams[last, i, j] += grams[number, i, j]
 
 
 @_compiled
@@ -204,15 +209,6 @@ def _gram(complete: Floats, grams: Floats, part: int, downdate: bool, out: Float
     for i in range(len(out)):
         for j in range(len(out)):
             out[i, j] = start * complete[i, j] + sign * (grams[last, i, j] - held_out * grams[part, i, j])
-
-
-@_compiled
-def _times(matrix: Floats, x: Floats, out: Floats, identity: bool) -> None:
-    for i in range(len(x)):
-        total = x[i] if identity else 0.0
-        for j in range(0 if identity else len(x)):
-            total += matrix[i, j] * x[j]
-        out[i] = total
 
 
 @_compiled
@@ -246,8 +242,9 @@ def cluster_covariance(
     for row in range(len(values)):
         y, influence = values[row], complete
         if not np.isfinite(y.sum()):
-            _product(basis, which, _find(y, which, False), gathered, gram[0])
-            _gram(identity, gram, 0, True, lower)
+            count, downdate = _listed(y, which)
+            _product(basis, which, count, gathered, gram[0])
+            _gram(identity, gram, 0, downdate, lower)
             cholesky(lower, columns, _REDUNDANT)
             solved = padded.copy()
             for effect in range(tested):

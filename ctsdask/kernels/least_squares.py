@@ -148,7 +148,7 @@ def _project(values: np.ndarray, design: Design) -> Projection:
     if gaps.size:
         from ctsdask.kernels.incomplete import solve_rows
 
-        part = design.basis[None], np.eye(columns)[None], np.full(samples, -1)
+        part = design.basis[None], np.eye(columns)[None], np.eye(columns)[None], np.full(samples, -1)
         fit = (each[None] for each in (coordinates, rss, rank, variance, explained))
         solve_rows(values, gaps, *part, design.contrasts, *fit)
 

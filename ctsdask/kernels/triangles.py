@@ -6,16 +6,18 @@ reciprocals of the pivots, and 0 for a column that the ones before it make redun
 Numba notices a change only in the file of the kernel that is called. After one here, delete its cache in __pycache__.
 """
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 
 from ctsdask.model.arrays import Floats
 
-# Unsigned sizes spare Numba its tests for negative indices.
-_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+# Unsigned sizes spare Numba its tests for negative indices. With its types stated, each is compiled only once.
+_compiled = partial(njit, nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
-@_compiled
+@_compiled("intp(f8[:, ::1], intp, f8)")
 def cholesky(lower: Floats, size: int, least: float) -> int:
     """Factor the lower triangle in place, and return its rank: the number of pivots over ``least``."""
     rank = 0
@@ -32,7 +34,7 @@ def cholesky(lower: Floats, size: int, least: float) -> int:
     return rank
 
 
-@_compiled
+@_compiled("f8(f8[:, ::1], f8[::1], intp, intp)")
 def forward(lower: Floats, x: Floats, start: int, size: int) -> float:
     """x ← L⁻¹x, where x is 0 before ``start``. Returns the sum of squares left on redundant columns."""
     left = 0.0
@@ -46,7 +48,7 @@ def forward(lower: Floats, x: Floats, start: int, size: int) -> float:
     return left
 
 
-@_compiled
+@_compiled("void(f8[:, ::1], f8[::1], intp)")
 def backward(lower: Floats, x: Floats, size: int) -> None:
     """x ← L⁻ᵀx."""
     for j in range(size - 1, -1, -1):
@@ -55,7 +57,7 @@ def backward(lower: Floats, x: Floats, size: int) -> None:
             x[k] -= lower[np.uintp(j), k] * own
 
 
-@_compiled
+@_compiled("f8(f8[::1], f8[::1], intp, intp)")
 def dot(a: Floats, b: Floats, start: int, size: int) -> float:
     total = 0.0
     for j in range(np.uintp(start), np.uintp(size)):

@@ -13,11 +13,12 @@ import numpy as np
 
 from ctsdask.analysis.training.problem import Path, Problem, path_length
 from ctsdask.analysis.training.ridge import ridge_path
-from ctsdask.analysis.training.stretch import ROUND, Job, Trial, solve
+from ctsdask.analysis.training.stretch import COSTLY, ROUND, Job, Trial, solve
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.model.arrays import Float32, Floats, Positions
 
+_PAST_LEAST = 1.05
 _CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
 
 
@@ -55,7 +56,7 @@ class _Fit:
 
 
 def solve_path(problem: Problem, last: float | None = None) -> Path:
-    """Along glmnet's path, to where glmnet ends it or else down to the λ ``last``."""
+    """Along glmnet's path, to where glmnet ends it or it has overfitted, or else down to the λ ``last``."""
     gradients, ends_early = problem.gradients(), last is None
     lambdas = problem.lambdas(gradients)
     if last is not None:
@@ -83,14 +84,27 @@ def solve_path(problem: Problem, last: float | None = None) -> Path:
                 fit.accept(trials[number], exact[number])
             advance(sum(exact.values()))
             if ends_early:
-                length = path_length(np.array(fits[-1].explained)) or length
+                length = min(path_length(np.array(fits[-1].explained)) or length, _overfitted(problem, fits) or length)
 
-    held_out = np.full((length, len(problem.y)), np.nan)
-    for part, fit, mean, sd in zip(problem.parts, fits, problem.means, problem.sds, strict=True):
-        held_out[:, part.held_out] = mean + sd * np.array(fit.predictions[:length])
     rows = [rows for rows, _ in fits[-1].solutions[:length]]
     weights = [weights * factor[rows, -1] * problem.sds[-1] for rows, weights in fits[-1].solutions[:length]]
-    return Path(lambdas[:length], rows, weights, held_out, all(fit.converged for fit in fits))
+    return Path(lambdas[:length], rows, weights, _held_out(problem, fits, length), all(fit.converged for fit in fits))
+
+
+def _held_out(problem: Problem, fits: list[_Fit], length: int) -> Floats:
+    held_out = np.full((length, len(problem.y)), np.nan)
+    for part, fit, mean, sd in zip(problem.parts, fits, problem.means, problem.sds, strict=True):
+        held_out[:, part.held_out] = mean + sd * np.reshape(fit.predictions[:length], (length, len(part.held_out)))
+    return held_out
+
+
+def _overfitted(problem: Problem, fits: list[_Fit]) -> int | None:
+    """The length at which the fits have become costly, with the held-out error well past the least."""
+    length = min(len(fit.solutions) for fit in fits)
+    errors = np.sqrt(((_held_out(problem, fits, length) - problem.y) ** 2).mean(axis=1))
+    weights = np.array([len(rows) for rows, _ in fits[-1].solutions[:length]])
+    over = (weights * len(problem.y) > COSTLY) & (errors > _PAST_LEAST * np.minimum.accumulate(errors))
+    return int(over.argmax()) + 1 if over.any() else None
 
 
 def _job(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Job:

@@ -13,6 +13,7 @@ from ctsdask.kernels.folds import Part
 from ctsdask.model.arrays import Float32, Floats, Positions
 
 ROUND = 10  # values of λ
+COSTLY = 2**18  # weights × samples, from which a fit takes noticeable time
 
 _TALL = 1.5  # samples a row, from which the descent is on condensed samples
 
@@ -56,7 +57,9 @@ def solve(job: Job, places: Positions, values: np.ndarray) -> Trial:
         found, left, settled = descend(own_x, own_y, start, job.l1[span], job.l2[span], samples)
         weights, explained = np.vstack([weights, found]), np.r_[explained, 1 - (left**2).mean(axis=1)]
         start, converged = found[-1], converged and settled
-        if job.explained is not None and path_length(np.r_[job.explained, explained]):
+        ended = job.explained is not None and path_length(np.r_[job.explained, explained])
+        # The folds together may end the path before it gets slower, but condensing again would cost more.
+        if ended or (own_x is x and np.count_nonzero(start) * samples > COSTLY):
             break
     if job.checked and own_x is not x:
         left = job.y - weights @ x

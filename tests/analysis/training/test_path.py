@@ -147,3 +147,14 @@ def test_without_a_signal_no_held_out_skill_appears(noise, options):
         except cts.InputError as error:
             ratios.append(1 if "do not predict age" in str(error) else np.nan)
     assert np.mean(ratios) > 0.96
+
+
+def test_ending_the_path_once_it_has_overfitted_changes_no_choice(monkeypatch):
+    cohort = cts.simulate(600, 700, correlation=0.6, age_noise=3).compute()
+    short = cts.train(cohort, features="all", folds=4)
+    monkeypatch.setattr(path, "_PAST_LEAST", np.inf)
+    whole = cts.train(cohort, features="all", folds=4)
+    errors = short.accuracy["path"]["rmse"]
+    assert len(errors) < len(whole.accuracy["path"]["rmse"]) - 10
+    np.testing.assert_allclose(errors, whole.accuracy["path"]["rmse"][: len(errors)], rtol=1e-4)
+    assert (short.accuracy["lambda"], short.cpgs) == (whole.accuracy["lambda"], whole.cpgs)
