@@ -48,4 +48,4 @@ def locate(cohort: xr.Dataset, cpgs: Iterable[str], kept: Positions | None = Non
 
 def plain_chromosomes(names: pd.Series) -> pd.Series:
     """``1`` to ``22``, ``X`` and ``Y``."""
-    return names.str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
+    return names.str.upper().str.replace(r"^CHR|[.,]0+$", "", regex=True).replace({"23": "X", "24": "Y"})

@@ -6,7 +6,7 @@ from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import listing, plain_header
-from ctsdask.readers.cells import BLANKS, as_text
+from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
 from ctsdask.readers.probes import are_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 
@@ -41,7 +41,7 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
         columns["chromosome"] = chromosome.mask(chromosome.isin(["0", "*"]))
     if "position" in columns:
         # sesame counts CpG_beg from 0, as BED does.
-        columns["position"] = pd.to_numeric(columns["position"], errors="coerce") + (chosen["position"] == "CpG_beg")
+        columns["position"] = whole_numbers(columns["position"]) + (chosen["position"] == "CpG_beg")
     if "gene" in columns:
         columns["gene"] = (
             columns["gene"]

@@ -35,6 +35,21 @@ def as_text(column: pd.Series) -> pd.Series:
     return text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
 
 
+def whole_numbers(text: pd.Series) -> pd.Series:
+    """Cells that can only be whole numbers, such as positions: 1,234, 1.234, 1234.0 and 1.234e3 are all 1234.
+
+    NaN where there is none.
+    """
+    cells = text.astype("str")
+    if (odd := cells.notna() & ~cells.str.fullmatch(r"[0-9]+")).any():
+        spelt = cells[odd].str.normalize("NFKC").str.replace(r"[.,]0{1,2}$", "", regex=True)
+        grouped = spelt.str.fullmatch(rf"\d{{1,3}}(?:(?:[.,]|{_SPACES})\d{{3}})+")
+        spelt = spelt.str.replace(r"\D", "", regex=True).where(grouped, spelt.str.replace(",", "."))
+        cells[odd] = pd.to_numeric(spelt, errors="coerce").astype(float).round().astype("str")
+    numbers = cells.astype(float)
+    return numbers.where(np.isfinite(numbers))
+
+
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Columns of numbers as int or float, and the rest as text, with missing values as NaN."""
     texts = {name: as_text(column) for name, column in table.items() if _is_text(column)}

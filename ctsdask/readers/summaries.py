@@ -109,7 +109,7 @@ def is_summary(path: FilePath) -> bool:
 def read_summary(path: FilePath) -> xr.Dataset:
     """Effects whose numbers are read when they are needed."""
     path = absolute(path)
-    with reading(path, pa.ArrowException, ValueError), _opened(path, read_dictionary=["cpg"]) as file:
+    with reading(path, pa.ArrowException, ValueError), _opened(path, read_dictionary=[0]) as file:
         text = file.schema_arrow.metadata[_KEY]
         version = json.loads(text).get("version")
         if version != VERSION:

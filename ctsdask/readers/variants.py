@@ -8,6 +8,7 @@ from ctsdask.model.cpgs import plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import listing, plain_header
+from ctsdask.readers.cells import whole_numbers
 from ctsdask.readers.columns import Table, read_columns
 from ctsdask.readers.effects import P_HEADERS
 from ctsdask.readers.probes import plain_cpg_ids
@@ -92,11 +93,15 @@ def read_starts(source: FilePath | pd.DataFrame) -> Placed:
         "chromosome": (*_CHROMOSOME, "chromosomename"),
         "position": ("tss", "transcriptionstartsite", "position", "pos"),
     }
-    table = read_columns(source, roles, ["position"])
+    table = read_columns(source, roles)
     for role in ("gene", "chromosome", "position"):
         if role not in table:
             raise table.lacks(f"{role}s", "It needs gene (an Entrez id), chromosome and tss.")
-    rows = table.columns.dropna(subset=["gene", "chromosome", "position"])
+    gene, position = (whole_numbers(table[role]) for role in ("gene", "position"))
+    if len(unread := table["position"][position.isna()].dropna()):
+        raise InputError(f"{table.where}: the start {unread.iloc[0][:40]!r} is not a position. Correct it.")
+    rows = table.columns.assign(gene=gene.astype("Int64").astype("str").fillna(table["gene"]), position=position)
+    rows = rows.dropna(subset=["gene", "chromosome", "position"])
     return rows.assign(chromosome=plain_chromosomes(rows["chromosome"])), _stated_build(table)
 
 
@@ -114,5 +119,5 @@ def _variants(rows: pd.DataFrame) -> pd.DataFrame:
     rs, chromosome, position = (rows[name].astype("str") for name in ("rs", "chromosome", "position"))
     rs = rs.fillna(rows["snp"]).str.lower().str.extract(r"^(rs\d+)")[0]
     named = rows["snp"].str.extract(r"(?i)^(?:chr)?(\d{1,2}|[XY])[:_](\d+)")
-    position = pd.to_numeric(position.fillna(named[1]), errors="coerce").round().astype("Int64").astype("str")
+    position = whole_numbers(position.fillna(named[1])).astype("Int64").astype("str")
     return rows.assign(rs=rs, place=plain_chromosomes(chromosome.fillna(named[0])) + ":" + position)

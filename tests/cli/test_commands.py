@@ -88,3 +88,16 @@ def test_help_imports_nothing_heavy():
     script = "import sys; from ctsdask.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "pandas", "dask", "zarr"} & set(loaded)
+
+
+def test_predict_fails_where_no_sample_gets_an_age(store, command, tmp_path):
+    ran = command("predict", store, "--clocks", "hannum", "--out", tmp_path / "ages.csv", code=1)
+    assert "No sample has an age" in ran.stderr
+    assert "0% of the clock's weight" in (tmp_path / "ages.csv").read_text()
+
+
+def test_the_start_of_several_names_is_refused_with_those_names(store, command):
+    for name in ("ewas-age-one", "ewas-age-two"):
+        command("ewas", store, "--phenotype", "age", "--name", name)
+    for arguments in (("export", store, "ewas-age"), ("enrich", store, "--result", "ewas-age", "--sets", "clocks")):
+        assert "'ewas-age-one' and 'ewas-age-two'. Give one in full" in command(*arguments, code=1).stderr

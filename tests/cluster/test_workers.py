@@ -17,7 +17,7 @@ import xarray as xr
 from distributed import Client
 
 import ctsdask as cts
-from ctsdask.engine import blocks, work
+from ctsdask.engine import blocks, cluster, work
 from ctsdask.engine.blocks import map_blocks, map_each
 from ctsdask.engine.scheduler import concurrent_jobs
 from ctsdask.engine.source import lazy_array
@@ -64,6 +64,37 @@ def test_workers_read_beta_with_their_own_keys_and_the_client_reads_none(s3, s3_
         effects = cts.celldmc(cts.open_cohort(f"{s3}/a.zarr"), scheduler=str(workers.file), **options)
     assert relay.received < wide["beta"].nbytes / 50
     xr.testing.assert_allclose(effects, cts.celldmc(wide, **options))
+
+
+_ON_ROWS = {
+    "deconvolve": lambda cohort, truth: cts.deconvolve(cohort, reference=cts.true_reference(truth))["fraction"],
+    "check": lambda cohort, truth: cts.check(cohort, clocks=[]).samples["distance"],
+    "train": lambda cohort, truth: cts.train(cohort, features="dmc", top=40, folds=3).weights,
+    "ridge": lambda cohort, truth: cts.train(cohort, features="dmc", top=40, folds=3, alpha=0).weights,
+}
+
+
+@pytest.mark.parametrize("analysis", _ON_ROWS)
+def test_rows_that_are_needed_together_stay_on_the_workers(analysis, stored, wide, client, tmp_path, monkeypatch):
+    cohort, gathered, run = stored(tmp_path / "a.zarr", 1024), [], cluster.run_graph
+    local = _ON_ROWS[analysis](cohort, wide)
+
+    def watched(client, graph, keys, finished):
+        run(client, graph, keys, lambda key, value: (gathered.append(pickle.dumps(value)), finished(key, value)))
+
+    def take(self, rows):
+        pytest.fail("The client reads β.")
+
+    monkeypatch.setattr(cluster, "run_graph", watched)
+    monkeypatch.setattr(StoredArray, "take", take)  # The workers look theirs up by name.
+    with cts.running(client):
+        np.testing.assert_allclose(_ON_ROWS[analysis](cohort, wide), local, rtol=1e-6)
+    # No row's first two values are side by side in what came back.
+    beta = wide["beta"].values.view(np.uint32)
+    pairs = beta[:, 0].astype(np.uint64) | beta[:, 1].astype(np.uint64) << np.uint64(32)
+    text = b"".join(gathered)
+    words = np.ndarray(len(text) - 7, np.uint64, text, strides=1)
+    assert not np.isin(pairs[np.isfinite(wide["beta"].values[:, :2]).all(axis=1)], words).any()
 
 
 def test_saved_effects_and_summary_files_on_s3_are_pooled_on_the_workers(s3, client):

@@ -55,3 +55,14 @@ def test_a_failed_export_leaves_the_old_file(store, tmp_path):
         cts.export(cts.open_cohort(store), tmp_path / "beta.csv")
     assert (tmp_path / "beta.csv").read_text() == "precious"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("extension", ["csv", "csv.gz", "parquet"])
+def test_a_table_is_the_same_in_frames_of_any_height(extension, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctsdask.report.files._VALUES_AT_A_TIME", 1000)
+    monkeypatch.setattr("ctsdask.report.export.BLOCK_BYTES", 1)
+    monkeypatch.setattr("ctsdask.report.export._FRAME_BYTES", 64 * 4 * 40)
+    cts.export(truth.chunk(cpg=50), path := tmp_path / f"beta.{extension}", where="sex=male")
+    table = (pd.read_parquet if extension == "parquet" else pd.read_csv)(path).set_index("cpg")
+    expected = truth["beta"].isel(sample=truth["sex"] == "male").to_pandas()
+    pd.testing.assert_frame_equal(table.astype("float32"), expected, check_names=False)

@@ -96,3 +96,23 @@ def test_version_1_opens_as_specified_and_a_later_one_is_refused(tmp_path):
     assert list(cts.meta(write(1))["estimate"]) == [2, 5]
     with pytest.raises(cts.InputError, match="Upgrade ctsdask"):
         cts.meta(write(2))
+
+
+@pytest.mark.parametrize("sent_as", [None, "table", "summary"])
+def test_a_clock_is_not_pooled_in_the_cohort_that_it_was_trained_on(sent_as, tmp_path):
+    cohorts = [cts.simulate(600, 60, seed=seed, dmct_share=0.1, age_noise=3).compute() for seed in range(3)]
+    cohorts = [cohort.assign_attrs(cohort=name) for name, cohort in zip("abc", cohorts, strict=True)]
+    clocks = [
+        cts.train(cohorts[0], features="all", name="ours"),
+        cts.Clock(name="other", cpgs=["cg00000001"], weights=[9]),
+    ]
+    effects = [cts.associate(cohort, phenotype="diagnosis", clocks=clocks) for cohort in cohorts]
+    first = effects[0] if sent_as is None else tmp_path / "a.parquet"
+    if sent_as is not None:
+        (cts.export if sent_as == "table" else cts.share)(effects[0], first)
+    pooled = cts.meta([first, *effects[1:]])
+    assert pooled["k"].values.tolist() == [2, 3]
+    assert pooled["estimate"][0].item() == pytest.approx(cts.meta(effects[1:])["estimate"][0].item())
+    assert cts.meta([first, *effects[1:]], allow="training")["k"].values.tolist() == [3, 3]
+    with pytest.raises(cts.InputError, match="fewer than two cohorts"):
+        cts.meta([each.sel(clock=["ours"]) for each in effects[:2]])
