@@ -32,6 +32,11 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row(job, bench.python(_ingest, path), "polars.read_csv", polars, "0.5x")
         yield Row("The same by the CLI", _command(bench, path), "polars.read_csv", polars, "0.5x")
 
+    if bench.wants(job := f"Ingest an R file, {bench.scaled(850_000):,} × 40") and shutil.which("Rscript"):
+        path = bench.folder / "beta.rds"
+        theirs = bench.r("readRDS.R", path, bench.scaled(850_000), 40)
+        yield Row(job, bench.python(_ingest, path), "readRDS", theirs)
+
     # At ten times the size the values repeat, so that the inputs and stores take little disk; memory is the same.
     for kind, name, write, large in (
         ("gzipped CSV", "beta.csv.gz", _csv, (10 * cpgs, 1000)),

@@ -1,4 +1,4 @@
-"""Start-up, and the main jobs on cohorts of awkward shapes, each beside one scan of its store."""
+"""Start-up, and each command on cohorts of awkward shapes, beside one scan of the store."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ import xarray as xr
 import ctsdask as cts
 from benchmarks.core import array_ids, scan
 from benchmarks.harness import Bench, Row, Timing, watched
+from ctsdask.study.steps import run_step
 
 # CpGs, samples, cell types, the share missing, plates.
 SHAPES = {
@@ -34,6 +35,20 @@ JOBS: dict[str, dict[str, Any]] = {
     "check": {"reference": None},
     "train": {"features": "dmct", "cell_type": "type1", "fractions": "truth", "top": 500},
 }
+# By the CLI alone, with the store as the first argument.
+COMMANDS = {
+    "predict, normalised": "predict --clocks horvath2013 --normalise --out OUT.csv",
+    "decompose": "decompose --validation OTHER --fractions truth --out OUT.csv",
+    "meta": "meta --result bysex --out OUT.csv",
+    "validate": "validate --result bysex --out OUT.csv",
+    "enrich": "enrich --result dmct --sets clocks --out OUT.csv",
+    "share": "share dmct --out OUT.parquet",
+    "export a result": "export dmct --out OUT.csv",
+    "export β": "export beta --out OUT.parquet",
+    "export adjusted β": "export beta --fractions truth --out OUT.parquet",
+    "report": "report --out OUT.html",
+    "verify": "verify",
+}
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -41,32 +56,45 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.wants("start-up"):
         yield Row("`--help`", bench.command("--help"), "bare Python", _best(bench, "pass"), "within 0.2 s")
     for shape, (cpgs, samples, types, missing, plates) in SHAPES.items():
-        wanted = [job for job in JOBS if bench.wants(f"{job} {shape}")]
-        if not wanted:
+        wanted, commands = ([job for job in jobs if bench.wants(f"{job} {shape}")] for jobs in (JOBS, COMMANDS))
+        if not wanted + commands:
             continue
         store = _store(bench, shape)
         title = f"{bench.scaled(cpgs):,} × {samples:,}, {types} types" + f", {missing:.0%} missing" * bool(missing)
         title += f", {plates} plates" * (plates > 1)
         scanned = bench.python(scan, store)
+        peer = ("importing xarray, Dask and Zarr", imports, "0.67x") if shape == "small" else ("one scan", scanned)
         for job in wanted:
             options = {key: value or store.with_suffix(".csv") for key, value in JOBS[job].items()}
             flags = [part for key, value in options.items() for part in (f"--{key.replace('_', '-')}", value)]
             out = bench.folder / ("out.json" if job == "train" else "out.csv")
             if shape != "small":
                 yield Row(f"`{job}`, {title}", bench.python(_call, job, store, options), "one scan", scanned)
-            peer = ("importing xarray, Dask and Zarr", imports, "0.67x") if shape == "small" else ("one scan", scanned)
             yield Row(f"`{job} --out`, {title}", bench.command(job, store, *flags, "--out", out, "--quiet"), *peer)
+        if commands:
+            for name, by in (("dmct", None), ("bysex", "sex")):
+                run_step("celldmc", store, name=name, phenotype="age", fractions="truth", by=by, quiet=True)
+        for job in commands:
+            other = _store(bench, shape, validation=True) if "OTHER" in COMMANDS[job] else store
+            command, *flags = (
+                word.replace("OUT", str(bench.folder / "out")).replace("OTHER", str(other))
+                for word in COMMANDS[job].split()
+            )
+            yield Row(f"{job}, {title}", bench.command(command, store, *flags, "--quiet"), *peer)
 
 
 def _best(bench: Bench, program: str) -> Timing:
     return min((watched([sys.executable, "-c", program]) for _ in range(bench.repeats + 2)), key=lambda t: t.seconds)
 
 
-def _store(bench: Bench, shape: str) -> Path:
+def _store(bench: Bench, shape: str, validation: bool = False) -> Path:
     cpgs, samples, types, missing, plates = SHAPES[shape]
+    if validation:
+        shape, samples = f"{shape}-validation", min(samples, 100)
 
     def make() -> xr.Dataset:
-        cohort = cts.simulate(array_ids(bench.scaled(cpgs)), samples, cell_types=types, missing=missing)
+        ids = array_ids(bench.scaled(cpgs))
+        cohort = cts.simulate(ids, samples, cell_types=types, missing=missing, seed=int(validation))
         cts.true_reference(cohort).to_csv(bench.folder / f"{shape}.csv")
         fractions.append(cohort[["fraction"]])
         chromosome = (np.arange(cohort.sizes["cpg"]) % 22 + 1).astype(str)

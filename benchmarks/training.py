@@ -29,6 +29,10 @@ def rows(bench: Bench) -> Iterator[Row]:
         command = bench.command("train", store, "--features", "all", "--out", bench.folder / "clock.json", "--quiet")
         yield Row("The same by the CLI", command, "cv.glmnet", theirs)
 
+    if bench.wants(job := "10-fold elastic net, 1,000 × 1,000"):
+        store = _store(bench, 1000, 1000)
+        yield _row(job, bench.python(_train, store, _ALL), "cv.glmnet", _peer(bench, "cv_glmnet.R", store), "2x")
+
     cpgs = bench.scaled(800_000)
     if bench.wants(job := f"Nested cross-validation with CellDMC, {cpgs:,} × 210, {_TYPES} types"):
         store = _store(bench, cpgs, 210)
@@ -49,7 +53,7 @@ def _row(job: str, ours: Timing, peer: str, theirs: Timing | None, target: str) 
 
 def _store(bench: Bench, cpgs: int, samples: int) -> Path:
     truth = cts.simulate(cpgs, samples, cell_types=_TYPES, correlation=0.6, age_noise=3.0)
-    store = bench.store(f"training-{samples}", lambda: truth)
+    store = bench.store(f"training-{cpgs}-{samples}", lambda: truth)
     cts.save(truth[["fraction"]], store, name="truth")
     return store
 
