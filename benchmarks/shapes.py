@@ -37,7 +37,6 @@ JOBS: dict[str, dict[str, Any]] = {
 }
 # By the CLI alone, with the store as the first argument.
 COMMANDS = {
-    "predict, normalised": "predict --clocks horvath2013 --normalise --out OUT.csv",
     "decompose": "decompose --validation OTHER --fractions truth --out OUT.csv",
     "meta": "meta --result bysex --out OUT.csv",
     "validate": "validate --result bysex --out OUT.csv",

@@ -41,7 +41,7 @@ def _run(step: str, inputs: Any, given: dict[str, Any], figure: str = "") -> Non
         outputs.draw(figure, result, plot)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @click.argument("inputs", metavar="TABLE|STORE...", nargs=-1, required=True)
 @_result
 @click.option("--model", type=options.choice(*choices.MODELS), help="By default reml.")
@@ -63,7 +63,7 @@ def meta(inputs: tuple[str, ...], **given: Any) -> None:
     _run("meta", inputs, given, "forest")
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.store
 @click.argument("result", required=False)
 @click.option("--out", metavar="FILE.parquet", required=True, help="The file to send.")
@@ -77,7 +77,7 @@ def share(store: str, out: str, **given: Any) -> None:
     click.echo(shared_summary(write(store, out, **options.given(given)), out))
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @click.argument("inputs", metavar="STORE|TABLE...", nargs=-1, required=True)
 @options.list_option(
     "--target", "COHORT,...|COLUMN=VALUE", "Specificity: the cohorts of the clocks' own type or tissue."
@@ -101,7 +101,7 @@ def validate(inputs: tuple[str, ...], **given: Any) -> None:
     _run("validate", inputs, given)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @click.argument("query", metavar="STORE|TABLE|CLOCK|LIST")
 @options.together(_result, _hits)
 @options.list_option("--direction", "hyper|hypo|both,...", "Make a query of each.")

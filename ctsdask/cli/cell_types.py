@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
 from ctsdask.model import choices
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.store
 @click.option("--reference", metavar="NAME|FILE", required=True, help="Such as blood7 or hibed3, or your own table.")
 @click.option("--method", type=options.choice(*choices.METHODS), help="By default cp for HiBED, else rpc.")
@@ -20,7 +20,7 @@ def deconvolve(store: str, **given: Any) -> None:
     options.run("deconvolve", store, given)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, options.model, options.fractions("The cell types to test in.", required=True))
 @options.together(options.where, options.by, options.exclude, options.saving)
 def celldmc(store: str, **given: Any) -> None:
@@ -28,7 +28,7 @@ def celldmc(store: str, **given: Any) -> None:
     options.run("celldmc", store, given)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, options.model, options.fractions("Adjust for these cell fractions."))
 @options.together(options.where, options.by, options.exclude, options.saving)
 def ewas(store: str, **given: Any) -> None:

@@ -9,7 +9,7 @@ import click
 from ctsdask.cli import options, outputs
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.store
 @click.option("--reference", metavar="NAME|FILE", help="The reference to try; by default one for the tissue.")
 @options.list_option("--clocks", "NAME|FILE,...", "The clocks to try; by default horvath2013 and the tissue's.")

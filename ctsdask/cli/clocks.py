@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
 from ctsdask.model import choices
 from ctsdask.model.errors import InputError
 
@@ -31,7 +31,7 @@ def _clocks(required: bool = True) -> options.Decorator:
     return options.list_option("--clocks", "NAME|FILE,...", "Such as neu-in,horvath2013, or all.", required)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, _clocks(), _scoring)
 @options.fractions("For intrinsic clocks; by default they estimate their own.")
 @options.together(options.where, options.by, options.exclude, options.saving)
@@ -45,7 +45,7 @@ def predict(store: str, **given: Any) -> None:
         )
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, _clocks())
 @options.list_option("--measure", "M,...", "residual (the default), delta, control, ieaa or eeaa.")
 @click.option("--controls", metavar="FILTER|STORE", multiple=True, help="For control. Repeat to filter another store.")
@@ -57,7 +57,7 @@ def accel(store: str, **given: Any) -> None:
     options.run("accel", store, given)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, options.model, _clocks(required=False))
 @options.fractions("Adjust the clocks for these; without --clocks, test them.")
 @options.together(_scoring, options.where, options.by, options.exclude, options.saving)
@@ -66,7 +66,7 @@ def associate(store: str, **given: Any) -> None:
     options.run("associate", store, given)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.together(options.store, _clocks())
 @click.option("--phenotype", metavar="COLUMN", help="Test it with and without age, as a check for confounding.")
 @options.together(options.baseline, options.adjustment)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
 
 
 @click.command()
@@ -20,7 +20,7 @@ def info(store: str, as_json: bool) -> None:
     click.echo(json.dumps(described, indent=2) if as_json else store_summary(described))
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @options.store
 @click.argument("what", metavar="beta|samples|RESULT")
 @options.out

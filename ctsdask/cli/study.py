@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ctsdask.cli import options
+from ctsdask.cli import options, outputs
 
 
 @click.command()
@@ -21,7 +21,7 @@ def run(plan: str, **given: Any) -> None:
     click.echo(run_summary(run_study(plan, **options.given(given))))
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @click.argument("source", metavar="STORE|STUDY")
 @click.option("--out", metavar="FILE", default="report.html", show_default=True, help="The HTML file to write.")
 @click.option("--no-check", is_flag=True, help="For a store: leave out the checks, which read all of β.")

@@ -29,7 +29,7 @@ _sizes = options.together(
 )
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @_stores
 @click.option(
     "--features",
@@ -65,7 +65,7 @@ def train(stores: tuple[str, ...], out: str, plot: str | None, **given: Any) -> 
     outputs.draw("tuning_curve", clock, plot)
 
 
-@click.command()
+@click.command(cls=outputs.Writing)
 @_stores
 @options.list_option("--validation", "STORE,...", "The cohorts to try the clocks in. Repeatable.", required=True)
 @click.option(
@@ -119,7 +119,7 @@ def cohort(to: str, reference: str | None, cell_types: str | None, **given: Any)
     outputs.write(cts.true_reference(truth), reference)
 
 
-@simulate.command()
+@simulate.command(cls=outputs.Writing)
 @click.option("--runs", type=int, metavar="N", help="Of each scenario; by default 50.")
 @options.list_option("--scenarios", "i,ii,iii,iv", "By default all four.")
 @options.together(_sizes, options.out, options.plot, options.running)

@@ -1,7 +1,7 @@
 """Where tasks run: on threads, on the active Dask client, or at a scheduler's address."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -134,6 +134,8 @@ def compute(graph: dict[Any, Any], keys: list[Any], finished: Callable[[Any, Any
             dask.get(graph, keys, callbacks=callbacks)
         elif client is not None:
             _cluster().run_graph(client, graph, keys, finished)
+        elif isinstance(dask.config.get("scheduler", None), Executor):  # which has its own size
+            get_scheduler()(graph, keys, callbacks=callbacks)
         else:
             get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
             get(graph, keys, callbacks=callbacks, num_workers=thread_count())

@@ -60,7 +60,8 @@ class Work:
         token = uuid4().hex
         # The function, with a design matrix bound to it, is in the graph once and goes to each worker once.
         shared, name = f"kernel-{token}", f"{(label or 'ctsdask').replace(' ', '_')}-{token}"
-        graph = {**cull(self.graph, blocks)[0], shared: DataNode(shared, _Held(self.function))}
+        unmade = [key for key in blocks if key in self.graph]  # The others are persisted on the cluster.
+        graph = {**cull(self.graph, unmade)[0], shared: DataNode(shared, _Held(self.function))}
         keys = []
         for start in range(0, len(arguments), step):
             key, own = (name, start), arguments[start : start + step]

@@ -28,8 +28,11 @@ _KEYS = {
 }
 # limma's B is a log-odds, so it comes after logFC.
 _NUMBERS = {
-    "estimate": ("estimate", "logfc", "effect", "effectsize", "beta", "coef", "coefficient", "est", "yi", "te", "b"),
-    "se": ("se", "stderr", "stderror", "standarderror", "sebeta", "betase", "coefficientse", "sei", "sete"),
+    "estimate": (
+        *("estimate", "logfc", "effect", "effectsize", "beta", "coef", "coefficient", "est", "yi", "te", "b"),
+        "cohortestimate",
+    ),
+    "se": ("se", "stderr", "stderror", "standarderror", "sebeta", "betase", "coefficientse", "sei", "sete", "cohortse"),
     "t": ("t", "tvalue", "tstat", "tstatistic", "statistic", "z", "zvalue"),
     "df": ("df", "dftotal", "dfresidual", "dof"),
     "n": ("n", "samplesize", "totalsamplesize", "nobs"),

@@ -1,5 +1,6 @@
 """Opening a user's file: what kind it is, by its content, and its bytes and text."""
 
+import codecs
 import lzma
 import os
 import re
@@ -25,6 +26,7 @@ IDAT_ADVICE = (
     "then: ctsdask ingest beta.rds --to STORE"
 )
 
+_WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")
 
 
@@ -117,24 +119,28 @@ def kind_of(path: FilePath) -> Kind:
             return "excel"
     with open_bytes(path) as stream, reading(path):
         start = stream.read(512)
-    if not start:
+    if start in (b"", codecs.BOM_UTF8, *_WIDE_TEXT):
         raise InputError(f"{path} is empty. Download or save it again.")
     if start.startswith(b"IDAT\x03\0"):
         raise InputError(f"{path} is an IDAT file. {IDAT_ADVICE}")
     if start[257:262] == b"ustar":
         raise InputError(f"{path} is a tar archive. Unpack it, and give the files.")
-    return "r" if start.startswith(_R_STARTS) else "text"
+    if start.startswith(_R_STARTS):
+        return "r"
+    if re.search(rb"[\0-\x08]", start.rstrip(b"\0")) and not start.startswith(_WIDE_TEXT):
+        raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
+    return "text"
 
 
 def decode(content: bytes) -> str:
-    return decoded(content).unicode_markup
+    return decoded(content).unicode_markup if content else ""  # bs4 logs no bytes as damaged ones.
 
 
 def decoded(content: bytes) -> Any:
     """As UTF-8, as Windows saves text, or as a byte order mark says. It has the ``original_encoding``."""
     from bs4.dammit import UnicodeDammit
 
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
 
 
 def read_text(path: FilePath) -> str:

@@ -13,7 +13,7 @@ from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RData, RObject, RObjectI
 from rdata.parser._xdr import ParserXDR
 
 _LONG = 100
-_HAS_ATTRIBUTES = 1 << 9
+_HAS_CLASS, _HAS_ATTRIBUTES = 1 << 8, 1 << 9
 _FLAGS_AND_LENGTH = struct.Struct(">Ii")
 
 
@@ -36,14 +36,14 @@ class _Parser(ParserXDR):
     ) -> RObject:
         at = self.file.tell()
         flags, count = _FLAGS_AND_LENGTH.unpack_from(self._body, at) if at + 8 <= len(self._body) else (0, 0)
-        if info_int is not None or flags & 0xFF != RObjectType.STR.value or count < _LONG:
+        if info_int is not None or flags & (_HAS_CLASS | 0xFF) != RObjectType.STR.value or count < _LONG:
             return super().parse_R_object(reference_list, bytecode_rep_list, info_int)
         labels, end = _strings(self._body, at + 8, count)
         self.file.seek(end)
-        attributes = self.parse_R_object(reference_list, bytecode_rep_list) if flags & _HAS_ATTRIBUTES else None
+        if flags & _HAS_ATTRIBUTES:  # Such as names, which rdata ignores on text too.
+            self.parse_R_object(reference_list, bytecode_rep_list)
         # The converter passes an array of "integers" on as it is.
-        about = RObjectInfo(RObjectType.INT, bool(flags & 1 << 8), attributes is not None, False, 0, 0)
-        return RObject(about, np.array(labels), attributes)
+        return RObject(RObjectInfo(RObjectType.INT, False, False, False, 0, 0), np.array(labels), None)
 
 
 def _strings(body: bytes, at: int, count: int) -> tuple[list[str | None], int]:

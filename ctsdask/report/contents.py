@@ -13,6 +13,7 @@ from ctsdask.analysis.cohorts.check import check
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.model.arrays import Mask
 from ctsdask.model.cohort import sample_sheet
+from ctsdask.model.effects import with_chosen_dimensions
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
 from ctsdask.store.overview import info
@@ -68,11 +69,15 @@ def describe_cohort(
     }
 
 
+def _opened(store: StorePath, name: str) -> xr.Dataset:
+    return with_chosen_dimensions(open_result(store, name))
+
+
 def store_contents(store: StorePath, checked: bool) -> Contents:
     cohort, results = open_cohort(store), info(store)["results"]
     name, sheet = cohort.attrs["cohort"], sample_sheet(cohort)
     entries = [
-        Entry(result["name"], made["function"], name, partial(open_result, store, result["name"]), made["notes"])
+        Entry(result["name"], made["function"], name, partial(_opened, store, result["name"]), made["notes"])
         for result in results
         if (made := result["provenance"]) and not result["stale"]
     ]

@@ -1,5 +1,6 @@
 """Writing a table of any size, a frame at a time."""
 
+import errno
 import io
 import os
 import sys
@@ -41,7 +42,12 @@ def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details:
 def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None) -> None:
     """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
     if path is None:
-        _write_text(frames, sys.stdout.buffer, ",")
+        try:
+            _write_text(frames, sys.stdout.buffer, ",")
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise InputError(f"Cannot write the output: {error.strerror}. Free some space.") from error
         return
     extension = table_format(path)
     with replacing(path) as partial:
@@ -50,7 +56,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None) -> None:
         else:
             from xopen import xopen
 
-            with xopen(partial, "wb", threads=0) as file:
+            with xopen(partial, "wb", threads=0, format="gz" if partial.suffix.lower() == ".gz" else None) as file:
                 _write_text(frames, file, _SEPARATORS[extension])
 
 

@@ -23,7 +23,7 @@ def hit_counts(effects: xr.Dataset) -> pd.DataFrame:
         row |= {"tested": np.count_nonzero(~np.isnan(p)), "hits": len(found)}
         row |= {"hyper": (found > 0).sum(), "hypo": (found < 0).sum(), "λ": round(median_inflation(p), 2)}
         if "detectable" in effects:
-            row["detectable"] = float(effects["detectable"].isel(place))
+            row["detectable"] = effects["detectable"].isel(place).item()
         if "i2" in effects:
             row["hits' median I²"] = np.median(arrays["i2"][index][hit]) if len(found) else np.nan
         rows.append(row)

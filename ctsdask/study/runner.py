@@ -10,7 +10,7 @@ from ctsdask.analysis.pooling.share import share
 from ctsdask.engine.scheduler import RunOptions, concurrent_jobs, running
 from ctsdask.model.errors import CtsdaskError, StudyError
 from ctsdask.model.files import FilePath, is_file
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, find_name
 from ctsdask.model.notes import is_quiet, logger
 from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
@@ -64,10 +64,13 @@ def run_study(
         study = Study(folder, manifest)
         if dry_run:
             return study
-        for key in sent:
+        for key, columns in sent.items():
             folder.location.delete(f"send/{key.stem}.parquet")
             if steps[key]["status"] in (RAN, CURRENT):
-                share(execution.content(Made(key)), folder.file(f"send/{key.stem}.parquet"))
+                effects = execution.content(Made(key))
+                groups = effects.attrs["sampling"]["groups"].values()
+                keep = [name for name in columns if all(find_name(name, group["shared"]) for group in groups)]
+                share(effects, folder.file(f"send/{key.stem}.parquet"), keep=keep)
         manifest["send"] = [f"{key.stem}.parquet" for key in sent]
         if before and _outline(before) == _outline(manifest) and is_file(folder.path(REPORT)):
             manifest["findings"] = before["findings"]

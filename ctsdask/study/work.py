@@ -9,8 +9,8 @@ from ctsdask.study.plan import POOLED, Mistakes, Plan
 
 def plan_jobs(
     plan: Plan, site: str | None, ingested: set[str], mistakes: Mistakes
-) -> tuple[dict[JobId, Job], list[JobId]]:
-    """The jobs, each after those that it needs; and those whose summaries a ``site`` sends."""
+) -> tuple[dict[JobId, Job], dict[JobId, list[str]]]:
+    """The jobs, each after those that it needs; and those that a ``site`` sends, with the columns to send along."""
     if site is not None:
         site = choose(site, plan.cohorts, "cohort")
     here = [name for name, entry in plan.cohorts.items() if (name == site if site else not entry.summaries)]
@@ -37,7 +37,12 @@ def plan_jobs(
         elif absent:
             names = listing(dict.fromkeys(need.cohort for need in absent))
             mistakes.add(f"analyses.{key.analysis}", f"It needs more than the summaries that {names} sends.")
-    return jobs, [key for key in dict.fromkeys(pooled) if key.cohort == site]
+    sent: dict[JobId, list[str]] = {key: [] for key in pooled if key.cohort == site}
+    for job in analyses.jobs.values():
+        if isinstance(column := job.options.get("subgroups"), str):
+            for key in sent.keys() & job.needs:
+                sent[key].append(column)
+    return jobs, sent
 
 
 def _received(plan: Plan, key: JobId) -> Job:

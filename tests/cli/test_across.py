@@ -68,3 +68,18 @@ def test_mistakes_get_one_clear_error(command, stores):
         (["enrich", stores[0], "--result", "ewas"], "Give one of"),
     ):
         assert message in command(*arguments, code=1).output
+
+
+def test_no_output_replaces_an_input_or_another_output(truth, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, samples in (("a", slice(40)), ("b", slice(40, None))):
+        cts.export(cts.ewas(truth.isel(sample=samples), phenotype="age"), f"{name}.csv")
+    before = (tmp_path / "a.csv").read_bytes()
+    for more in (["--out", tmp_path / "a.csv"], ["--out", "c.csv", "--out-cohorts", "./c.csv"]):
+        assert "would overwrite" in command("meta", "a.csv", "b.csv", *more, code=1).stderr
+    assert (tmp_path / "a.csv").read_bytes() == before
+
+    command("meta", "a.csv", "b.csv", "--classic", "--out", "c.csv", "--out-cohorts", "each.CSV.GZ")
+    assert (tmp_path / "each.CSV.GZ").read_bytes()[:2] == b"\x1f\x8b"
+    again = cts.meta("each.CSV.GZ", classic=True)
+    assert again["estimate"].values == pytest.approx(pd.read_csv("c.csv")["estimate"].to_numpy())

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -62,6 +63,17 @@ def test_a_cluster_of_processes_gives_what_threads_give(stored, cluster):
     with Client(cluster), get_task_stream() as stream:
         assert_same(analyses(cohort.isel(cpg=slice(None, None, -1)).sortby("cpg")), expected)
     assert stream.data, "the active client did no work"
+
+
+def test_a_persisted_cohort_and_an_executor_give_what_threads_give(stored, cluster):
+    from distributed import Client
+
+    cohort = stored(128)
+    expected = analyses(cohort)
+    with Client(cluster):
+        assert_same(analyses(cohort.persist()), expected)
+    with ThreadPoolExecutor(2) as pool, dask.config.set(scheduler=pool):
+        assert_same(analyses(cohort), expected)
 
 
 def test_an_error_on_a_worker_reaches_the_user_as_it_is(stored, cluster):

@@ -60,3 +60,10 @@ def test_row_numbers_are_not_cpgs(written):
 def test_a_bad_table_is_refused_with_the_cause(written, rows, message):
     with pytest.raises(InputError, match=message):
         read_effects(written(f"cpg,estimate,se\n{rows}\n"))
+
+
+def test_a_large_table_is_read_in_silence(tmp_path, caplog):
+    rows = "".join(f"cg{at:08d},0.25,0.125\n" for at in range(20_000))
+    (path := tmp_path / "large.csv").write_text("cpg,estimate,se\n" + rows)
+    assert read_effects(path)["estimate"].values.tolist() == [0.25] * 20_000
+    assert not caplog.records

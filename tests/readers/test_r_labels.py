@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import rdata
 
 from ctsdask import InputError
 from ctsdask.readers.r import read_r
+from ctsdask.readers.r_labels import parse
 
 
 @pytest.fixture
@@ -30,3 +33,16 @@ def test_a_file_cut_among_its_labels_is_an_error(table, kept, tmp_path):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     with pytest.raises(InputError, match="truncated or corrupt"):
         read_r(path)
+
+
+def test_labels_that_have_names_of_their_own_are_still_labels(tmp_path):
+    """As ``sapply`` leaves them."""
+    ids = [f"S{at}" for at in range(120)]
+    made = rdata.conversion.convert_python_to_r_data({"id": np.array(ids)})
+    named = rdata.conversion.convert_python_to_r_data(dict.fromkeys((f"{each}_Grn" for each in ids), 1)).object
+    column = made.object.value[0]
+    column.info.attributes, column.attributes = True, named.attributes
+    rdata.unparser.unparse_file(tmp_path / "sheet.rds", made)
+    parsed = rdata.conversion.convert(parse(gzip.decompress((tmp_path / "sheet.rds").read_bytes())))
+    assert type(parsed["id"]) is np.ndarray
+    assert parsed["id"].tolist() == ids

@@ -117,3 +117,10 @@ def test_figures_past_the_pages_budget_are_left_out_and_named(store, monkeypatch
 def test_a_figure_of_the_wrong_result_says_what_it_takes():
     with pytest.raises(cts.InputError, match="tests by CpG"):
         cts.plots.qq(xr.Dataset())
+
+
+def test_a_result_of_one_chosen_cpg_is_reported(store, tmp_path):
+    effects = cts.ewas(cts.open_cohort(store), phenotype="age")
+    cts.save(effects.isel(cpg=5), store, name="one")
+    cts.write_report(store, tmp_path / "report.html")
+    assert str(effects["cpg"].values[5]) in (tmp_path / "report.html").read_text()

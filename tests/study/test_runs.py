@@ -152,6 +152,17 @@ def test_a_site_sends_only_summaries_and_they_pool_as_its_data_would(planned, tm
     np.testing.assert_allclose(cts.run_study(plan).result("pooled-disease")["p"], expected["p"], rtol=1e-9)
 
 
+def test_a_site_sends_the_column_that_the_plan_groups_by(planned, tmp_path):
+    plan = planned("a", "b")
+    plan.write_text(plan.read_text().replace('of = "disease"', 'of = "disease"\nsubgroups = "Array"'))
+    for name, array in (("a", "450K"), ("b", "EPIC")):
+        pd.read_csv(sheet := tmp_path / f"{name}.csv").assign(array=array, ward="secret").to_csv(sheet, index=False)
+        cts.run_study(plan, site=name, to=tmp_path / name)
+    sent = [tmp_path / f"{name}/send/disease.{name}.parquet" for name in "ab"]
+    assert b"secret" not in sent[0].read_bytes()
+    assert cts.meta(sent, subgroups="array")["cohort_subgroup"].values.tolist() == ["450K", "EPIC"]
+
+
 def test_a_run_killed_again_and_again_ends_as_one_that_was_not(planned, tmp_path):
     plan, random = planned("a", "b", "c", clock=True), np.random.default_rng(0)
     calm, output = cts.run_study(plan, to=tmp_path / "calm"), tmp_path / "study-results"

@@ -148,7 +148,7 @@ def accel(
             coords | selection.group_coords(),
             about={
                 "means": [record for records in means for record in records],
-                "trained_here": ages.attrs.get("trained_here"),
+                **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples")},
             },
             name=default_name(["accel", *measures, ages_label(ages)], parameters),
             provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),

@@ -9,6 +9,7 @@ import xarray as xr
 from ctsdask.analysis.clocks.predict import Clocks, predict
 from ctsdask.analysis.inputs.probes import Exclude
 from ctsdask.model.arrays import Floats, Mask
+from ctsdask.model.effects import with_chosen_dimensions
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import as_list, choose
 
@@ -46,8 +47,7 @@ def ages_of(data: xr.Dataset, clocks: Clocks | None, context: dict[str, Any], **
         raise InputError(
             f"These ages are already predicted, so {next(iter(scoring))} has no effect. Give it to predict."
         )
-    ages = data if "clock" in data.dims else data.expand_dims("clock")
-    ages = ages.assign_coords({name: ("clock", np.atleast_1d(ages[name])) for name in ("unit", "target", "relative")})
+    ages = with_chosen_dimensions(data)
     if clocks is None or clocks == "all":
         return ages
     names = as_list(clocks)  # type: ignore[arg-type]

@@ -20,12 +20,13 @@ from ctsdask.analysis.clocks.ages import (
 from ctsdask.analysis.clocks.predict import Clocks
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.analysis.inputs.fingerprints import variant
+from ctsdask.analysis.inputs.seen import seen_in
 from ctsdask.analysis.regression.testing import ModelOptions, PhenotypeTest, split_options
 from ctsdask.engine.scheduler import running
 from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats, Mask
-from ctsdask.model.cohort import cohort_ids, coords_table
+from ctsdask.model.cohort import coords_table
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
@@ -121,8 +122,9 @@ def _of_clocks(
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
     variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
 
-    if (trained := labels.index.isin(ages.attrs.get("trained_here", []))).any() and len(cohort_ids(ages.attrs)) == 1:
-        variables["trained_on"] = ("clock",), np.tile(trained.astype(np.int8), (len(lines), 1))
+    seen = seen_in(ages, labels.index, sheet.index)
+    if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
+        variables["trained_on"] = ("clock",), trained.astype(np.int8)
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages),)
     effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)

@@ -16,6 +16,7 @@ from ctsdask.analysis.inputs.columns import as_levels, recorded_age
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.inputs.samples import Selection, Where, select, split
+from ctsdask.analysis.inputs.seen import seen_by
 from ctsdask.catalog.clocks import ClockLike, clock_names, load_clock
 from ctsdask.catalog.tissues import note_other_tissue
 from ctsdask.engine.blocks import map_blocks
@@ -24,7 +25,7 @@ from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.choices import MISSING_RULES, STANDARDISATIONS
 from ctsdask.model.clock import Clock, LogLinear, Plain, ScaleSample, Standardise
-from ctsdask.model.cohort import beta_of, cohort_column, cohort_ids, find_column
+from ctsdask.model.cohort import beta_of, cohort_column, find_column
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.files import is_file
 from ctsdask.model.names import as_list, choose, counted, listing
@@ -130,9 +131,11 @@ def predict(
         unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
         if passed_over := [name for name in unscored if name in optional]:
             note(f"No sample can be scored by {listing(passed_over, 40)}. Name one in --clocks to be told why.")
+        seen = {clock.name: own for clock in loaded if (own := seen_by(clock, cohort)[selection.chosen]).any()}
+        partly = {name: chosen.indexes["sample"][own].tolist() for name, own in seen.items() if not own.all()}
         for column, clock in enumerate(loaded):
             if clock.name not in passed_over:
-                _note_caveats(clock, chosen, recorded, reason[selection.chosen, column])
+                _note_caveats(clock, chosen, recorded, reason[selection.chosen, column], clock.name in seen)
         names = [clock.name for clock in loaded]
         coords: dict[Any, Any] = {
             "clock": names,
@@ -161,7 +164,7 @@ def predict(
             chosen,
             {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()},
             coords,
-            about={"scored_apart": grouping, "trained_here": [c.name for c in loaded if _trained_on(c, cohort)]},
+            about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
             name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
             provenance=provenance("predict", {"clocks": names, **options}, inputs),
         )
@@ -181,11 +184,6 @@ def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     if not (loaded or optional):
         raise InputError(f"Name a clock, or 'all': {listing(clock_names(), 40)}.")
     return [*loaded.values(), *map(load_clock, optional)], set(optional)
-
-
-def _trained_on(clock: Clock, cohort: xr.Dataset) -> bool:
-    trained = (clock.provenance or {}).get("trained_on", {}).get("cohorts", [])
-    return any(each.get("cohort_id") in cohort_ids(cohort.attrs) for each in trained)
 
 
 def _is_bundled(clock: Clock) -> bool:
@@ -268,7 +266,7 @@ def _reasons(ages: Floats, coverage: Floats, least: float) -> np.ndarray:
     return reasons
 
 
-def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: np.ndarray) -> None:
+def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: np.ndarray, seen: bool) -> None:
     failed = np.flatnonzero(reasons != "")
     if failed.size:
         first = f"{chosen.indexes['sample'][failed[0]]}: {reasons[failed[0]]}"
@@ -276,7 +274,7 @@ def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: n
     if failed.size == len(reasons):
         return
     note_other_tissue(chosen, clock.tissues, clock.name)
-    if _trained_on(clock, chosen):
+    if seen:
         note(
             f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is, and "
             "accelerations are too small."

@@ -1,5 +1,7 @@
 """Several cohorts as one."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -44,7 +46,10 @@ def combine(*cohorts: Cohorts) -> xr.Dataset:
             annotation = annotation.assign(**known.iloc[own].set_axis(annotation.index))
     sheet = _sheet(members)
     ids = [each for member in members.values() for each in cohort_ids(member.attrs)]
-    attrs = {"cohort": "+".join(members), "cohort_id": fingerprint(ids), "members": list(dict.fromkeys(ids))}
+    attrs: dict[str, Any] = {"cohort": "+".join(members), "cohort_id": fingerprint(ids), "member_ids": {}}
+    attrs["members"] = list(dict.fromkeys(ids))
+    for name, member in members.items():
+        attrs["member_ids"] |= member.attrs.get("member_ids") or {name: cohort_ids(member.attrs)}
     if "tissue" in sheet and sheet["tissue"].nunique(dropna=False) == 1:
         attrs["tissue"] = sheet["tissue"].iloc[0]
     combined = make_cohort(side_by_side(betas, rows), annotation, sheet.drop(columns="cohort"), attrs)

@@ -12,6 +12,7 @@ import xarray as xr
 
 from ctsdask.engine.scheduler import on_threads, thread_count
 from ctsdask.engine.source import source_of, values_token
+from ctsdask.model.effects import with_chosen_dimensions
 from ctsdask.model.errors import InputError, within
 from ctsdask.model.files import absolute
 from ctsdask.model.names import Names, as_list, listing, suggestion
@@ -133,9 +134,7 @@ def _opened(name: str | None, item: Any, saved: str | None, label: str | None) -
         effects = effects.isel(subgroup=0, drop=True)  # all the cohorts
     if "cohort" in effects.dims and "cohort" not in effects["estimate"].dims:
         effects = effects.drop_dims("cohort")  # those that were pooled
-    # Choosing one label with sel leaves a coordinate without its dimension.
-    chosen = [key for key in ("cohort", "cpg", "cell_type", "clock") if key in effects.coords and not effects[key].ndim]
-    effects = effects.expand_dims(chosen) if chosen else effects
+    effects = with_chosen_dimensions(effects)
     if unlabelled := [dim for dim in effects["estimate"].dims if dim not in effects.indexes or not effects.sizes[dim]]:
         raise InputError(
             f"The effects are empty along {listing(unlabelled)}, or have no labels there. Check how they were made."

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.analysis.pooling.stack import Cohort, Stack
-from ctsdask.analysis.regression.sampling import check_independent
+from ctsdask.analysis.regression.sampling import are_opposite, check_independent
 from ctsdask.model.arrays import Floats
 from ctsdask.model.choices import DIFFERENCES
 from ctsdask.model.errors import InputError
@@ -58,12 +58,12 @@ def _listed(names: Any) -> str | None:
 def _panel(cohort: Cohort) -> str | None:
     if "outcome" in cohort.about:
         return _listed(cohort.about.get("panel", []))
-    ours = cohort.label("contrast") is not None  # Only our own tables have that column.
+    ours = bool(cohort.sampled.contrast)  # Only our own tables state one.
     return _listed(cohort.small.indexes.get("cell_type")) if ours else None
 
 
 def _align_contrasts(cohorts: list[Cohort], baseline: object, allow: Collection[str]) -> tuple[Floats, dict[str, Any]]:
-    contrasts = [_contrast(cohort) for cohort in cohorts]
+    contrasts = [cohort.sampled.contrast for cohort in cohorts]
     stated = [(cohort.name, each) for cohort, each in zip(cohorts, contrasts, strict=True) if each]
     name, target = stated[0] if stated else ("", ())
     if baseline is not None:
@@ -81,20 +81,12 @@ def _align_contrasts(cohorts: list[Cohort], baseline: object, allow: Collection[
                 f"The contrast is {' vs '.join(target)!r} in {name!r} but {' vs '.join(contrast)!r} in "
                 f"{cohort.name!r}. {remedy}"
             )
-        if len(words) == 2 and (words[0] == wanted[1] or words[1] == wanted[0]):
+        if are_opposite(contrast, target):
             signs[place] = -1
     if turned := [cohort.name for cohort, sign in zip(cohorts, signs, strict=True) if sign < 0]:
         note(f"Reversed the effects of {listing(turned)}, so that all are {' vs '.join(target)}.")
     levels = dict(zip(("level", "baseline"), target, strict=True)) if len(target) == 2 else {}
     return signs, {"contrast": " vs ".join(target) or None, **levels}
-
-
-def _contrast(cohort: Cohort) -> tuple[str, ...]:
-    """The level and its baseline; or one phrase, such as "per year"; or nothing."""
-    if "level" in cohort.about and "baseline" in cohort.about:
-        return cohort.about["level"], cohort.about["baseline"]
-    text = cohort.label("contrast")
-    return () if text is None else tuple(text.split(" vs ", 1))
 
 
 def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:

@@ -103,7 +103,7 @@ def meta(
             )
         signs, contrast = comparable.compare(cohorts, allow, baseline)
         scales = comparable.standard_deviations(stack) if per_sd else np.ones(int(np.prod(stack.shape)))
-        scales = scales * comparable.outside_training(stack, allow)
+        scales = scales * (outside := comparable.outside_training(stack, allow))
         coords = comparable.clock_coords(stack, per_sd) | stack.labels
         labels = subgroup_labels(cohorts, subgroups)
         if not classic:
@@ -155,7 +155,8 @@ def meta(
         for name, array in by_cohort.items():
             variables[name] = ("cohort", *stack.labels), array.reshape(len(cohorts), *stack.shape)
 
-        samples = [cohort.sampled.group.get("samples", np.nan) for cohort in cohorts]
+        pooled = zip(cohorts, np.isfinite(outside).sum(axis=1), strict=True)
+        samples = [cohort.sampled.group.get("samples", np.nan) if used else 0 for cohort, used in pooled]
         coords |= {**cpgs.coords, "cohort": names, "samples": ("cohort", samples), "reversed": ("cohort", signs < 0)}
         coords |= {"subgroup": [ALL, *levels], "cohort_subgroup": ("cohort", labels)} if labels else {}
         about = _about(cohorts) | contrast | options | {"samples": None if np.isnan(samples).any() else sum(samples)}

@@ -45,6 +45,7 @@ class Cohort:
     def label(self, column: str) -> str | None:
         """The value of a column or attribute that describes the whole cohort, in any letter case."""
         known = {name: value for name, value in self.about.items() if isinstance(value, str | int)}
+        known |= {self.about["by"]: self.sampled.label} if self.about.get("by") and self.sampled.label else {}
         known |= self.sampled.group.get("shared", {})
         known |= {name: values.get(self.sampled.label) for name, values in self.about.get("labels", {}).items()}
         known |= {name: coord.item() for name, coord in self.small.coords.items() if not coord.ndim}

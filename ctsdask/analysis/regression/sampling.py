@@ -12,6 +12,7 @@ import xarray as xr
 
 from ctsdask.analysis.inputs.columns import as_levels, level_name, recorded_age
 from ctsdask.analysis.inputs.samples import matching
+from ctsdask.analysis.inputs.seen import LEAST_AGES
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cohort import cohort_ids, opened_sheet
 from ctsdask.model.errors import CtsdaskError, InputError
@@ -23,8 +24,6 @@ from ctsdask.store.sheet import read_sheet
 
 People = dict[str, dict[str, float | None]]
 """Under ``sample`` and ``donor``, the age of each id."""
-
-_LEAST_AGES = 4  # distinct ones, which ids such as S1 must have in common to be the same people
 
 
 def describe_samples(
@@ -64,9 +63,9 @@ def _people(sheet: pd.DataFrame, donor: str | None) -> People:
 def _fingerprints(people: People, cohorts: list[str]) -> dict[str, str]:
     """Ids such as S1 recur in unrelated cohorts, so where no ages go with them the cohort's id does."""
     return {
-        kind: fingerprint([ages, cohorts if len(set(ages.values())) < _LEAST_AGES else None])
+        kind: fingerprint([ages, cohorts if len(set(ages.values())) < LEAST_AGES else None])
         for kind, ages in people.items()
-        if ages and (cohorts or len(set(ages.values())) >= _LEAST_AGES)
+        if ages and (cohorts or len(set(ages.values())) >= LEAST_AGES)
     }
 
 
@@ -80,6 +79,14 @@ class Sampled:
     @cached_property
     def group(self) -> dict[str, Any]:
         return self.about.get("sampling", {}).get("groups", {}).get(self.label, {})
+
+    @cached_property
+    def contrast(self) -> tuple[str, ...]:
+        """The level and its baseline; or one phrase, such as "per year"; or nothing."""
+        if "level" in self.about and "baseline" in self.about:
+            return self.about["level"], self.about["baseline"]
+        text = self.about.get("labels", {}).get("contrast", {}).get(self.label) or self.about.get("contrast")
+        return tuple(text.split(" vs ", 1)) if text else ()
 
     @cached_property
     def cohorts(self) -> set[str]:
@@ -126,6 +133,13 @@ class Sampled:
         return "are of one cohort, whose donors gave several samples" if spread else None
 
 
+def are_opposite(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    """Of two contrasts: whether the level of either is the baseline of the other."""
+    return len(one) == len(other) == 2 and any(
+        a.casefold() == b.casefold() for a, b in zip(one, other[::-1], strict=True)
+    )
+
+
 def check_independent(cohorts: Mapping[str, Sampled]) -> None:
     for (name, one), (other_name, other) in combinations(cohorts.items(), 2):
         if reason := one.overlap(other):
@@ -142,6 +156,6 @@ def _common(own: dict[str, float | None], other: dict[str, float | None], relate
     from ctsdask.readers.samples.matching import is_unique_anywhere
 
     alike = [name for name in common if own[name] == other[name]]
-    if len(alike) >= 0.9 * len(common) and len({own[name] for name in alike}) >= _LEAST_AGES:
+    if len(alike) >= 0.9 * len(common) and len({own[name] for name in alike}) >= LEAST_AGES:
         return alike
     return list(filter(is_unique_anywhere, common))

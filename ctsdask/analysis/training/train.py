@@ -8,6 +8,7 @@ from ctsdask.analysis.inputs.cohorts import Cohorts, opened
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs
 from ctsdask.analysis.inputs.probes import Exclude
 from ctsdask.analysis.inputs.samples import Where, select
+from ctsdask.analysis.inputs.seen import people_hashes
 from ctsdask.analysis.training.assembly import Assembly
 from ctsdask.analysis.training.cohorts import Restriction, as_one, joint_fractions, restrictions, rows_in_play
 from ctsdask.analysis.training.judge import Judge
@@ -173,6 +174,7 @@ def train(
         del record["notes"]  # They can name samples.
         record["trained_on"] = {
             "cohorts": origins(members),
+            "people": [each for member in members for each in people_hashes(member)],
             "cpg_hash": inputs["kept_cpgs"],
             "cpgs": len(rows),
             "samples": len(setting.samples),

@@ -10,9 +10,9 @@ from ctsdask.analysis.inputs.cohorts import opened
 from ctsdask.analysis.inputs.effects import EffectsLike, effects_fingerprint, one_effects
 from ctsdask.analysis.inputs.hits import Hits, hits_of
 from ctsdask.analysis.pooling.comparable import allowed
-from ctsdask.analysis.regression.sampling import Sampled, check_independent
+from ctsdask.analysis.regression.sampling import Sampled, are_opposite, check_independent
 from ctsdask.analysis.regression.testing import PhenotypeTest
-from ctsdask.analysis.validation.results import correlation, make_validation
+from ctsdask.analysis.validation.results import correlation, group_names, make_validation
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.overlaps import HYPER
@@ -22,7 +22,8 @@ from ctsdask.model.cohort import beta_of, cohort_name
 from ctsdask.model.cpgs import locate
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError, within
-from ctsdask.model.names import Names, distinct_names
+from ctsdask.model.names import Names
+from ctsdask.model.notes import note
 
 _FITTED = ("estimate", "se", "t", "df", "p", "n")
 
@@ -48,9 +49,8 @@ def replication(
         raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
     if phenotype is None and "baseline" in effects.attrs:
         terms.setdefault("baseline", effects.attrs["baseline"])
-    phenotype = phenotype or effects.attrs.get("phenotype", "age")
-
-    names, rows, inputs, contrasts = [], [], [], set()
+    phenotype = phenotype or effects.attrs.get("phenotype") or _phenotype_of_table(found)
+    groups, rows, inputs, contrasts = [], [], [], set()
     for cohort in opened(cohorts):
         name = cohort_name(cohort)
         with within(name):
@@ -62,18 +62,18 @@ def replication(
             means, counts = _set_means(cohort, hits)
         inputs.append(about["provenance"]["fingerprint"])
         contrasts.add(about["contrast"])
+        expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, Sampled(about).contrast, name)
         for (label, columns), design in zip(test.groups.items(), test.designs, strict=True):
             fit, r = fit_block(means, design), correlation(means[:, columns.samples], columns.matrix[:, -1])
-            names.append(label or name)
-            rows.append({key: getattr(fit, key).ravel() for key in _FITTED} | {"r": r, "hits": counts})
-
+            groups.append((name, label))
+            row = {key: getattr(fit, key).ravel() for key in _FITTED}
+            rows.append(row | {"r": r, "hits": counts, "agrees": row["estimate"] * expected > 0})
     values = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     values["n"] = values["n"].astype(np.int32)
     values["fdr"] = benjamini_hochberg(values["p"].ravel()).reshape(values["p"].shape)
-    values["agrees"] = values["estimate"] * np.resize([1, -1], hits.states.shape[1]) > 0
     order = ("estimate", "se", "t", "df", "p", "fdr", "n", "r", "hits", "agrees")
     variables = {key: (("cohort", *hits.labels), values[key].reshape(-1, *hits.shape)) for key in order}
-    parameters = {"of": effects.attrs.get("name"), "labels": hits.labels, "fdr": fdr, "cohorts": distinct_names(names)}
+    parameters = {"of": effects.attrs.get("name"), "labels": hits.labels, "fdr": fdr, "cohorts": group_names(groups)}
     parameters |= about["provenance"]["parameters"]
     coords = {"cohort": parameters["cohorts"], **hits.labels}
     made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
@@ -86,6 +86,21 @@ def replication(
         phenotype=phenotype,
         contrast=", ".join(sorted(contrasts)),
     )
+
+
+def _phenotype_of_table(found: Sampled) -> str:
+    if found.contrast != ("per year",):
+        raise InputError("The table does not say which column its effects are of. Name that with --phenotype.")
+    return "age"
+
+
+def _sign(found: tuple[str, ...], tested: tuple[str, ...], name: str) -> int:
+    """−1 where the hits' contrast is the opposite of the one tested here."""
+    opposite, ours, theirs = are_opposite(found, tested), " vs ".join(found), " vs ".join(tested)
+    if found and ours.casefold() != theirs.casefold():
+        sense = "the opposite" if opposite else "the same"
+        note(f"The hits are {ours} and the test in {name} is {theirs}, so an effect of {sense} sign agrees.")
+    return -1 if opposite else 1
 
 
 def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.model.arrays import Floats
+from ctsdask.model.names import distinct_names
 from ctsdask.model.provenance import default_name, provenance
 from ctsdask.model.variables import described
 
@@ -15,6 +16,14 @@ from ctsdask.model.variables import described
 def correlation(values: Floats, x: Floats) -> Floats:
     """Pearson's r of each row with ``x``, on the samples that have both; NaN where either is constant."""
     return pd.DataFrame(np.vstack([x, values]).T).corr().to_numpy()[0, 1:]
+
+
+def group_names(groups: list[tuple[str, str | None]]) -> list[str]:
+    """From each one's cohort and any label of ``--by``. A label that recurs is said with its cohort."""
+    labels = [label for _, label in groups]
+    return distinct_names(
+        f"{name}: {label}" if label and labels.count(label) > 1 else label or name for name, label in groups
+    )
 
 
 def make_validation(

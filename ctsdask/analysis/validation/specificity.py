@@ -13,13 +13,14 @@ from ctsdask.analysis.clocks.predict import Clocks
 from ctsdask.analysis.inputs.cohorts import opened
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.analysis.inputs.samples import Where, matching, select
+from ctsdask.analysis.inputs.seen import seen_in
 from ctsdask.analysis.regression.sampling import shared_values
-from ctsdask.analysis.validation.results import correlation, make_validation
+from ctsdask.analysis.validation.results import correlation, group_names, make_validation
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
 from ctsdask.model.arrays import Floats, Mask
 from ctsdask.model.cohort import cohort_name, find_column, sample_sheet
 from ctsdask.model.errors import InputError, within
-from ctsdask.model.names import Names, as_list, distinct_names, find_name, listing, suggestion
+from ctsdask.model.names import Names, as_list, find_name, listing, suggestion
 from ctsdask.model.notes import note
 
 _LEAST_SAMPLES = 4
@@ -35,7 +36,7 @@ def specificity(
     where: Where = None,
     by: str | None = None,
 ) -> xr.Dataset:
-    names, labels, rows, inputs = [], [], [], []
+    groups, labels, rows, inputs = [], [], [], []
     for cohort in opened(data):
         name = cohort_name(cohort)
         with within(name):
@@ -46,10 +47,14 @@ def specificity(
             selection = select(ages, None if "beta" in cohort else conditions, by)
             age = recorded_age(selection.sheet, "Specificity")
         values = age_values(ages, selection.sheet.index)
-        values[_trained_on(ages, name)] = np.nan
+        seen = seen_in(ages, ages.indexes["clock"], selection.sheet.index)
+        values[seen] = np.nan
+        for clock, own in zip(ages.indexes["clock"], seen, strict=True):
+            if own.any():
+                note(f"{clock} was trained on {'part of ' * (not own.all())}{name}, so that is left out for it.")
         inputs.append(ages_inputs(ages) | {"where": conditions})
         for label, samples in selection.groups.items():
-            names.append(label or name)
+            groups.append((name, label))
             labels.append(_labels(cohort, selection.sheet.iloc[samples]))
             rows.append(pd.DataFrame(_correlations(values[:, samples], age[samples]), ages.indexes["clock"]))
     if twice := [name for at, name in enumerate(inputs) if name["ages"] and name in inputs[:at]]:
@@ -59,7 +64,7 @@ def specificity(
     if not controls and not where:
         note("All samples count as controls; --controls chooses them.")
 
-    names = distinct_names(names)
+    names = group_names(groups)
     is_target = _chosen(target, names, labels, strict=True)
     if is_target.all() or not is_target.any() or len(names) < 3:
         raise InputError(
@@ -103,14 +108,6 @@ def _chosen(wanted: Names, names: list[str], labels: list[dict[str, str]], stric
     if strict and (unknown := [item for item in items if not find_name(item, names)]):
         raise InputError(f"There is no cohort {unknown[0]!r}. {suggestion(unknown[0], names)}")
     return np.array([find_name(name, items) is not None for name in names])
-
-
-def _trained_on(ages: xr.Dataset, name: str) -> Mask:
-    """Of each clock: whether this is a cohort that it was trained on, which would flatter it."""
-    trained = ages.attrs.get("trained_here", [])
-    for clock in trained:
-        note(f"{clock} was trained on {name}, so that cohort is left out for it.")
-    return ages.indexes["clock"].isin(trained)
 
 
 def _correlations(values: Floats, age: Floats) -> dict[str, Any]:

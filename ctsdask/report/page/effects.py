@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
 from ctsdask.report.hits import hit_counts
@@ -117,7 +117,7 @@ def associations(section: Section, entries: list[Entry]) -> None:
 def pooled(section: Section, entries: list[Entry]) -> None:
     (entry,) = entries
     result = entry.load()
-    lead = f"Pooled over {counted(result.sizes['cohort'], 'cohort')}, against {_subject(result.attrs)}"
+    lead = f"Pooled over {counted(cohorts_pooled(result), 'cohort')}, against {_subject(result.attrs)}"
     if "cpg" in result.dims:
         counts, top = _counts("", result)
         _hits_section(section, [Part("", entry.load)], pd.DataFrame(counts), top, lead)

@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.model.names import counted
 from ctsdask.report.hits import hit_counts
 from ctsdask.report.summaries.scores import units
@@ -49,7 +49,7 @@ def pooled_summary(result: xr.Dataset) -> str:
     about = result.attrs
     what = f" of {about['phenotype']}" if "phenotype" in about else "s"
     what += f" ({about['contrast']})" if "contrast" in about else ""
-    size = counted(result.sizes["cohort"], "cohort") + (
+    size = counted(cohorts_pooled(result), "cohort") + (
         f", {counted(about['samples'], 'sample')}" if "samples" in about else ""
     )
     how = _MODELS[about["model"]] + ", Hartung–Knapp" * about["hartung_knapp"] + ", classic" * about["classic"]

@@ -1,6 +1,7 @@
 """Who was in a test: kept out of summary files, and never counted twice."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -116,3 +117,32 @@ def test_a_clock_is_not_pooled_in_the_cohort_that_it_was_trained_on(sent_as, tmp
     assert cts.meta([first, *effects[1:]], allow="training")["k"].values.tolist() == [3, 3]
     with pytest.raises(cts.InputError, match="fewer than two cohorts"):
         cts.meta([each.sel(clock=["ours"]) for each in effects[:2]])
+
+
+@pytest.mark.parametrize("way", ["combined", "part combined", "ingested again", "combined and stored"])
+def test_the_training_cohort_is_known_in_other_guises(way, tmp_path):
+    named = {name: cts.simulate(600, 60, seed=ord(name), dmct_share=0.1, age_noise=3).compute() for name in "abc"}
+    named = {name: cohort.assign_coords(sample=[f"S{at}" for at in range(60)]) for name, cohort in named.items()}
+    test = partial(cts.associate, phenotype="diagnosis", clocks=cts.train(named["a"], features="all"))
+    expected = cts.meta({name: test(named[name]) for name in "bc"})
+    if way == "ingested again":
+        effects = [test(cts.ingest(cohort, to=tmp_path / f"{name}.zarr")) for name, cohort in named.items()]
+    elif way == "combined and stored":
+        effects = test(cts.ingest(cts.combine(named), to=tmp_path / "all.zarr"), by="source_cohort")
+    else:
+        part = {"a": named["a"].isel(sample=slice(50))} if way == "part combined" else {}
+        effects = test(cts.combine(named | part), by="cohort")
+    pooled = cts.meta(effects)
+    assert (pooled["k"].item(), pooled.attrs["samples"]) == (2, 120)
+    assert pooled["estimate"].item() == pytest.approx(expected["estimate"].item(), rel=1e-5)
+
+
+def test_one_chosen_clock_can_be_shared_and_its_groups_are_subgroups(brains, tmp_path):
+    clocks = [
+        cts.Clock(name=name, cpgs=[cpg], weights=[9]) for name, cpg in zip("pq", brains["cpg"].values, strict=False)
+    ]
+    for region in ("PFC", "STG"):
+        effects = cts.associate(brains, phenotype="sex", clocks=clocks, where=f"region={region}", by="site")
+        assert cts.share(effects.sel(clock="q"), tmp_path / f"{region}.parquet")["unit"] == ["years"]
+    pooled = cts.meta(sorted(tmp_path.iterdir()), subgroups="site", allow="overlap")
+    assert pooled["k"].sel(clock="q").to_series().to_dict() == {"all": 4, "north": 2, "south": 2}

@@ -75,3 +75,37 @@ def test_specificity_is_weighted_least_squares_of_r_in_controls(store):
     assert kept(cts.validate(ages, target="c0,c1"), store)["estimate"].iloc[0] == pytest.approx(fit.params[1])
     with pytest.raises(cts.InputError, match="some of the target and some not"):
         cts.validate(ages, target="tissue=brain")
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+@pytest.mark.parametrize(("found_by", "tested_by"), [("case", None), (None, "case"), ("case", "case"), (None, None)])
+def test_replication_does_not_depend_on_the_baselines(found_by, tested_by, as_table):
+    first, other = (cohort(seed, disease_effect=0.3) for seed in (0, 2))
+    effects = cts.ewas(first, phenotype="diagnosis", baseline=found_by)
+    given = cts.to_table(effects) if as_table else effects
+    result = cts.validate(given, cohorts=other, phenotype="diagnosis", baseline=tested_by)
+    assert result["agrees"].all()
+    assert (result["p"] < 1e-6).all()
+
+
+def test_a_table_is_replicated_against_age_only_if_it_says_so():
+    first, other = cohort(0, disease_effect=0.3), cohort(2)
+    of_age, of_disease = (cts.to_table(cts.ewas(first, phenotype=name)) for name in ("age", "diagnosis"))
+    assert cts.validate(of_age, cohorts=other)["agrees"].all()
+    for table in (of_disease, of_age.drop(columns="contrast")):
+        with pytest.raises(cts.InputError, match="--phenotype"):
+            cts.validate(table, cohorts=other)
+
+
+def test_groups_that_recur_are_named_with_their_cohorts():
+    result = cts.validate(celldmc(cohort(0)), cohorts=[cohort(2), cohort(3)], by="sex")
+    assert sorted(result["cohort"].values) == ["c2: female", "c2: male", "c3: female", "c3: male"]
+
+
+def test_specificity_leaves_out_only_the_training_part_of_a_combined_cohort():
+    cohorts = [cohort(seed, age_noise=3) for seed in range(4)]
+    clock = cts.train(cohorts[0], features="all")
+    apart = cts.validate(cohorts, clocks=clock, target="c1")
+    joined = cts.validate(cts.combine(cohorts), clocks=clock, target="c1", by="cohort")
+    assert np.isnan(joined["r"].values[:, 0]).tolist() == [True, False, False, False]
+    np.testing.assert_allclose(joined["r"], apart["r"], rtol=1e-6)
