@@ -73,13 +73,24 @@ def _opened(store: StorePath, name: str) -> xr.Dataset:
     return with_chosen_dimensions(open_result(store, name))
 
 
+def _why_not_shown(store: StorePath, result: dict[str, Any]) -> str | None:
+    if result["stale"]:
+        return f"It is stale: {' and '.join(result['stale'])}. Run it again."
+    saved = open_result(store, result["name"])
+    needed = ["sample", "measure", "age_band", *["cohort"] * ("tau2" in saved), *["cpg"] * ("influence" in saved)]
+    if any(not saved[name].ndim for name in needed if name in saved.coords):
+        return "Only a slice of it was saved; 'ctsdask export' gives that."
+    return None
+
+
 def store_contents(store: StorePath, checked: bool) -> Contents:
     cohort, results = open_cohort(store), info(store)["results"]
     name, sheet = cohort.attrs["cohort"], sample_sheet(cohort)
+    failures = {result["name"]: reason for result in results if (reason := _why_not_shown(store, result))}
     entries = [
         Entry(result["name"], made["function"], name, partial(_opened, store, result["name"]), made["notes"])
         for result in results
-        if (made := result["provenance"]) and not result["stale"]
+        if (made := result["provenance"]) and result["name"] not in failures
     ]
     has_beta = cohort.sizes["cpg"] > 0
     findings = check(cohort, quiet=True).findings if checked and has_beta else None
@@ -89,9 +100,5 @@ def store_contents(store: StorePath, checked: bool) -> Contents:
         cohorts=[describe_cohort(name, cohort, sheet, np.ones(len(sheet), dtype=bool))] * has_beta,
         checks={} if findings is None else {name: [asdict(finding) for finding in findings]},
         entries=entries,
-        failures={
-            result["name"]: f"It is stale: {' and '.join(result['stale'])}. Run it again."
-            for result in results
-            if result["stale"]
-        },
+        failures=failures,
     )

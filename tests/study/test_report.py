@@ -119,8 +119,11 @@ def test_a_figure_of_the_wrong_result_says_what_it_takes():
         cts.plots.qq(xr.Dataset())
 
 
-def test_a_result_of_one_chosen_cpg_is_reported(store, tmp_path):
-    effects = cts.ewas(cts.open_cohort(store), phenotype="age")
-    cts.save(effects.isel(cpg=5), store, name="one")
+def test_a_saved_slice_of_a_result_does_not_cost_the_report(store, truth, tmp_path):
+    cohort = cts.open_cohort(store)
+    cts.save(cts.ewas(cohort, phenotype="age").isel(cpg=5), store, name="one-cpg")
+    cts.save(cts.deconvolve(cohort, reference=cts.true_reference(truth)).isel(sample=0), store, name="one-sample")
     cts.write_report(store, tmp_path / "report.html")
-    assert str(effects["cpg"].values[5]) in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "one-cpg" in page
+    assert "Only a slice of it" in page
