@@ -133,7 +133,7 @@ def kind_of(path: FilePath) -> Kind:
 
 
 def decode(content: bytes) -> str:
-    return decoded(content).unicode_markup if content else ""  # bs4 logs no bytes as damaged ones.
+    return decoded(content).unicode_markup if content else ""  # bs4 warns of damage when given empty input.
 
 
 def decoded(content: bytes) -> Any:
