@@ -8,8 +8,8 @@ take a sixth of the sweeps that cyclic descent with Anderson acceleration does.
 """
 
 import numpy as np
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Float32, Floats, Positions
 
 # Limits on a sweep's largest squared change, for y of variance 1, as glmnet's `thresh`. A fit with nearly as many
@@ -23,7 +23,7 @@ _JITTER = 1e-10  # a ridge too small to matter, for rows that are copies
 _STEPS = 5  # sweeps between jumps
 _JUMPS = 4  # before the rows with no weight are looked at again
 
-_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+_compiled = compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
 
 def condensed(x: Float32, y: Floats) -> tuple[Float32, Floats]:

@@ -8,8 +8,8 @@ orthogonal to the design, so their product with residuals that are too is the pr
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.folds import Folds, Part, project_folds
 from ctsdask.model.arrays import Float32, Floats, Mask, Positions
 
@@ -18,7 +18,7 @@ _LEAST_DF = 3
 _TILE_VALUES = 2**18
 
 # Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.incomplete import solve_rows
 from ctsdask.kernels.least_squares import Projection, dependent_columns, residual_df
 from ctsdask.kernels.tails import t_test_p
@@ -106,7 +106,7 @@ def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]
         yield own * np.sign(part.to_effects[-1, -1]), t_test_p(own, left)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"}, error_model="numpy")
+@compiled(fastmath={"contract"}, error_model="numpy")
 def _part_sums(values: np.ndarray, basis: Floats, fold: Positions, parts: int) -> Floats:
     """part × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, and vectorise."""
     samples, width = basis.shape
