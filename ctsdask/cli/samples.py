@@ -16,7 +16,7 @@ def samples(store: str, sheets: tuple[str, ...], **given: Any) -> None:
     """Attach or correct the sample sheet, without rewriting β.
 
     The sheet's cells replace the stored ones; samples and columns that it lacks stay as they are. Without a
-    sheet, the stored one is read again with the options given.
+    sheet, the stored one is read again, with any options given.
     """
     from ctsdask.analysis.cohorts.update_samples import update_samples
     from ctsdask.model.cohort import sample_sheet

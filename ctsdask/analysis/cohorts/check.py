@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from shlex import quote
 from typing import Literal, Unpack
 
 import numpy as np
@@ -34,6 +35,8 @@ from ctsdask.model.cohort import beta_of, find_column, sample_sheet
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.names import as_list, counted, listing
 from ctsdask.readers.matrices.gather import FILE_COLUMN
+from ctsdask.readers.samples.chips import rounded_columns
+from ctsdask.readers.samples.phenotypes import age_like
 from ctsdask.readers.samples.sheets import spare_rows
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
@@ -176,6 +179,12 @@ def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
     yield _verdict("sheet", sheet.index[~matched], "not in the sheet", remedy, "Every sample is in the sheet.")
     if "store" in cohort.attrs and (spare := spare_rows(info(cohort.attrs["store"])["readings"])):
         yield Finding("sheet", "problem", spare, f"That is harmless if they were not measured. {remedy}")
+    if np.isnan(recorded_age(sheet)).all() and (possible := age_like(sheet)):
+        message = f"No sample has an age, though {listing(possible)} could hold it, so no model can adjust for age."
+        yield Finding("sheet", "problem", message, f"If so: ctsdask samples STORE --age-column {quote(possible[0])}")
+    if rounded := rounded_columns(sheet):
+        message = f"A spreadsheet has rounded the ids in {listing(rounded)}, so different ids may have become one."
+        yield Finding("sheet", "problem", message, f"Import them from the original file as text, and {_CORRECT}")
     for name in known.columns.intersection(["age", "sex"]):
         if (lacking := matched & ~known[name]).any():
             remedy = f"Analyses that need it leave them out. If it is known, {_CORRECT}"

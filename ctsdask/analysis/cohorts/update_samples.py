@@ -6,10 +6,10 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.model.cohort import opened_sheet
-from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, find_name, listing
 from ctsdask.model.notes import collecting, note
 from ctsdask.readers.cells import as_text
+from ctsdask.readers.samples.keys import plain_name
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
 from ctsdask.store import sheet as sheets
 from ctsdask.store.cohort import open_cohort
@@ -33,8 +33,8 @@ def update_samples(
     ----------
     samples
         A sheet, as for ``ingest``. Its cells replace the stored ones, and an empty cell makes a value missing.
-        Samples and columns that it lacks stay as they are. Without it, the stored sheet is read again with
-        the options below.
+        Samples and columns that it lacks stay as they are. Without it, the stored sheet is read again, with
+        any of the options below.
     id_column, age_column, sex_column, sex_codes
         As for ``ingest``.
 
@@ -45,8 +45,6 @@ def update_samples(
     location = Location.of(store)
     old = sheets.read_sheet(location, read_root(location))
     options = SheetOptions(id_column, age_column, sex_column, sex_codes)
-    if samples is None and not (age_column or sex_column or sex_codes):
-        raise InputError("Give a sample sheet, or --age-column, --sex-column or --sex-codes to reread the stored one.")
     with collecting(quiet):
         if samples is None:
             table, readings = options.harmonise(old)
@@ -56,6 +54,9 @@ def update_samples(
         # An export has the columns under the names that they open as.
         stored = dict(zip(opened_sheet(old).columns, old.columns, strict=True))
         table = table.rename(columns=lambda name: stored.get(find_name(name, stored) or name, name))
+        # Where the store has 'diagnosis:ch1', a correction reaches that as well as 'diagnosis'.
+        decorated = [name for name in old if name not in table and plain_name(name) in table and samples is not None]
+        table = table.assign(**{name: table[plain_name(name)] for name in decorated})
         columns = {name: _like(old.get(name), column) for name, column in table.items()}
         new = overlaid(old, pd.DataFrame(columns, table.index))
         added = [name for name in new if name not in old]

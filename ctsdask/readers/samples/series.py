@@ -8,6 +8,7 @@ import pandas as pd
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.readers.files import decode, open_bytes, reading
+from ctsdask.readers.samples.keys import free_key, key_values
 from ctsdask.readers.tables import split_rows
 
 TABLE_BEGIN, TABLE_END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -50,16 +51,10 @@ def series_sheet(text: str, where: str) -> pd.DataFrame:
         field = tag.strip().lower().removeprefix("!sample_").removesuffix("_ch1")
         for sample, cell in zip(samples, cells, strict=False):
             name, value = field if field in _KEPT else HIDDEN + field, " ".join(cell.split())
-            if field == "characteristics":
-                key, colon, rest = value.partition(": " if ": " in value else ":")
-                name, value = (key.strip(), rest) if colon and key.strip() else (field, value)
-            if value:
-                name = free = spelling.setdefault(name.casefold(), name)
-                number = 1
-                while free in sample:
-                    number += 1
-                    free = f"{name}_{number}"
-                sample[free] = value
+            pairs = (key_values(value) or [(field, value)]) if field == "characteristics" else [(name, value)]
+            for key, text in pairs:
+                if text:
+                    sample[free_key(spelling.setdefault(key.casefold(), key), sample)] = text
     sheet = pd.DataFrame(samples, dtype="str")
     if "geo_accession" not in sheet:
         raise InputError(f"{where} names no samples in its !Sample_geo_accession line. Download it again.")

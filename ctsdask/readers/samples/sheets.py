@@ -12,6 +12,7 @@ from ctsdask.model.files import FilePath
 from ctsdask.model.names import as_list, counted, find_name, listing
 from ctsdask.readers.cells import as_text, typed
 from ctsdask.readers.files import kind_of
+from ctsdask.readers.samples.keys import characteristics
 from ctsdask.readers.samples.matching import Match, match_samples, r_name
 from ctsdask.readers.samples.phenotypes import harmonise, one_spelling
 from ctsdask.readers.samples.series import HIDDEN, read_series_text, series_sheet
@@ -66,7 +67,11 @@ class SheetCells:
         return cls(read_cells(source), str(source), False)
 
     def match(self, samples: pd.Index, column: str | None = None) -> Match:
-        return match_samples(self.table, samples, self.where, column=column, search=self.is_series)
+        """The ids can also be the values of a characteristic, as in 'sample id: S1'."""
+        keyed = {key: values for _, key, values in characteristics(self.table) if key not in self.table}
+        table = pd.DataFrame(dict(self.table.items()) | keyed)
+        from_geo = self.is_series or "geo_accession" in self.table
+        return match_samples(table, samples, self.where, column=column, search=from_geo)
 
 
 @dataclass(frozen=True)
