@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,7 +27,14 @@ def absolute(path: FilePath) -> str:
     return str(Url.of(str(path)) if is_url(path) else Path(path).expanduser().resolve())
 
 
+def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
+    """``book.xlsx#Ages`` is the worksheet Ages of ``book.xlsx``."""
+    found = re.fullmatch(r"(?is)(.+?\.(?:xls[xmb]?|ods))#([^/\\]+)", os.fspath(path))
+    return (found[1], found[2]) if found else (path, None)
+
+
 def is_file(path: FilePath) -> bool:
+    path, _ = split_worksheet(path)
     if is_url(path):
         return Url.of(str(path)).entry() is not None
     return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113 (Path refuses a long list of names)
@@ -34,6 +42,7 @@ def is_file(path: FilePath) -> bool:
 
 def exists(path: FilePath) -> bool:
     """As a file or a folder."""
+    path, _ = split_worksheet(path)
     if is_url(path):
         return is_file(path) or not Url.of(str(path)).is_empty()
     return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
@@ -51,6 +60,7 @@ def files_under(path: FilePath) -> list[FilePath] | None:
 
 def local(path: FilePath, scratch: Path | None = None) -> Path:
     """The file to open for ``path``. That of a URL is a temporary copy, made again only if the object changes."""
+    path, _ = split_worksheet(path)
     if not is_url(path):
         return Path(path).expanduser()
     url = Url.of(str(path))
