@@ -57,6 +57,8 @@ def test_keys_are_read_wherever_they_stand(kind, sheet_of):
 @pytest.mark.parametrize("kind", SHEETS)
 def test_a_store_with_unread_keys_is_told_so_and_can_be_reread(kind, tmp_path):
     sheet = pd.DataFrame(SHEETS[kind], IDS)
+    if "age" in sheet:  # as 0.2.0 stored an age that it could not read
+        sheet = sheet.assign(age_as_given=sheet["age"], age=np.nan)
     store, beta = tmp_path / "old.zarr", np.array([[0.1, 0.5, 0.9]], np.float32)
     create_store(store, iter([beta]), annotation=pd.DataFrame(index=pd.Index(["cg1"])), sheet=sheet, name="old")
     possible = age_like(sheet)
@@ -114,3 +116,10 @@ def test_rounded_chips_are_restored_or_lose_their_name(chip, sheet_of):
     assert rounded_columns(sheet) == ["Sentrix_ID_rounded"]
     chips = ["201868500150", "201868590193", "8221932014"]
     assert sheet_of(given | {"Basename": [f"{each}_R01C01" for each in chips]})["Sentrix_ID"].tolist() == chips
+
+
+@pytest.mark.parametrize("name", ["age", "age_days"])
+def test_a_duration_is_an_age_in_years_or_a_number_of_days(name):
+    spans = pd.to_timedelta([730.5, 1461], unit="D")
+    sheet, _ = harmonise(pd.DataFrame({name: spans, "stored": spans}))
+    np.testing.assert_allclose(sheet[["age", "stored"]], [[2, 730.5], [4, 1461]])

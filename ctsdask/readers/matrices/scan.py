@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Float32, Positions
 from ctsdask.readers.cells import NO_NUMBER
 
@@ -71,7 +71,7 @@ def scan(content: bytes, separator: str, slots: np.ndarray) -> Scanned:
     return Scanned(values[:rows], texts, lines[:rows], odd[:odd_count], line_count)
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _count_lines(data: np.ndarray) -> int:
     count = 0
     for at in range(len(data)):
@@ -79,7 +79,7 @@ def _count_lines(data: np.ndarray) -> int:
     return count
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _digits(data: np.ndarray, at: np.uint64, number: np.uint64) -> tuple[np.uint64, np.uint64]:
     while np.uint8(data[at] - _ZERO) < 10:
         number = number * np.uint64(10) + np.uint64(data[at] - _ZERO)
@@ -87,7 +87,7 @@ def _digits(data: np.ndarray, at: np.uint64, number: np.uint64) -> tuple[np.uint
     return at, number
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _cell(data: np.ndarray, at: Any, separator: int) -> tuple[int, int, int]:
     """Where the cell's content starts and ends, inside any spaces and quotes, and where the cell ends."""
     while data[at] == _SPACE and separator != _SPACE:
@@ -110,7 +110,7 @@ def _cell(data: np.ndarray, at: Any, separator: int) -> tuple[int, int, int]:
     return start, end, at
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _number(data: np.ndarray, at: int, end: int, words: np.ndarray, meanings: np.ndarray) -> tuple[float, bool]:
     """Any cell's value, and whether it has one. '<1E-16' is that limit, and either decimal mark will do."""
     if end - at <= 8:
@@ -149,7 +149,7 @@ def _number(data: np.ndarray, at: int, end: int, words: np.ndarray, meanings: np
     return sign * number * _POWERS[300 + max(-300, min(power, 280))], at == end and digits > 0
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def _scan(
     data: np.ndarray,
     separator: int,

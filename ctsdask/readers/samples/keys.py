@@ -55,13 +55,13 @@ def with_plain_names(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         spellings.setdefault(plain_header(name), []).append(name)
     for sources, name, column in found:
         if sources == [name] and name in untouched:
-            columns[name] = column
+            columns.setdefault(name, column)
             continue
         decorated = name == plain_name(sources[0]) != sources[0]
         alike = spellings.setdefault(plain_header(name), [])
         twins = {other: table[other] if other in untouched else columns[other] for other in alike}
         if not any(_filled(twin).equals(_filled(column)) for twin in twins.values()):
-            if name in twins:
+            if name in twins and _filled(twins[name]).ne("").any():
                 name = free_key(sources[0] if decorated else name, {*untouched, *columns})
             columns[name] = column
             alike.append(name)

@@ -62,6 +62,11 @@ def harmonise(
     """The typed sheet, and how it was read."""
     named, readings = with_plain_names(cells)
     sheet = typed(without_rounded(named, readings))
+    for name in sheet.select_dtypes("timedelta"):
+        is_age = name == age_column or _is_age(name)
+        days = sheet[name] / pd.Timedelta(days=1)
+        sheet[name] = days / (365.25 * _unit_in(name)) if is_age else days
+        readings += [f"The durations in {name!r} are numbers of days."] * (not is_age)
     age_column = _chosen(age_column, cells, sheet, lambda words: "age" in words)
     sex_column = _chosen(sex_column, cells, sheet, lambda words: "sex" in words or "gender" in words)
     for name, column in sheet.items():
@@ -195,8 +200,12 @@ def _with_units(sheet: pd.DataFrame, name: str) -> pd.Series:
     return sheet[name]
 
 
+def _unit_in(name: str) -> float:
+    return next((_YEARS_IN[word] for word in _age_words(name) if word in _YEARS_IN), 1.0)
+
+
 def _years(column: pd.Series) -> pd.Series:
-    unit = next((_YEARS_IN[word] for word in _age_words(str(column.name)) if word in _YEARS_IN), 1.0)
+    unit = _unit_in(str(column.name))
     parts = as_text(column).str.lower().str.extract(rf"^({NUMBER})\s*([a-z]*)\.?(?:[ -]old)?$")
     numbers = parts[0].str.replace(",", ".").astype(float)
     if column.dtype.kind in "iuf":
