@@ -32,7 +32,7 @@ def probe_genes() -> pd.DataFrame:
 
     def derive(path: Path) -> pd.DataFrame:
         info = _only_object(path)
-        columns = {"gene": info["EID"], "region": np.ma.filled(info["GeneGroup"], 0)}
+        columns = {"gene": info["EID"], "region": np.nan_to_num(info["GeneGroup"])}
         table = pd.DataFrame(columns, index=pd.Index(info["probeID"], dtype=str, name="cpg")).dropna()
         return table.astype(int).astype({"gene": str})
 

@@ -135,7 +135,7 @@ def _epidish(matrix: str, merge: dict[str, list[str]] | None = None, subtypes: b
 
 def _hibed(subtypes: bool) -> Reference:
     libraries = _objects("HiBED_Libraries.rda")["HiBED_Libraries"]
-    layers = {name.removeprefix("Library_Layer"): _renamed(table) for name, table in libraries.items()}
+    layers = {name.removeprefix("Library_Layer"): _renamed(*each.assays.values()) for name, each in libraries.items()}
     splits = {parent: Split(layers[layer], children) for parent, (layer, children) in _HIBED_SPLITS.items()}
     return Reference(layers["1"], method="cp", splits=splits if subtypes else {})
 

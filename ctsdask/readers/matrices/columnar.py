@@ -1,7 +1,7 @@
-"""A matrix in Parquet or a DataFrame, read some columns at a time, however its rows are grouped."""
+"""A matrix in Parquet, Feather or a DataFrame, read some columns at a time, however its rows are grouped."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -13,10 +13,12 @@ import pyarrow as pa
 from ctsdask.model.arrays import Float32, Mask
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
+from ctsdask.model.files import FilePath
+from ctsdask.readers.arrow import arrow_schema, is_stream, read_arrow
 from ctsdask.readers.cells import NO_NUMBER, as_text
 from ctsdask.readers.files import reading
 from ctsdask.readers.matrices.layouts import ANNOTATION, Layout, find_layout
-from ctsdask.readers.matrices.matrix import Block, Matrix, check_size, no_probes
+from ctsdask.readers.matrices.matrix import Block, Matrix, check_sample_ids, check_size, no_probes
 from ctsdask.readers.matrices.other_rows import OtherRows
 from ctsdask.readers.probes import are_probes
 
@@ -35,9 +37,28 @@ class _Table:
     floats: Mask
     """The columns that hold floats, and so no ids."""
     read: Callable[[Sequence[int]], list[Column]]
+    most_columns: int = _MOST_BLOCK_COLUMNS
+    """To be read at once."""
 
 
 def frame_matrix(frame: pd.DataFrame, where: str, detection_p: float) -> Matrix:
+    return _matrix(_frame_table(frame, where), detection_p)
+
+
+def assay_matrix(parts: Mapping[str, pd.DataFrame], where: str, detection_p: float) -> Matrix:
+    """From tables of probes by samples with the same labels, one for each of a ``Layout``'s parts."""
+    table = _frame_table(pd.concat(parts.values(), axis=1), where)
+    first = next(iter(parts.values()))
+    samples = table.names[1 : 1 + first.shape[1]]
+    check_sample_ids(samples, where)
+    check_size(where, cpgs=table.height)
+    columns = {role: 1 + at * len(samples) + np.arange(len(samples)) for at, role in enumerate(parts)}
+    readings = ["β is M / (M + U + 100), from the methylated and unmethylated signals."] * ("methylated" in parts)
+    readings += [f"Values whose detection p is above {detection_p:g} are missing."] * ("p" in parts)
+    return _by_sample(table, Layout(0, samples, columns, readings), arrow_ids(first.index.fillna("")), detection_p)
+
+
+def _frame_table(frame: pd.DataFrame, where: str) -> _Table:
     """The index counts as a first column, unless it only numbers the rows."""
     levels = 0 if isinstance(frame.index, pd.RangeIndex) else frame.index.nlevels
     names = [str(name or "") for name in frame.index.names[:levels]] + as_text(
@@ -57,7 +78,7 @@ def frame_matrix(frame: pd.DataFrame, where: str, detection_p: float) -> Matrix:
             for at in columns
         ]
 
-    return _matrix(_Table(where, names, len(frame), floats, read), detection_p)
+    return _Table(where, names, len(frame), floats, read)
 
 
 def parquet_matrix(path: Path, where: str, detection_p: float) -> Matrix:
@@ -68,20 +89,45 @@ def parquet_matrix(path: Path, where: str, detection_p: float) -> Matrix:
     with reading(where, pa.ArrowException, ValueError):
         file = pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True, **limits)
         schema = file.schema_arrow
-        if len(schema) != file.metadata.num_columns:
-            raise InputError(f"{where} has nested columns. Save it with one column for each sample or probe.")
-        names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-        floats = np.array([pa.types.is_floating(kind) for kind in schema.types], bool)
+
+    def read(columns: Sequence[int]) -> list[pa.ChunkedArray]:
+        return file.reader.read_all(column_indices=list(columns)).columns
+
+    return _matrix(_arrow_table(where, schema, file.metadata.num_rows, read), detection_p)
+
+
+def feather_matrix(path: FilePath, detection_p: float) -> Matrix:
+    whole = read_arrow(path) if is_stream(path) else None
+
+    def read(columns: Sequence[int]) -> list[pa.ChunkedArray]:
+        if whole is not None:
+            return whole.select(columns).columns
+        found = dict(zip(sorted(columns), read_arrow(path, columns).columns, strict=True))
+        return [found[at] for at in columns]
+
+    schema = arrow_schema(path) if whole is None else whole.schema
+    table = _arrow_table(str(path), schema, len(read([0])[0]) if len(schema) else 0, read)
+    # Each read parses the description of every column anew, so there should be few.
+    return _matrix(replace(table, most_columns=len(schema)), detection_p)
+
+
+def _arrow_table(
+    where: str, schema: pa.Schema, height: int, read_arrays: Callable[[Sequence[int]], list[pa.ChunkedArray]]
+) -> _Table:
+    kinds = schema.types
+    floats = np.array([pa.types.is_floating(kind) for kind in kinds], bool)
+    if any(pa.types.is_nested(kinds[at]) for at in np.flatnonzero(~floats)):
+        raise InputError(f"{where} has nested columns. Save it with one column for each sample or probe.")
+    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
 
     def read(columns: Sequence[int]) -> list[Column]:
         with reading(where, pa.ArrowException, ValueError):
-            found = file.reader.read_all(column_indices=list(columns)).columns
             return [
                 column.to_numpy() if floats[at] else column.to_pandas()
-                for at, column in zip(columns, found, strict=True)
+                for at, column in zip(columns, read_arrays(columns), strict=True)
             ]
 
-    return _matrix(_Table(where, names, file.metadata.num_rows, floats, read), detection_p)
+    return _Table(where, names, height, floats, read)
 
 
 def _matrix(table: _Table, detection_p: float) -> Matrix:
@@ -114,14 +160,18 @@ def _matrix(table: _Table, detection_p: float) -> Matrix:
     probes = are_probes(ids)
     rows = first_rows[probes[:100]] if probes[:100].any() else first_rows
     layout = find_layout(table.names, rows.tolist(), id_column, table.where, detection_p)
-    matrix = Matrix(table.where, layout.samples, ids.filter(probes), readings=layout.readings)
+    return _by_sample(table, layout, ids, detection_p)
+
+
+def _by_sample(table: _Table, layout: Layout, ids: pa.Array, detection_p: float) -> Matrix:
+    matrix = Matrix(table.where, layout.samples, ids.filter(are_probes(ids)), readings=layout.readings)
     matrix.is_beta = layout.has_signals
     matrix.blocks = _sample_columns(table, layout, ids, detection_p, matrix)
     return matrix
 
 
 def _steps(table: _Table, count: int) -> list[slice]:
-    step = min(max(1, _BLOCK_VALUES // table.height), _MOST_BLOCK_COLUMNS)
+    step = min(max(1, _BLOCK_VALUES // table.height), table.most_columns)
     return [slice(start, start + step) for start in range(0, count, step)]
 
 

@@ -67,7 +67,7 @@ def gather_files(source: Sequence[FilePath] | pd.DataFrame, reading: Reading, sc
             if alone and reading.sheet and matrix.samples:
                 reading.sheet.match(pd.Index(matrix.samples), reading.options.id_column)
             _check_new(matrix, file_of)
-            spill.add(as_beta(matrix, reading.scale), matrix.cpgs, len(matrix.samples), matrix.where)
+            spill.add(as_beta(matrix, reading.scale or matrix.scale), matrix.cpgs, len(matrix.samples), matrix.where)
             _check_new(matrix, file_of)
             file_of |= dict.fromkeys(matrix.samples, matrix.where)
             check_size("The cohort", samples=len(file_of))

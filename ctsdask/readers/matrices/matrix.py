@@ -46,6 +46,8 @@ class Matrix:
     """What else the file says of its samples, indexed by their ids."""
     is_beta: bool = False
     """The values were computed as β, so their scale is not in doubt."""
+    scale: str | None = None
+    """What the file's own format says that the values are."""
 
     def name_samples(self, table: pd.DataFrame) -> None:
         """From the columns beside the probes, where samples are rows. All but the ids go to the sheet."""

@@ -1,5 +1,3 @@
-import gzip
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +5,6 @@ import rdata
 
 from ctsdask import InputError
 from ctsdask.readers.r import read_r
-from ctsdask.readers.r_labels import parse
 
 
 @pytest.fixture
@@ -19,10 +16,10 @@ def table():
 
 
 @pytest.mark.parametrize("options", [{}, {"format_version": 2}, {"file_format": "ascii"}, {"encoding": "cp1252"}])
-def test_long_vectors_of_text_read_as_the_library_reads_them(table, options, tmp_path):
+def test_long_vectors_of_text_read_as_they_were_written(table, options, tmp_path):
     rdata.write_rda(path := tmp_path / "file.rda", {"table": table, "after": np.ones((2, 2))}, **options)
     objects = read_r(path)
-    pd.testing.assert_frame_equal(objects["table"], rdata.read_rda(path)["table"].rename(columns=str))
+    pd.testing.assert_frame_equal(objects["table"], table.astype({"word": "str"}), check_index_type=False)
     assert objects["table"]["word"].fillna("NA").tolist()[:4] == ["Zoë", "", "NA", "plain"]
     assert objects["after"].shape == (2, 2)
 
@@ -43,6 +40,4 @@ def test_labels_that_have_names_of_their_own_are_still_labels(tmp_path):
     column = made.object.value[0]
     column.info.attributes, column.attributes = True, named.attributes
     rdata.unparser.unparse_file(tmp_path / "sheet.rds", made)
-    parsed = rdata.conversion.convert(parse(gzip.decompress((tmp_path / "sheet.rds").read_bytes())))
-    assert type(parsed["id"]) is np.ndarray
-    assert parsed["id"].tolist() == ids
+    assert read_r(tmp_path / "sheet.rds")["sheet"]["id"].tolist() == ids
