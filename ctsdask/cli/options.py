@@ -67,6 +67,7 @@ adjustment = together(
     ),
     click.option("--donor", metavar="COLUMN|none", help="Says which samples are of one person; by default 'donor'."),
 )
+classic = click.option("--classic", is_flag=True, help="Use the published method exactly, as R computes it.")
 model = together(phenotype, adjustment)
 quiet = click.option("--quiet", is_flag=True, help="Show no progress or notes.")
 running = together(

@@ -9,8 +9,8 @@ A row is fitted in several parts of the samples at once: those of the folds of a
 """
 
 import numpy as np
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.triangles import backward, cholesky, dot, forward
 from ctsdask.model.arrays import Floats, Positions
 
@@ -19,7 +19,7 @@ _DOUBTFUL = 1e-5  # a pivot of I − ZZᵀ under which a column may be redundant
 _FEW = 0.7  # missing values a column, up to which Woodbury's way is the faster
 
 # Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @_compiled

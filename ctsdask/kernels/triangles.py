@@ -9,12 +9,12 @@ Numba notices a change only in the file of the kernel that is called. After one 
 from functools import partial
 
 import numpy as np
-from numba import njit
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Floats
 
 # Unsigned sizes spare Numba its tests for negative indices. With its types stated, each is compiled only once.
-_compiled = partial(njit, nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @_compiled("intp(f8[:, ::1], intp, f8)")

@@ -25,6 +25,7 @@ SCORES = {
     "relative": "the clock is standardised within the cohort, so only differences between samples count",
     "unit": "unit of the clock's prediction",
     "target": "what the clock predicts",
+    "own_fraction": "the cell fractions that an intrinsic clock was scored with",
     "formula": "how the measure of acceleration is computed",
 }
 
@@ -75,6 +76,8 @@ EFFECTS = {
     "slope": "slope of the clock on age",
     "sd": "standard deviation of the clock's residuals on age",
     "trained_on": "1 where the clock was trained on this cohort, whose accelerations it has fitted away",
+    "shared_regions": "regions of neighbouring CpGs that hold a CpG of both",
+    "expected_regions": "such regions that chance would give",
     "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
 }
 
