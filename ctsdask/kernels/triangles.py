@@ -6,15 +6,25 @@ reciprocals of the pivots, and 0 for a column that the ones before it make redun
 Numba notices a change only in the file of the kernel that is called. After one here, delete its cache in __pycache__.
 """
 
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Floats
 
-# Unsigned sizes spare Numba its tests for negative indices. With its types stated, each is compiled only once.
-_compiled = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+def _compiled(signature: str) -> Callable[[Callable[..., Any]], Any]:
+    """With its types stated, each is compiled only once. Unsigned sizes spare Numba its tests for negative indices."""
+
+    def compile_once(function: Callable[..., Any]) -> Any:
+        kernel = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+        kernel.compile(signature)
+        kernel.disable_compile()
+        return kernel
+
+    return compile_once
 
 
 @_compiled("intp(f8[:, ::1], intp, f8)")
