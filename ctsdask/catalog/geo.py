@@ -1,128 +1,110 @@
 """Fetching a series from GEO's file server: ``series/GSE41nnn/GSE41169/matrix/`` and ``suppl/``."""
 
+import json
 import os
 import re
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote
 
 from ctsdask.catalog.downloads import cache_folder
-from ctsdask.engine.progress import progress
-from ctsdask.model.cloud import without_secrets
+from ctsdask.catalog.geo_files import Platform, are_parts, likeliest
+from ctsdask.catalog.resumable import download, get_text
 from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.names import listing
-from ctsdask.model.notes import note
-from ctsdask.readers.samples.series import has_values
+from ctsdask.model.names import counted, listing
 
 HOME = "https://ftp.ncbi.nlm.nih.gov/geo"
-ACCESSION = re.compile(r"(?i)(GSE\d+)(-GPL\d+)?")
-
-_TIMEOUTS = (5, 60)  # seconds to connect, and between bytes
-# Illumina's 27K, 450K, EPIC and EPIC v2 arrays.
-_PLATFORMS = re.compile(r"-GPL(8490|13534|16304|21145|23976|33022)_")
-_TABLE = re.compile(r"(?i)\.(txt|csv|tsv|rds|rda|rdata|xlsx)(\.(gz|bz2|xz|zip))?$")
-_NOT_VALUES = re.compile(r"(?i)filelist|readme|manifest|annot|pheno|sample_?sheet|metadata|GPL\d+_Human")
-_SIGNALS = re.compile(r"(?i)signal|intensit|un_?meth|raw|(non|un)[_-]?normali")
-_PROCESSED = re.compile(r"(?i)(?<!un)process|beta|(?<!un)(?<!non)(?<!non[_-])normali|matrix")
+ACCESSION = re.compile(r"(?i)(?P<accession>GSE\d+(-GPL\d+)?)(#(?P<words>[^/\\]{1,80}))?")
+"""A series, or one platform of it, and any words in the names of the supplementary files to take."""
 
 
-def fetch_series(accession: str) -> list[Path]:
-    """The series matrices and, where their tables are empty, the supplementary files with the values.
+def fetch_series(accession: str, words: str | None = None) -> tuple[list[Path], list[str]]:
+    """The series matrices and any supplementary files with their values, and what was taken and left out.
 
     They are kept in the cache, and a series that is there needs no network.
     """
-    accession = accession.upper()
-    series, _, platform = accession.partition("-")
+    folder = cache_folder() / "geo" / accession
+    record = folder / f"chosen-{quote(words or '', safe='')}.json"
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        known = json.loads(record.read_bytes())
+        files = [folder / name for name in known["files"]]
+        if files and all(map(Path.exists, files)):
+            return files, list(known["readings"])
+    try:
+        files, readings = _fetched(accession, words, folder)
+        record.write_text(json.dumps({"files": [file.name for file in files], "readings": readings}))
+    except OSError as error:
+        raise DownloadError(
+            f"Cannot save {accession} in {cache_folder()}: {error.strerror}. CTSDASK_CACHE names another folder."
+        ) from error
+    return files, readings
+
+
+def _fetched(accession: str, words: str | None, folder: Path) -> tuple[list[Path], list[str]]:
+    series = accession.partition("-")[0]
     base = os.environ.get("CTSDASK_GEO_URL", HOME).rstrip("/")
     url = f"{base}/series/GSE{series[3:-3]}nnn/{series}"
-    folder = cache_folder() / "geo" / accession
-    record = folder / "files"
-    if record.exists():
-        files = [folder / name for name in record.read_text().splitlines()]
-        if files and all(map(Path.exists, files)):
-            return files
 
-    names = [name for name in _listing(f"{url}/matrix/", series) if name.endswith("_series_matrix.txt.gz")]
-    if platform:
-        chosen = [name for name in names if name.startswith(f"{accession}_")]
-    else:
-        chosen = list(filter(_PLATFORMS.search, names)) or names
-    if not chosen:
+    def fetch(kind: str, name: str) -> Path:
+        download(f"{url}/{kind}/{quote(name)}", folder / name)
+        return folder / name
+
+    names = [name for name in _listing(f"{url}/matrix/") if "_series_matrix" in name]
+    wanted = [name for name in names if accession == series or name.startswith(f"{accession}_")]
+    if not wanted:
         raise InputError(f"GEO has no series matrix for {accession}; it has {listing(names) or 'none'}.")
-    files = [_download(f"{url}/matrix/", folder / name, series) for name in chosen]
-    if not all(map(has_values, files)):
-        if any(map(has_values, files)):
-            raise InputError(
-                f"Only some platforms of {series} have their values in the series matrix. Ingest them one by "
-                f"one, and combine the stores: {listing(name.partition('_')[0] for name in chosen)}."
-            )
-        supplements = _with_values(_listing(f"{url}/suppl/", series), files[0], series)
-        files += [_download(f"{url}/suppl/", folder / name, series) for name in supplements]
-    record.write_text("\n".join(file.name for file in files))
-    return files
-
-
-def _with_values(names: list[str], sheet: Path, series: str) -> list[str]:
-    """The processed matrix or else the signals: one file, or the numbered parts of one."""
-    tables = [name for name in names if _TABLE.search(name) and not _NOT_VALUES.search(name)]
-    tables = [name for name in tables if not re.search(r"(?i)det\w*p|p_?val", name) or "beta" in name.lower()]
-    signals = [name for name in tables if _SIGNALS.search(name) and "beta" not in name.lower()]
-    chosen = [name for name in tables if _PROCESSED.search(name) and name not in signals] or signals or tables
-    if len({re.sub(r"\d+", "", name) for name in chosen}) != 1:
+    platforms = [Platform.of(fetch("matrix", name)) for name in wanted]
+    taken = [platform for platform in platforms if not platform.why_not] or platforms
+    readings = [
+        f"Left out the {counted(each.samples, 'sample')} of {each.accession}: {each.why_not}."
+        for each in platforms
+        if each not in taken
+    ]
+    files = [platform.path for platform in taken]
+    if all(platform.has_values for platform in taken) and not words:
+        return files, readings
+    if valued := [platform.accession for platform in taken if platform.has_values]:
         raise InputError(
-            f"The series matrix of {series} has no values, and it is not clear that one supplementary file "
-            f"does: GEO has {listing(names, 20) or 'none'}. Download the one with β values or signals, and "
-            f"ingest it with --samples {sheet}\nIDAT files (in _RAW.tar) need sesame, minfi or pylluminator first."
+            f"The series matrix of {listing(valued)} has its own values. Leave out #{words}, or download the "
+            f"supplementary file and ingest it with --samples {files[0]}"
+            if words
+            else f"Only some platforms of {series} have their values in the series matrix. Ingest them one by "
+            f"one, and combine the stores: {listing(platform.accession for platform in taken)}."
+        )
+    supplements = _listing(f"{url}/suppl/")
+    others = [name.partition("_")[0].partition("-")[2] for name in names if folder / name not in files]
+    chosen = _with_values(supplements, words, list(filter(None, others)), accession, files[0])
+    readings.append(f"The values are from GEO's supplementary {listing(chosen, 20)}.")
+    if rest := [name for name in supplements if name not in chosen and name != "filelist.txt"]:
+        readings.append(f"Left out its other supplementary files: {listing(rest, 20)}.")
+    return files + [fetch("suppl", name) for name in chosen], readings
+
+
+def _with_values(
+    names: list[str], words: str | None, other_platforms: list[str], series: str, sheet: Path
+) -> list[str]:
+    if words:
+        chosen = [name for name in names if words.casefold() in name.casefold()]
+        if not chosen:
+            raise InputError(f"No supplementary file of {series} has {words!r} in its name: {listing(names, 30)}.")
+        return chosen
+    chosen = likeliest([name for name in names if not set(re.findall(r"GPL\d+", name)) & set(other_platforms)])
+    if not chosen:
+        raise InputError(
+            f"The series matrix of {series} has no values, and no supplementary file seems to: GEO has "
+            f"{listing(names, 30) or 'none'}. If one does, name it, as '{series}#WORDS' with words from its name.\n"
+            f"IDAT files (in _RAW.tar) need sesame, minfi or pylluminator first; then ingest with --samples {sheet}"
+        )
+    if not are_parts(chosen):
+        raise InputError(
+            f"The series matrix of {series} has no values, and they could be in {listing(chosen, 30)}. Say which, "
+            f"as '{series}#{chosen[0].partition('_')[2] or chosen[0]}'. All files whose names have the words after "
+            "# are taken, as parts of one cohort."
         )
     return chosen
 
 
-def _listing(url: str, series: str) -> list[str]:
+def _listing(url: str) -> list[str]:
     """The files that a folder's page links to; a name cannot lead out of the cache."""
-    with _get(url, series) as response:
-        links = map(unquote, re.findall(r'href="([^"]+)"', response.text))
+    links = map(unquote, re.findall(r'href="([^"]+)"', get_text(url)))
     return sorted({name for name in links if re.fullmatch(r"\w[\w .+(),-]*", name)})
-
-
-@contextmanager
-def _get(url: str, series: str) -> Iterator[Any]:
-    import requests
-
-    shown = without_secrets(url)
-    try:
-        with requests.get(url, stream=True, timeout=_TIMEOUTS, headers={"Accept-Encoding": "identity"}) as response:
-            if not response.ok:
-                status = response.status_code
-                advice = "Check the accession, and that the series is public." if status == 404 else "Try again later."
-                raise DownloadError(f"Cannot get {series}: {shown} answers {status}. {advice}")
-            yield response
-    except requests.RequestException as error:
-        raise DownloadError(
-            f"Cannot get {series}: the connection to {shown} failed. Try again, or download the files on a "
-            "machine with a network and ingest those."
-        ) from error
-    except OSError as error:
-        raise DownloadError(
-            f"Cannot save {series} in {cache_folder()}: {error.strerror}. CTSDASK_CACHE names another folder."
-        ) from error
-
-
-def _download(folder_url: str, path: Path, series: str) -> Path:
-    if path.exists():
-        return path
-    note(f"Downloading {path.name} from GEO into {path.parent}.")
-    partial = path.with_name(f".{secrets.token_hex(4)}.partial")
-    with _get(folder_url + quote(path.name), series) as response:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        size = int(response.headers.get("Content-Length", 0)) or None
-        try:
-            with partial.open("wb") as file, progress(path.name, size) as advance:
-                for piece in response.iter_content(2**20):
-                    advance(file.write(piece))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    return path

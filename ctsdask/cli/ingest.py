@@ -23,7 +23,7 @@ sheet_columns = options.together(
 @click.option("--name", metavar="NAME", help="The cohort's name; by default the store's.")
 @click.option("--values", type=options.choice(*choices.SCALES), help="The values' scale, where it is in doubt.")
 @click.option("--detection-p", type=float, metavar="P", help="A value with a higher p is missing; by default 0.01.")
-@click.option("--object", "r_object", metavar="NAME", help="The matrix to take from an R file that holds several.")
+@click.option("--object", "r_object", metavar="NAME", help="The matrix or assay, if an R file holds several.")
 @click.option("--annotation", metavar="FILE", help="A manifest with the probes' chromosome, position or gene.")
 @sheet_columns
 @click.option("--scratch", metavar="FOLDER", help="For a temporary file of 4 bytes a value; by default beside --to.")
@@ -31,8 +31,9 @@ sheet_columns = options.together(
 def ingest(files: tuple[str, ...], to: str, **given: Any) -> None:
     """Make a store from matrices, a folder of them, or a GEO series.
 
-    A matrix can be text (compressed or not), Parquet, Excel or an R file, either way round. Several files
-    make one cohort. IDAT files need sesame, minfi or pylluminator first.
+    A matrix can be text (compressed or not), Parquet, Feather, Excel or an R file, either way round. Several
+    files make one cohort. GSE12345#WORDS takes the supplementary files with those words in their names.
+    IDAT files need sesame, minfi or pylluminator first.
     """
     from ctsdask.analysis.cohorts.ingest import ingest as write
     from ctsdask.model.names import counted

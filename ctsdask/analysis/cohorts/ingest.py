@@ -20,7 +20,7 @@ from ctsdask.model.cohort import STORED_COHORT
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, copied
 from ctsdask.model.names import choose, counted
-from ctsdask.model.notes import note
+from ctsdask.model.notes import collecting, current_notes, note
 from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.files import find_files
 from ctsdask.readers.matrices.gather import Reading, as_cohort, gather_array, gather_files
@@ -57,9 +57,10 @@ def ingest(
     Parameters
     ----------
     source
-        A matrix in text, Parquet, Excel or an R file; several of them, or a folder, which are joined on the
-        union of their CpGs; a GEO series such as ``"GSE41169"``; a DataFrame; an array; or a cohort, which
-        may be lazy and keeps its coordinates.
+        A matrix in text, Parquet, Feather, Excel or an R file; several of them, or a folder, which are joined
+        on the union of their CpGs; a GEO series such as ``"GSE41169"``, with any ``"#WORDS"`` from the names of
+        the supplementary files to take; a DataFrame; an array; or a cohort, which may be lazy and keeps its
+        coordinates.
     to
         The folder or URL of the store. A complete store is never overwritten.
     samples
@@ -71,7 +72,7 @@ def ingest(
     detection_p
         Where a file has detection p-values, a value whose p is above this becomes missing.
     r_object
-        The matrix to take from an R file that holds several.
+        The matrix, assay or experiment to take from an R file that holds several.
     annotation
         A manifest or other table that gives the probes' chromosome, position or gene.
     id_column, age_column, sex_column
@@ -94,14 +95,17 @@ def ingest(
     options = SheetOptions(id_column, age_column, sex_column, sex_codes)
     with running(**run), ExitStack() as stack:
         # The small files come first, so that a fault in one does not wait for the matrix.
-        cells = None if samples is None else SheetCells.read(samples)
-        known = None if annotation is None else read_annotation(annotation)
+        with collecting():
+            cells = None if samples is None else SheetCells.read(samples)
+            known = None if annotation is None else read_annotation(annotation)
+            noted = current_notes()
         if isinstance(source, xr.Dataset):
             tissue = tissue or source.attrs.get("tissue")
             if "members" in source.attrs and "cohort" in source.coords:
                 source = source.drop_vars(STORED_COHORT, errors="ignore").rename(cohort=STORED_COHORT)
-        if isinstance(source, str) and ACCESSION.fullmatch(source) and not Path(source).exists():
-            name, source = name or source.upper(), fetch_series(source)
+        if isinstance(source, str) and (series := ACCESSION.fullmatch(source)) and not Path(source).exists():
+            source, chosen = fetch_series(series["accession"].upper(), series["words"])
+            name, noted = name or series["accession"].upper(), chosen + noted
         folder = Path(scratch).expanduser() if scratch else _nearest_folder(to)
         if isinstance(source, np.ndarray | xr.DataArray | xr.Dataset):
             cohort = stack.enter_context(gather_array(as_cohort(source, cpgs, sample_ids), scale, folder))
@@ -110,7 +114,7 @@ def ingest(
             stack.enter_context(copied([] if isinstance(given, pd.DataFrame) else given, folder))
             reading = Reading(scale, detection_p, r_object, options, cells)
             cohort = stack.enter_context(gather_files(given, reading, folder))
-        sheet, readings = cohort.sheet, cohort.readings
+        sheet, readings = cohort.sheet, noted + cohort.readings
         if cells is not None:
             read = read_sheet(cells, sheet.index, options)
             sheet = overlaid(sheet, read.table).rename(index=read.spellings)
