@@ -8,7 +8,7 @@ from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import find_name
 from ctsdask.model.provenance import default_name
-from ctsdask.store.create import create_results_store
+from ctsdask.store.create import ensure_store
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.results import publish
 from ctsdask.store.root import read_root
@@ -27,8 +27,8 @@ def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, creat
         raise InputError("This Dataset has no name of its own. Give one: save(result, store, name='...').")
     check_name(name or result.attrs["name"])
     location = Location.of(store)
-    if create and location.is_vacant():
-        create_results_store(store)
+    if create:
+        ensure_store(location)
     if not name:
         name = result.attrs["name"]
         if result.attrs.get("cohort_id") not in (None, read_root(location)["id"]):

@@ -1,7 +1,6 @@
 """The tables and figures that a command is asked to write."""
 
 import re
-from pathlib import PurePath
 from typing import Any
 
 import click
@@ -12,21 +11,26 @@ _OUTPUTS = ("out", "out_cohorts", "plot")
 
 
 class Writing(click.Command):
-    """A command that writes files, and never over one that it reads or has just written."""
+    """A command that writes files. It tells the guard in ``model.overwriting`` of its inputs before the work."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        for output in filter(ctx.params.get, _OUTPUTS):
-            from ctsdask.model.files import absolute
+        from ctsdask.model.cloud import is_url
+        from ctsdask.model.files import absolute, check_writable, place_of
+        from ctsdask.model.overwriting import mark_read, one_command
 
-            path = ctx.params[output]
-            others = [value for key, value in ctx.params.items() if key not in (output, "name")]
-            texts = [text for value in others for text in (value if isinstance(value, tuple) else [value])]
-            words = {word for text in texts if isinstance(text, str) for word in (text, *re.split("[,=]", text))}
-            if any(PurePath(word).name == PurePath(path).name and absolute(word) == absolute(path) for word in words):
-                raise InputError(
-                    f"{path} is given twice, and --{output.replace('_', '-')} would overwrite it. Use another name."
-                )
-        return super().invoke(ctx)
+        outputs = [ctx.params[key] for key in _OUTPUTS if ctx.params.get(key)]
+        if len(set(map(absolute, outputs))) < len(outputs):
+            raise InputError(f"Of {', '.join(outputs)}, one would overwrite another. Give each a name of its own.")
+        others = [value for key, value in ctx.params.items() if key not in (*_OUTPUTS, "name")]
+        texts = [text for value in others for text in (value if isinstance(value, tuple) else [value])]
+        words = {word for text in texts if isinstance(text, str) for word in (text, *re.split("[,=]", text))}
+        with one_command():
+            for word in words:
+                if not is_url(word):  # What is at a URL is asked for only when it is read.
+                    mark_read(place_of(word))
+            for path in outputs:
+                check_writable(path)
+            return super().invoke(ctx)
 
 
 def check(*tables: str | None, plot: str | None = None) -> None:

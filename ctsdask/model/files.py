@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 from ctsdask.model.cloud import Entry, Url, is_url
 from ctsdask.model.errors import InputError
+from ctsdask.model.overwriting import Place, check_replaceable, mark_read, mark_written
 
 FilePath = str | os.PathLike[str]
 
@@ -25,6 +26,12 @@ _copying: dict[Url, threading.Lock] = defaultdict(threading.Lock)
 def absolute(path: FilePath) -> str:
     """One spelling for each place, which holds in any working directory."""
     return str(Url.of(str(path)) if is_url(path) else Path(path).expanduser().resolve())
+
+
+def place_of(path: FilePath) -> Place:
+    """Of the file that ``path`` names, or names a worksheet of."""
+    path, _ = split_worksheet(path)
+    return Url.of(str(path)) if is_url(path) else Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
@@ -60,10 +67,10 @@ def files_under(path: FilePath) -> list[FilePath] | None:
 
 def local(path: FilePath, scratch: Path | None = None) -> Path:
     """The file to open for ``path``. That of a URL is a temporary copy, made again only if the object changes."""
-    path, _ = split_worksheet(path)
-    if not is_url(path):
-        return Path(path).expanduser()
-    url = Url.of(str(path))
+    url = place_of(path)
+    if isinstance(url, Path):
+        mark_read(url)
+        return url
     if (entry := url.entry()) is None:
         raise InputError(f"There is no file {url}. Check the URL.")
     with _copying[url]:
@@ -79,7 +86,19 @@ def local(path: FilePath, scratch: Path | None = None) -> Path:
                 raise InputError(
                     f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR."
                 ) from error
+        mark_read(url, entry)
         return _copies[url][1]
+
+
+def start_of(path: FilePath) -> bytes:
+    """The first megabyte of a file that is about to be replaced, and so is not an input."""
+    if isinstance(place := place_of(path), Url):
+        return (place.read() or b"")[: 2**20]
+    try:
+        with place.open("rb") as file:
+            return file.read(2**20)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
 
 
 @atexit.register
@@ -103,11 +122,11 @@ def copied(paths: Iterable[FilePath], scratch: Path) -> Iterator[None]:
             _forget(Url.of(url))
 
 
-def check_writable(path: FilePath) -> Path:
+def check_writable(path: FilePath, content: str | None = None) -> Path:
     """So that a mistyped path is found before the work, not after it. Of a URL, it gives just the name."""
     if is_url(path):
         url = Url.of(str(path))
-        url.entry()  # Fails where the service cannot be reached.
+        check_replaceable(url, content)  # Also fails where the service cannot be reached.
         return Path(url.name)
     target = Path(path).expanduser()
     if target.is_dir():
@@ -116,6 +135,7 @@ def check_writable(path: FilePath) -> Path:
         raise InputError(f"Cannot write {target}: there is no folder {target.parent}. Make it first.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {target}: you have no permission there. Choose another folder.")
+    check_replaceable(target, content)
     return target
 
 
@@ -129,9 +149,13 @@ def make_folder(path: FilePath) -> None:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of ``path`` only if all goes well."""
-    target = check_writable(path)
+def replacing(path: FilePath, content: str = "") -> Iterator[Path]:
+    """Gives a path to write to, which takes the place of ``path`` only if all goes well.
+
+    Every output is written through here, and so none replaces a file that ``overwriting`` guards. ``content`` says
+    what kind of thing is written.
+    """
+    target = check_writable(path, content)
     try:
         with _temporary_folder(None if is_url(path) else target.parent) as folder:
             yield (partial := Path(folder, target.name))
@@ -139,6 +163,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
                 Url.of(str(path)).write(partial)
             else:
                 partial.replace(target)
+        mark_written(place_of(path), content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Check the disk's free space.") from error
 

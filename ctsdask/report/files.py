@@ -36,10 +36,10 @@ def table_format(path: str | os.PathLike[str]) -> str:
 def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False) -> None:
     """A result, or a DataFrame with its index."""
     frames = [as_frame(data.reset_index())] if isinstance(data, pd.DataFrame) else result_frames(data, details)
-    write_frames(frames, path)
+    write_frames(frames, path, str(data.attrs.get("provenance", {}).get("function", "table")))
 
 
-def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None) -> None:
+def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None, content: str = "") -> None:
     """One table from frames of the same columns, in full precision; without a ``path``, CSV on stdout."""
     if path is None:
         try:
@@ -50,7 +50,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None) -> None:
             raise InputError(f"Cannot write the output: {error.strerror}. Free some space.") from error
         return
     extension = table_format(path)
-    with replacing(path) as partial:
+    with replacing(path, content) as partial:
         if extension == ".parquet":
             _write_parquet(frames, partial)
         else:

@@ -1,5 +1,6 @@
 """Arrays whose rows are CpGs: written in whole shards, read by any rows, never silently damaged."""
 
+import json
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,6 +17,7 @@ from zarr.core.metadata import ArrayV3Metadata
 from ctsdask.engine.blocks import regrouped
 from ctsdask.engine.source import Stored, rows_within
 from ctsdask.model.arrays import Positions
+from ctsdask.model.provenance import fingerprint
 from ctsdask.store.location import Location
 from ctsdask.store.root import check_id
 from ctsdask.store.shards import Shards
@@ -25,6 +27,10 @@ SHARD_BYTES = 16 * 2**20
 CHUNK_BYTES = 64 * 2**10
 _MOST_SHARD_ROWS = 32_768
 _MOST_CHUNK_ROWS = 8192
+
+
+def _checksum(metadata: dict[str, Any]) -> str:
+    return fingerprint({field: value for field, value in metadata.items() if field != "attributes"})
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,12 @@ class StoredArray(Stored):
     @classmethod
     def open(cls, location: Location, key: str, store_id: str) -> "StoredArray":
         try:
-            metadata = ArrayV3Metadata.from_dict(location.read_json(f"{key}/zarr.json"))
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            document = location.read_json(f"{key}/zarr.json")
+            checksum = document.get("attributes", {}).get("checksum")
+            if checksum is not None and checksum != _checksum(document):
+                raise location.damage(f"{key}/zarr.json fails its checksum")
+            metadata = ArrayV3Metadata.from_dict(document)
+        except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
             raise location.damage(f"{key}/zarr.json is missing or malformed") from error
         return cls(location, key, store_id, metadata)
 
@@ -78,8 +88,9 @@ class StoredArray(Stored):
             fill_value=fill,
             dimension_names=list(sizes),
         ).metadata
-        document = metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"]
-        location.write(f"{key}/zarr.json", document.to_bytes())
+        document = json.loads(metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"].to_bytes())
+        document["attributes"] = {"checksum": _checksum(document)}
+        location.write(f"{key}/zarr.json", json.dumps(document, indent=1).encode())
         assert isinstance(metadata, ArrayV3Metadata)
         return cls(location, key, store_id, metadata)
 

@@ -5,6 +5,7 @@ Hence the idle time; and a writer looks for its own files before it publishes th
 """
 
 import re
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -18,14 +19,15 @@ import pandas as pd
 from ctsdask.model.cloud import Entry
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import PARTIAL
+from ctsdask.model.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.listing import walk
 from ctsdask.store.location import Folder, Location, StorePath
+from ctsdask.store.receipts import receipts
 from ctsdask.store.records import read_records
 from ctsdask.store.removal import discard, erase
-from ctsdask.store.root import FORMAT, PARTS
+from ctsdask.store.root import FORMAT
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_RESULT_ID = re.compile(r"(\d{8}T\d{12})-[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _seconds(idle: str | timedelta) -> float:
 
 def _unfinished(location: Location) -> _Leftover:
     def files() -> list[Entry] | None:
-        own = [entry for key, entry in location.entries().items() if key.split("/")[0] in (*PARTS, "zarr.json")]
+        own = _own_files(location, "")
         return own if (location.read_record("") or {}).get("complete") is False else None
 
     return _Leftover(str(location), "unfinished store", files, partial(erase, location))
@@ -99,10 +101,12 @@ def _unfinished(location: Location) -> _Leftover:
 def _in_store(location: Location, superseded: bool) -> Iterator[_Leftover]:
     def unpublished(group: str) -> Iterable[Entry] | None:
         entries = location.entries(group)
-        return None if f"{group}/zarr.json" in entries else entries.values()
+        own = [entry for key, entry in entries.items() if STORE_FILE.fullmatch(key)]
+        return None if f"{group}/zarr.json" in entries or (entries and not own) else own
 
+    published = receipts(location, RESULT_ID)  # One of these without a record is damage, which a copy may mend.
     for name in location.names("results"):
-        if named := _RESULT_ID.fullmatch(name):
+        if name not in published and (named := RESULT_ID.fullmatch(name)):
             group, started = f"results/{name}", datetime.strptime(named[1], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
             files, delete = partial(unpublished, group), partial(discard, location, name)
             yield _Leftover(f"{location}/{group}", "unpublished result", files, delete, started.timestamp())
@@ -111,12 +115,12 @@ def _in_store(location: Location, superseded: bool) -> Iterator[_Leftover]:
     for record in read_records(location) if superseded else []:
         versions[record["name"]].append(record)
     for *older, newest in versions.values():
-        for record in older:
+        for record in [] if "damage" in newest else older:
             group, replaced = f"results/{record['id']}", datetime.fromisoformat(newest["created"]).timestamp()
-            sizes, delete = partial(_files, location, group), partial(discard, location, record["id"])
+            sizes, delete = partial(_own_files, location, group), partial(discard, location, record["id"])
             yield _Leftover(f"{location}/{group}", f"superseded {record['name']}", sizes, delete, replaced)
 
-    for folder in ("", "tables/samples"):
+    for folder in ("", "tables/samples", "tables/receipts"):
         yield from _temporary(location, folder)
 
 
@@ -125,11 +129,18 @@ def _temporary(location: Location, prefix: str = "") -> Iterator[_Leftover]:
     if not isinstance(location, Folder):
         return
     for path in sorted((location.path / prefix).glob(f".ctsdask-*{PARTIAL}")):
+        if path.is_symlink():
+            continue
         key = path.relative_to(location.path).as_posix()
         with suppress(FileNotFoundError):  # Its writer has just finished.
             status = path.lstat()
             files = partial(_files, location, key) if path.is_dir() else [Entry(status.st_size, 0)].copy
-            yield _Leftover(str(path), "temporary file", files, partial(location.delete, key), status.st_mtime)
+            delete = partial(shutil.rmtree, path) if path.is_dir() else partial(path.unlink, missing_ok=True)
+            yield _Leftover(str(path), "temporary file", files, delete, status.st_mtime)
+
+
+def _own_files(location: Location, prefix: str) -> list[Entry]:
+    return [entry for key, entry in location.entries(prefix).items() if STORE_FILE.fullmatch(key)]
 
 
 def _files(location: Location, prefix: str) -> Iterable[Entry]:

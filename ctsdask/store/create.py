@@ -1,8 +1,10 @@
 """Writing a new store."""
 
+import re
 import uuid
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,12 +16,19 @@ from ctsdask.model.arrays import Float32
 from ctsdask.model.cpgs import arrow_ids, ascends
 from ctsdask.model.errors import StoreError
 from ctsdask.model.provenance import ids_fingerprint, versions
+from ctsdask.model.store_keys import CPG_TABLE, REVISION
 from ctsdask.store import sheet as sheets
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath
-from ctsdask.store.removal import erase
+from ctsdask.store.removal import delete_parts, erase
 from ctsdask.store.root import FORMAT, PARTS, check_id, check_written
 from ctsdask.store.tables import write_table
+
+_EMPTY_STORE_ID = "0" * 32
+_OF_EMPTY_STORE = re.compile(
+    rf"\w+/zarr\.json|tables/{CPG_TABLE.pattern}|tables/samples/{REVISION.pattern}|(.*/)?\.ctsdask-\w+\.partial"
+)
+_made_from: ContextVar[str] = ContextVar("made_from", default="")
 
 
 def check_vacant(store: StorePath) -> None:
@@ -56,42 +65,14 @@ def create_store(
     check_vacant(store)
     location = Location.of(store)
     store_id = uuid.uuid4().hex
-    record: dict[str, Any] = {"format": FORMAT, "id": store_id, "complete": False}
     try:
         with location.writing():
-            location.write_group("", record)
-            for part in set(PARTS).intersection(location.names()):
-                location.delete(part)
-            sizes = {"cpg": len(annotation), "sample": len(sheet)}
-            beta = StoredArray.create(
-                location,
-                "beta",
-                store_id,
-                sizes=sizes,
-                dtype=np.dtype("float32"),
-                fill=np.inf,
-                shard_rows=shard_rows,
-            )
-            beta.write(blocks)
-            keys = beta.keys()
-            for dim, labels in (("cpg", annotation.index), ("sample", sheet.index)):
-                keys += _write_labels(location, dim, labels)
-            for group in ("tables", "results"):
-                location.write_group(group)
-            record |= {
-                "complete": True,
-                "name": name or location.name.removesuffix(".zarr"),
-                "tissue": tissue,
-                "created": datetime.now(UTC).isoformat(timespec="seconds"),
-                "cpg_hash": ids_fingerprint(annotation.index),
-                "cpgs": write_table(location, "tables/cpgs", annotation.rename_axis("cpg").reset_index()),
-                "samples": sheets.write_revision(location, 0, sheet.set_axis(sheet.index.astype(str))),
-                "readings": list(readings),
-                "versions": versions(),
-            }
-            for part in PARTS:
-                location.share(part)
-            check_written(location, "", [*keys, record["cpgs"], record["samples"]])
+            location.write_group("", {"format": FORMAT, "id": store_id, "complete": False})
+            delete_parts(location)
+            record = _write_parts(location, store_id, blocks, annotation, sheet, shard_rows)
+            record |= {"name": name or record["name"], "tissue": tissue, "readings": list(readings)}
+            if made_from := _made_from.get():
+                record["made_from"] = made_from
             check_id(location, store_id)
             location.write_group("", record)
     except BaseException:
@@ -101,10 +82,76 @@ def create_store(
         raise
 
 
-def create_results_store(store: StorePath, sheet: pd.DataFrame | None = None, name: str | None = None) -> None:
+@contextmanager
+def marking(made_from: str) -> Iterator[None]:
+    """A store that is made in this block has ``made_from`` in its record, by which a study knows its own."""
+    token = _made_from.set(made_from)
+    try:
+        yield
+    finally:
+        _made_from.reset(token)
+
+
+def create_results_store(store: StorePath, sheet: pd.DataFrame | None = None) -> None:
     """A store without CpGs, for results that cannot or should not go into their cohort's own."""
-    nothing = pd.DataFrame(index=pd.Index([], dtype=str))
-    create_store(store, [], annotation=nothing, sheet=nothing if sheet is None else sheet, name=name)
+    create_store(store, [], annotation=_nothing(), sheet=_nothing() if sheet is None else sheet)
+
+
+def ensure_store(location: Location) -> None:
+    """Make a store without CpGs or samples, unless something else is there. Many may do so at once.
+
+    They all write the same files and the same id, and none marks the store incomplete or deletes anything.
+    """
+    if location.is_file() or not set(location.names()) <= set(PARTS):
+        return
+    if all(map(_OF_EMPTY_STORE.fullmatch, location.entries())):
+        with location.writing():
+            record = _write_parts(location, _EMPTY_STORE_ID, [], _nothing(), _nothing())
+            if location.read("zarr.json") is None:
+                location.write_group("", record)
+
+
+def _nothing() -> pd.DataFrame:
+    return pd.DataFrame(index=pd.Index([], dtype=str))
+
+
+def _write_parts(
+    location: Location,
+    store_id: str,
+    blocks: Iterable[Float32],
+    annotation: pd.DataFrame,
+    sheet: pd.DataFrame,
+    shard_rows: int | None = None,
+) -> dict[str, Any]:
+    """All of a store but its root record, which is returned."""
+    sizes = {"cpg": len(annotation), "sample": len(sheet)}
+    beta = StoredArray.create(
+        location, "beta", store_id, sizes=sizes, dtype=np.dtype("float32"), fill=np.inf, shard_rows=shard_rows
+    )
+    beta.write(blocks)
+    keys = beta.keys()
+    for dim, labels in (("cpg", annotation.index), ("sample", sheet.index)):
+        keys += _write_labels(location, dim, labels)
+    for group in ("tables", "results"):
+        location.write_group(group)
+    cpgs = write_table(location, "tables/cpgs", annotation.rename_axis("cpg").reset_index())
+    samples = sheets.write_revision(location, 0, sheet.set_axis(sheet.index.astype(str)))
+    for part in PARTS:
+        location.share(part)
+    check_written(location, "", [*keys, cpgs, samples])
+    return {
+        "format": FORMAT,
+        "id": store_id,
+        "complete": True,
+        "name": location.name.removesuffix(".zarr"),
+        "tissue": None,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "cpg_hash": ids_fingerprint(annotation.index),
+        "cpgs": cpgs,
+        "samples": samples,
+        "readings": [],
+        "versions": versions(),
+    }
 
 
 def _write_labels(location: Location, dim: str, labels: pd.Index) -> list[str]:

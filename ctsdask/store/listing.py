@@ -12,14 +12,17 @@ from ctsdask.model.notes import note
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import current_records, read_records, staleness
-from ctsdask.store.root import read_root
+from ctsdask.store.root import has_cpg_table, read_root
 from ctsdask.store.sheet import read_sheet
 
 DEPTH = 3
 
 
 def walk(place: StorePath) -> Iterator[tuple[Location, dict[str, Any] | None]]:
-    """``place`` and what is under it, each with its record if it is a store. Stores are not entered."""
+    """``place`` and what is under it, each with its record if it is a store: an empty one, if that is damaged.
+
+    Stores are not entered.
+    """
     top = Location.of(place)
     if top.is_file() or not (top.names() or top.is_folder()):
         raise StoreError(f"There is no folder or store at {top}. Check the path.")
@@ -29,6 +32,8 @@ def walk(place: StorePath) -> Iterator[tuple[Location, dict[str, Any] | None]]:
             record = location.read_record("")
             return record, location.names() if record is None and depth < DEPTH else []
         except StoreError as error:
+            if isinstance(error, DamageError) and has_cpg_table(location):
+                return {}, []
             if location is top:
                 raise
             skipped.append(f"Skipped {location}. {error}")
@@ -78,7 +83,8 @@ def list_results(store: StorePath) -> pd.DataFrame:
 
     Returns
     -------
-    A row a version: ``result``, ``state`` (``current``, ``stale`` or ``superseded``), ``created``, ``bytes``, ``id``.
+    A row a version: ``result``, ``state`` (``current``, ``stale``, ``superseded``, or ``damaged`` where its record
+    is), ``created``, ``bytes`` and ``id``.
     """
     location = Location.of(store)
     sheet = read_sheet(location, read_root(location))
@@ -89,7 +95,11 @@ def list_results(store: StorePath) -> pd.DataFrame:
         sizes[key.split("/")[1]] += entry.size
     rows = []
     for record in sorted(records, key=lambda record: record["name"]):
-        state = "stale" if staleness(record, current, sheet) else "current"
-        state = state if current[record["name"]] is record else "superseded"
-        rows.append((record["name"], state, record["created"], sizes[record["id"]], record["id"]))
+        if "damage" in record:
+            state = "damaged"
+        elif current[record["name"]] is not record:
+            state = "superseded"
+        else:
+            state = "stale" if staleness(record, current, sheet) else "current"
+        rows.append((record["name"], state, record.get("created"), sizes[record["id"]], record["id"]))
     return pd.DataFrame(rows, columns=["result", "state", "created", "bytes", "id"])

@@ -4,20 +4,22 @@ import json
 import os
 import posixpath
 import secrets
-import shutil
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ctsdask.model.cloud import Entry, Url, is_url
+from ctsdask.model.documents import parse_json, with_checksum, without_checksum
 from ctsdask.model.errors import DamageError, StoreError
 from ctsdask.model.files import PARTIAL, FilePath
+from ctsdask.model.store_keys import STORE_FOLDER
 
 StorePath = FilePath
+FORMAT = 1
 
 
 class Location(ABC):
@@ -61,15 +63,16 @@ class Location(ABC):
         """Every file under ``prefix``, by its key."""
 
     @abstractmethod
-    def delete(self, key: str) -> None:
-        """A file, or a folder with all that it holds."""
+    def delete_files(self, keys: Iterable[str]) -> None:
+        """One file, if it is there, or many from ``entries``. Nothing here deletes a folder with what it holds."""
 
     # An object store has no folders or permissions of its own.
 
     def is_folder(self) -> bool:
         return False
 
-    def delete_if_empty(self) -> None:
+    def prune(self, prefix: str) -> None:
+        """Delete a store's own folders, at and under ``prefix``, where they are empty."""
         return
 
     def make_folder(self, key: str) -> None:
@@ -82,27 +85,35 @@ class Location(ABC):
     def read_json(self, key: str) -> Any:
         content = self.read(key)
         try:
-            return None if content is None else json.loads(content)
+            return None if content is None else parse_json(content)
         except ValueError as error:
             raise self.damage(f"{key} is not valid JSON") from error
 
     def write_group(self, prefix: str, record: dict[str, Any] | None = None) -> None:
         """Make ``prefix`` a Zarr group, in one write, with ``record`` as its ``ctsdask`` attribute."""
-        attributes = {} if record is None else {"ctsdask": record}
+        attributes = {} if record is None else {"ctsdask": with_checksum(record)}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         self.write(posixpath.join(prefix, "zarr.json"), json.dumps(group, indent=1, allow_nan=False).encode())
 
     def read_record(self, prefix: str) -> dict[str, Any] | None:
         """The record that ``write_group`` left at ``prefix``, if any."""
-        group = self.read_json(posixpath.join(prefix, "zarr.json"))
-        return group.get("attributes", {}).get("ctsdask") if isinstance(group, dict) else None
+        group = self.read_json(key := posixpath.join(prefix, "zarr.json"))
+        attributes = group.get("attributes") if isinstance(group, dict) else None
+        record = attributes.get("ctsdask") if isinstance(attributes, dict) else None
+        if not isinstance(record, dict):
+            return None
+        if record.get("format", FORMAT) != FORMAT:  # A later format may have other checksums.
+            return record
+        if (record := without_checksum(record)) is None:
+            raise self.damage(f"{key} fails its checksum")
+        return record
 
-    def damage(self, what: str) -> DamageError:
-        remedy = "Restore it from a copy, or remove it and ingest again."
+    def damage(self, what: str, remedy: str = "") -> DamageError:
+        usual = "Restore it from a copy, or remove it and ingest again."
         if "results/" in what:
-            remedy = f"To see which result it is, and what to do: ctsdask verify {self}"
-        error = DamageError(f"The store {self} is damaged: {what}. {remedy}")
-        error.what = what
+            usual = f"To see which result it is, and what to do: ctsdask verify {self}"
+        error = DamageError(f"The store {self} is damaged: {what}. {remedy or usual}")
+        error.what = f"{what}. {remedy}" if remedy else what
         return error
 
     @contextmanager
@@ -171,16 +182,16 @@ class Folder(Location):
                     found[path.relative_to(self.path).as_posix()] = Entry(status.st_size, status.st_mtime)
         return found
 
-    def delete(self, key: str) -> None:
-        target = self.path / key
-        if target.is_dir():
-            shutil.rmtree(target)
-        else:
-            target.unlink(missing_ok=True)
+    def delete_files(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            (self.path / key).unlink(missing_ok=True)
 
-    def delete_if_empty(self) -> None:
-        with suppress(OSError):
-            self.path.rmdir()
+    def prune(self, prefix: str) -> None:
+        for folder, _, _ in os.walk(self.path / prefix, topdown=False):
+            key = Path(folder).relative_to(self.path).as_posix()
+            if key == "." or STORE_FOLDER.fullmatch(key):
+                with suppress(OSError):
+                    Path(folder).rmdir()
 
     def make_folder(self, key: str) -> None:
         folder = self.path / key
@@ -190,7 +201,8 @@ class Folder(Location):
 
     def share(self, prefix: str) -> None:
         for path in [self.path / prefix, *(self.path / prefix).rglob("*")]:
-            self._share(path)
+            with suppress(FileNotFoundError):  # Another writer's temporary file.
+                self._share(path)
 
     def _share(self, path: Path) -> None:
         root = self.path.stat()
@@ -227,5 +239,8 @@ class Bucket(Location):
     def entries(self, prefix: str = "") -> dict[str, Entry]:
         return {posixpath.join(prefix, key): entry for key, entry in (self.url / prefix).entries().items()}
 
-    def delete(self, key: str) -> None:
-        self.url.delete([*self.entries(key), key] if (self.url / key).entry() else self.entries(key))
+    def delete_files(self, keys: Iterable[str]) -> None:
+        keys = list(keys)
+        # Some services call it an error to delete what is not there.
+        if len(keys) > 1 or (keys and (self.url / keys[0]).entry()):
+            self.url.delete(keys)

@@ -1,45 +1,72 @@
-"""Deleting stores and results."""
+"""Deleting stores and results, file by file, so that whatever else a user keeps among them stays."""
 
 from contextlib import suppress
 
-from ctsdask.model.errors import StoreError
-from ctsdask.model.names import choose
+from ctsdask.model.errors import DamageError, StoreError
+from ctsdask.model.names import choose, counted, listing
+from ctsdask.model.notes import note
+from ctsdask.model.store_keys import STORE_FILE
 from ctsdask.store.location import Location, StorePath
+from ctsdask.store.receipts import receipt_key
 from ctsdask.store.records import read_records
-from ctsdask.store.root import FORMAT, PARTS, read_root
+from ctsdask.store.root import FORMAT, has_cpg_table, read_root
 
 
 def remove(store: StorePath, result: str | None = None) -> None:
-    """Delete a store, or every version of the one ``result`` in it.
+    """Delete a store, or every version of the one ``result`` in it, even if it is damaged.
 
-    A folder that is not a store is never touched, and nor are other files kept in a store's folder.
+    A folder that is not a store is never touched, and nor are other files kept anywhere in a store's folder.
     """
     location = Location.of(store)
     if result is None:
-        if location.read_record("") is None:
-            raise StoreError(f"There is no ctsdask store at {location}, so nothing was deleted.")
+        _check_removable(location)
         with location.writing():
             erase(location)
+        if kept := sorted(location.entries()):
+            note(f"Kept {counted(len(kept), 'other file')} in {location}: {listing(kept)}.")
         return
     read_root(location)
-    records = read_records(location)
-    name = choose(result, sorted({record["name"] for record in records}), "result")
+    discard_named(location, choose(result, sorted({record["name"] for record in read_records(location)}), "result"))
+
+
+def _check_removable(location: Location) -> None:
+    record = None
+    with suppress(DamageError):
+        record = location.read_record("")
+    if record is None and not has_cpg_table(location):
+        raise StoreError(f"There is no ctsdask store at {location}, so nothing was deleted.")
+
+
+def discard_named(location: Location, name: str) -> None:
+    """Every version of that result, if there is any. The oldest goes first, so stopping midway uncovers none."""
     with location.writing():
-        # Oldest first: stopping midway uncovers nothing outdated.
-        for record in records:
-            if record["name"] == name:
+        for record in read_records(location):
+            if record["name"].casefold() == name.casefold():
                 discard(location, record["id"])
 
 
 def discard(location: Location, result_id: str) -> None:
     """It is unpublished before it is emptied, so that no part of a result is ever seen."""
-    location.delete(f"results/{result_id}/zarr.json")
-    location.delete(f"results/{result_id}")
+    group = f"results/{result_id}"
+    location.delete_files([receipt_key(result_id)])
+    location.delete_files([f"{group}/zarr.json"])
+    location.delete_files(filter(STORE_FILE.fullmatch, location.entries(group)))
+    location.prune(group)
+
+
+def vacate(location: Location) -> None:
+    """Leave an empty, incomplete store, which a new one may take over even where a user's files remain."""
+    with suppress(OSError):  # On a full disk there is no room to mark it incomplete first.
+        location.write_group("", {"format": FORMAT, "id": None, "complete": False})
+    delete_parts(location)
+
+
+def delete_parts(location: Location) -> None:
+    """All of a store but its root record."""
+    location.delete_files(key for key in location.entries() if STORE_FILE.fullmatch(key) and key != "zarr.json")
 
 
 def erase(location: Location) -> None:
-    with suppress(OSError):  # On a full disk there is no room to mark it incomplete first.
-        location.write_group("", {"format": FORMAT, "id": None, "complete": False})
-    for key in (*PARTS, *(key for key in location.entries() if key.startswith(".ctsdask-")), "zarr.json"):
-        location.delete(key)
-    location.delete_if_empty()
+    vacate(location)
+    location.delete_files(["zarr.json"])
+    location.prune("")

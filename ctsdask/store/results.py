@@ -14,6 +14,7 @@ import xarray as xr
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
 from ctsdask.model.cohort import opened_sheet, plain_values, plain_variable, table_coords
+from ctsdask.model.documents import DEEPEST, is_too_deep
 from ctsdask.model.errors import InputError, StoreError
 from ctsdask.model.names import find_name
 from ctsdask.model.notes import note
@@ -21,7 +22,16 @@ from ctsdask.model.provenance import column_fingerprint, ids_fingerprint
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import read_annotation
 from ctsdask.store.location import Location, StorePath
-from ctsdask.store.records import Record, choose_record, current_records, staleness
+from ctsdask.store.receipts import write_receipt
+from ctsdask.store.records import (
+    Record,
+    check_sound,
+    choose_record,
+    current_records,
+    nameless,
+    newest_records,
+    staleness,
+)
 from ctsdask.store.removal import discard
 from ctsdask.store.root import check_id, check_written, read_root
 from ctsdask.store.sheet import read_sheet
@@ -55,11 +65,12 @@ def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
             written, keys = _write_variables(result, location, group, root, sheet)
             location.share(group)
             check_id(location, root["id"])
-            records = current_records(location)
+            records = newest_records(location)
             name = find_name(name, records) or name
             sequence = records[name]["sequence"] + 1 if name in records else 1
             check_written(location, group, keys)
             location.write_group(group, {"name": name, "sequence": sequence, **record, **written})
+            write_receipt(location, result_id, name=name, sequence=sequence)
     except BaseException:
         with suppress(OSError, StoreError):
             discard(location, result_id)
@@ -79,13 +90,27 @@ def open_result(store: StorePath, name: str) -> xr.Dataset:
     """
     location = Location.of(store)
     root = read_root(location)
-    records = current_records(location)
+    records = newest_records(location)
+    check_sound(location, nameless(records))
     record = choose_record(records, name)
+    check_sound(location, [record])
     sheet = read_sheet(location, root)
     stale = staleness(record, records, sheet)
     if stale:
         note(f"The result {record['name']!r} is stale: {' and '.join(stale)}. Run it again.")
+    result = as_dataset(location, root, record, sheet)
+    result.attrs["saved"] = {"name": record["name"], "id": record["id"], "stale": stale}
+    return result
 
+
+def as_dataset(location: Location, root: dict[str, Any], record: Record, sheet: pd.DataFrame) -> xr.Dataset:
+    try:
+        return _assembled(location, root, record, sheet)
+    except (KeyError, TypeError, ValueError) as error:  # Only a record without a checksum can get here.
+        raise location.damage(f"results/{record['id']}/zarr.json does not fit its files ({error!r})") from error
+
+
+def _assembled(location: Location, root: dict[str, Any], record: Record, sheet: pd.DataFrame) -> xr.Dataset:
     tables = {key: read_table(location, key) for key in record["tables"]}
     variables: dict[str, xr.Variable] = {}
     for label, entry in record["variables"].items():
@@ -107,8 +132,7 @@ def open_result(store: StorePath, name: str) -> xr.Dataset:
         coords |= table_coords(opened_sheet(sheet).loc[variables["sample"].values], "sample")
     coords = {label: coord for label, coord in coords.items() if label not in variables}
     coords |= {label: variables.pop(label) for label in record["coords"]}
-    saved = {"name": record["name"], "id": record["id"], "stale": stale}
-    return xr.Dataset(variables, coords=coords, attrs={**record["attrs"], "saved": saved})
+    return xr.Dataset(variables, coords=coords, attrs=record["attrs"])
 
 
 def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> dict[str, Any]:
@@ -187,6 +211,9 @@ def _as_json(value: Any) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     try:
         text = json.dumps(value, default=lambda item: item.tolist())
-    except (AttributeError, TypeError) as error:
+    except (AttributeError, TypeError, RecursionError) as error:
         raise InputError(f"An attribute of the result is not text, numbers or lists of them: {error}") from error
-    return json.loads(text, parse_constant=lambda constant: None)
+    plain = json.loads(text, parse_constant=lambda constant: None)
+    if is_too_deep(plain, DEEPEST // 2):  # The record around it must stay readable too.
+        raise InputError("An attribute of the result is nested too deeply to be saved. Leave it out.")
+    return plain

@@ -1,18 +1,23 @@
 """The record at the root of a store, which says what it is and whether it is complete."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ctsdask.model.errors import StoreError
 from ctsdask.model.files import is_file
-from ctsdask.store.location import Location
+from ctsdask.model.store_keys import CPG_TABLE
+from ctsdask.store.location import FORMAT, Location
 
-FORMAT = 1
 PARTS = ("beta", "cpg", "sample", "tables", "results")
 """All that a store holds beside its root ``zarr.json``."""
 
-_FIELDS = {"id", "name", "tissue", "created", "cpg_hash", "cpgs", "samples", "readings", "versions"}
+_FIELDS = dict.fromkeys(("id", "name", "created", "cpg_hash", "cpgs", "samples"), str) | {
+    "complete": bool,
+    "tissue": object,
+    "readings": list,
+    "versions": dict,
+}
 
 
 def is_store(item: object) -> bool:
@@ -27,21 +32,34 @@ def read_root(location: Location) -> dict[str, Any]:
     if record is None:
         if location.is_vacant():
             raise StoreError(f"There is no store at {location}. Check the path, or make one with ctsdask ingest.")
+        if has_cpg_table(location):
+            raise location.damage("zarr.json is missing, or has lost its record")
         raise StoreError(
             f"{location} is not a ctsdask store. To make one from a matrix: ctsdask ingest FILE --to STORE"
         )
-    if record.get("format") != FORMAT:
+    if not has_fields(record, {"format": int}):
+        raise location.damage("zarr.json lacks some of its fields")
+    if record["format"] != FORMAT:
         raise StoreError(
-            f"The store {location} has format {record.get('format')}, and this release reads {FORMAT}. Upgrade ctsdask."
+            f"The store {location} has format {record['format']}, and this release reads {FORMAT}. Upgrade ctsdask."
         )
-    if not record.get("complete"):
+    if record.get("complete") is False:
         raise StoreError(
             f"The store {location} is incomplete: its ingest is still running, or was stopped. "
             "Wait for it, or ingest again to the same path."
         )
-    if not record.keys() >= _FIELDS:
+    if not has_fields(record, _FIELDS):
         raise location.damage("zarr.json lacks some of its fields")
     return record
+
+
+def has_fields(record: object, types: Mapping[str, type]) -> bool:
+    return isinstance(record, dict) and all(name in record and isinstance(record[name], types[name]) for name in types)
+
+
+def has_cpg_table(location: Location) -> bool:
+    """By this a store is known that has lost its record."""
+    return any(map(CPG_TABLE.fullmatch, location.names("tables")))
 
 
 def check_id(location: Location, store_id: str) -> None:

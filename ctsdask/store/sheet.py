@@ -7,7 +7,9 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import listing
+from ctsdask.model.store_keys import REVISION
 from ctsdask.store.location import Location, StorePath
+from ctsdask.store.receipts import receipt_key, receipts, write_receipt
 from ctsdask.store.root import read_root
 from ctsdask.store.tables import read_table, write_table
 
@@ -22,10 +24,17 @@ def write_revision(location: Location, number: int, sheet: pd.DataFrame, reading
 
 
 def _revisions(location: Location, root: dict[str, Any]) -> list[str]:
-    keys = [f"{FOLDER}/{name}" for name in location.names(FOLDER) if name[:6].isdigit()]
+    receipted = receipts(location, REVISION)
+    names = list(filter(REVISION.fullmatch, location.names(FOLDER)))
+    keys = [f"{FOLDER}/{name}" for name in names]
     numbers = {_number(key) for key in keys}
     if root["samples"] not in keys or len(numbers) != max(numbers) + 1:
         raise location.damage(f"a revision of the sample sheet is missing from {FOLDER}")
+    if lost := sorted(receipted.difference(names)):
+        raise location.damage(
+            f"{FOLDER}/{lost[0]}, a revision of the sample sheet, is missing",
+            f"Restore that file from a copy. Or delete {receipt_key(lost[0])} too, and correct the sheet again.",
+        )
     return keys
 
 
@@ -55,4 +64,5 @@ def revise_sheet(store: StorePath, columns: pd.DataFrame, readings: Sequence[str
         raise InputError(f"The store {location} has no sample {listing(unknown)}. Check the ids.")
     with location.writing():
         number = _number(_revisions(location, root)[-1]) + 1
-        write_revision(location, number, columns.reindex(samples), readings)
+        key = write_revision(location, number, columns.reindex(samples), readings)
+        write_receipt(location, key.removeprefix(f"{FOLDER}/"))

@@ -6,15 +6,22 @@ from functools import partial
 from typing import Unpack
 
 import numpy as np
+import pandas as pd
+import zarr
+from zarr.core.buffer import default_buffer_prototype
 
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.errors import DamageError
-from ctsdask.model.names import counted
+from ctsdask.model.names import counted, listing
+from ctsdask.model.notes import note
 from ctsdask.model.provenance import ids_fingerprint
+from ctsdask.model.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.arrays import StoredArray
-from ctsdask.store.cohort import read_annotation
+from ctsdask.store.cohort import open_cohort, read_annotation
 from ctsdask.store.location import Location, StorePath
+from ctsdask.store.records import Record, check_sound, read_records
+from ctsdask.store.results import as_dataset
 from ctsdask.store.root import read_root
 from ctsdask.store.sheet import read_sheet
 from ctsdask.store.tables import read_table
@@ -43,24 +50,37 @@ def verify(store: StorePath, **run: Unpack[RunOptions]) -> dict[str, int]:
     with noting():
         arrays.append((None, StoredArray.open(location, "beta", root["id"])))
     with noting():
-        if ids_fingerprint(read_annotation(location, root).index) != root["cpg_hash"]:
+        cpgs = read_annotation(location, root).index
+        if ids_fingerprint(cpgs) != root["cpg_hash"]:
             raise location.damage("the CpG ids do not match their hash")
+        _check_labels(location, "cpg", cpgs)
     with noting():
-        read_sheet(location, root)
-    tables, results = 2, 0
-    for group in (f"results/{name}" for name in location.names("results") if name != "zarr.json"):
-        record = None
-        with noting(group):
-            record = location.read_record(group)
-        if record is None:
+        _check_labels(location, "sample", read_sheet(location, root).index)
+    with noting():
+        if not damage:
+            open_cohort(store)
+    sheet = None if damage else read_sheet(location, root)
+
+    records = read_records(location)
+    for record in records:
+        known = len(damage)
+        if "damage" in record:
+            damage.append((record["name"], record["damage"]))
             continue
-        results, tables = results + 1, tables + len(record["tables"])
         for key in record["tables"]:
             with noting(record["name"]):
                 read_table(location, key)
-        for key in filter(None, (entry.get("array") for entry in record["variables"].values())):
+        for key in _array_keys(record):
             with noting(record["name"]):
                 arrays.append((record["name"], StoredArray.open(location, key, root["id"])))
+        if sheet is not None and len(damage) == known:
+            with noting(record["name"]):
+                as_dataset(location, root, record, sheet)
+    if others := set(filter(RESULT_ID.fullmatch, location.names("results"))) - {record["id"] for record in records}:
+        note(
+            f"Under {location}/results there is no record in {listing(sorted(others))}: a save that is still running "
+            "or was killed, or a result of ctsdask 0.2 or earlier that has lost its record."
+        )
 
     shards = [
         (at, start) for at, (_, array) in enumerate(arrays) for start in range(0, array.shape[0], array.block_rows)
@@ -70,7 +90,36 @@ def verify(store: StorePath, **run: Unpack[RunOptions]) -> dict[str, int]:
     damage += [(arrays[at][0], what) for (at, _), what in zip(shards, found, strict=True) if what]
     if damage:
         raise DamageError(_report(location, damage))
-    return {"shards": len(shards), "tables": tables, "results": results}
+    tables = 2 + sum(len(record["tables"]) for record in records)
+    return {"shards": len(shards), "tables": tables, "results": len(records)}
+
+
+def read_whole(location: Location, record: Record) -> None:
+    """Raises ``DamageError`` unless all of one result can be read."""
+    root = read_root(location)
+    check_sound(location, [record])
+    as_dataset(location, root, record, read_sheet(location, root))
+    for array in (StoredArray.open(location, key, root["id"]) for key in _array_keys(record)):
+        for start in range(0, array.shape[0], array.block_rows):
+            if what := _shard_damage([array], (0, start)):
+                raise location.damage(what)
+
+
+def _array_keys(record: Record) -> list[str]:
+    return [entry["array"] for entry in record["variables"].values() if "array" in entry]
+
+
+def _check_labels(location: Location, dim: str, ids: pd.Index) -> None:
+    """The copy of the ids that is there for other Zarr readers."""
+    buffer = default_buffer_prototype().buffer.from_bytes
+    keys = filter(STORE_FILE.fullmatch, location.entries(dim))
+    files = {key.removeprefix(f"{dim}/"): buffer(location.read(key) or b"") for key in keys}
+    try:
+        same = np.array_equal(np.asarray(zarr.open_array(files, mode="r")[:], dtype=object), ids.to_numpy(dtype=object))
+    except Exception:  # Each codec, and each part of the metadata, has errors of its own.
+        same = False
+    if not same:
+        raise location.damage(f"{dim}/, which has the ids for other Zarr readers, is missing or changed")
 
 
 def _shard_damage(arrays: list[StoredArray], shard: tuple[int, int]) -> str | None:

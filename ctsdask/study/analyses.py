@@ -84,7 +84,7 @@ class Analyses:
                     self.mistakes.add(
                         place, "Its clocks are trained on every cohort. Keep one out, or name its cohorts."
                     )
-        self._check_columns(place, options, chosen)
+        self._check_columns(place, options, chosen, combined=KINDS[run].scope == "together" and len(chosen) > 1)
         if KINDS[run].scope == "together":
             linked, after = self._linked(place, options, chosen)
             linked |= self._filter(linked, "where", chosen) | ({"name": name} if run == "train" else {})
@@ -274,10 +274,10 @@ class Analyses:
             self.mistakes.add(place, f"{analysis!r} is not run on {listing(absent)}. Add them to its cohorts.")
         return [job for job in wanted if job in self.jobs]
 
-    def _check_columns(self, place: str, options: dict[str, Any], cohorts: list[str]) -> None:
+    def _check_columns(self, place: str, options: dict[str, Any], cohorts: list[str], combined: bool = False) -> None:
         problems: dict[str, list[str]] = {}
         for cohort in (name for name in cohorts if name in self.sheets):
-            for problem in lacking(self.sheets[cohort], options):
+            for problem in lacking(self.sheets[cohort], options, combined):
                 problems.setdefault(problem, []).append(cohort)
         for problem, where in problems.items():
             self.mistakes.add(f"{place}, in {listing(where)}", problem)

@@ -10,7 +10,7 @@ from ctsdask.model.choices import SCALES
 from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import opened_sheet, sample_sheet
 from ctsdask.model.errors import CtsdaskError
-from ctsdask.model.files import absolute
+from ctsdask.model.files import absolute, exists, split_worksheet
 from ctsdask.model.names import listing, suggestion
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, without_hidden
 from ctsdask.store.cohort import open_cohort
@@ -25,7 +25,7 @@ _HAS_OWN_SHEET = r"\.(rda|rds|rdata)$|series_matrix"
 def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:
     """``others`` are the names that could have been meant instead of a file."""
     located = plan.locate(path)
-    if not is_url(located) and not Path(located).exists():
+    if not is_url(located) and not exists(located):
         folder = Path(located).parent
         beside = [entry.name for entry in folder.iterdir() if entry != plan.source] if folder.is_dir() else []
         hint = suggestion(Path(path).name, others or sorted(beside)) if others or beside else ""
@@ -73,7 +73,7 @@ def _ingest_job(plan: Plan, entry: CohortEntry, place: str, ingested: set[str], 
             return path
         return (
             File(plan.locate(path))
-            if absolute(plan.locate(path)) in ingested
+            if absolute(split_worksheet(plan.locate(path))[0]) in ingested
             else existing(plan, path, f"{place}.path", mistakes)
         )
 

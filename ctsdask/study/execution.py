@@ -1,38 +1,32 @@
 """Doing one job, unless what it gave last time still holds."""
 
-import threading
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ctsdask.analysis.cohorts.ingest import ingest
 from ctsdask.analysis.inputs.samples import matching
-from ctsdask.analysis.save import save
+from ctsdask.analysis.pooling.share import share
 from ctsdask.catalog.clocks import load_clock
 from ctsdask.model.clock import Clock
 from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import plain_values, sample_sheet
-from ctsdask.model.errors import CtsdaskError, InputError
-from ctsdask.model.files import is_file
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import find_name
 from ctsdask.model.notes import collecting, current_notes
 from ctsdask.model.provenance import column_fingerprint, fingerprint
 from ctsdask.model.version import __version__
 from ctsdask.report.contents import describe_cohort
-from ctsdask.report.export import export
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.create import create_results_store
-from ctsdask.store.location import Location
-from ctsdask.store.records import current_records
-from ctsdask.store.removal import remove
+from ctsdask.store.create import marking
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, File, Job, JobId, Made, substituted
-from ctsdask.study.plan import POOLED, Plan
+from ctsdask.study.outputs import Outputs, clock_key, summary_key
+from ctsdask.study.plan import Plan
 from ctsdask.study.sheets import INCLUDED, restated
 from ctsdask.study.steps import STEPS
 
@@ -42,13 +36,13 @@ class Execution:
     plan: Plan
     jobs: dict[JobId, Job]
     folder: StudyFolder
+    outputs: Outputs
     dry: bool
     """Only find out what would be done."""
     keys: dict[JobId, str] = field(default_factory=dict)
     """The fingerprint of all that went into each job so far."""
     cohorts: dict[str, xr.Dataset] = field(default_factory=dict)
     """With their sheets in the plan's words."""
-    _pooled: threading.Lock = field(default_factory=threading.Lock)
 
     def bring_up_to_date(self, key: JobId) -> tuple[bool, dict[str, Any]]:
         """Whether there was work to do, and the job's state."""
@@ -61,20 +55,23 @@ class Execution:
         # A store outlives releases; a result is made again by the one that reports it.
         release = None if job.run == INGEST else __version__
         self.keys[key] = fingerprint([job.run, inputs, [self.keys[need] for need in job.after], release])
-        if state.get("key") == self.keys[key] and self._is_there(key, job, state):
-            return False, state
+        if current := self._still_holding(key, job, state):
+            if current != state and not self.dry:
+                self.folder.record(key, current)
+            return False, current
         if not self.dry:
             with collecting(quiet=True):
-                state = {"key": self.keys[key], **self._do(key, job), "notes": current_notes()}
+                made = self._ingest(key, job, state) if job.run == INGEST else self._analyse(key, job)
+                state = {"key": self.keys[key], **made, "notes": current_notes()}
             self.folder.record(key, state)
         return True, state
 
-    def withdraw(self, key: JobId) -> None:
-        """Takes away what an earlier run left of a job that could not be done, and would now mislead."""
-        self.folder.location.delete(f"tables/{key.stem}.csv")
-        if key.cohort == POOLED:
-            with suppress(CtsdaskError):
-                remove(self.folder.results_store(POOLED), key.analysis)
+    def send(self, key: JobId, columns: list[str]) -> None:
+        """Write a site's summary. Nothing else writes into ``send/``, so all that is sent has passed ``share``."""
+        effects = self.content(Made(key))
+        groups = effects.attrs["sampling"]["groups"].values()
+        keep = [name for name in columns if all(find_name(name, group["shared"]) for group in groups)]
+        share(effects, self.folder.file(summary_key(key)), keep=keep)
 
     def content(self, link: File | Made) -> Any:
         if isinstance(link, File):
@@ -87,61 +84,43 @@ class Execution:
         if job.run == RECEIVE:
             return self.content(job.subject)
         if job.run == "train":
-            return load_clock(self.folder.path(f"clocks/{key.analysis}.json"))
+            return load_clock(self.folder.path(clock_key(key)))
         return open_result(self.folder.results_store(key.cohort), key.analysis)
 
     def _fingerprint(self, link: File | Made, may_be_gone: bool) -> str:
         return self.folder.digest(link.path, may_be_gone) if isinstance(link, File) else self.keys[link.job]
 
-    def _is_there(self, key: JobId, job: Job, state: dict[str, Any]) -> bool:
-        if job.run == INGEST:
-            return bool((Location.of(self.content(Made(key))).read_record("") or {}).get("complete"))
-        if job.run == "train":
-            path = self.folder.path(f"clocks/{key.analysis}.json")
-            return is_file(path) and self.folder.digest(path) == state["clock"]
-        if "table" in state and not is_file(self.folder.path(state["table"])):
-            return False
-        return "result" not in state or self._saved_id(key) == state["result"]
+    def _still_holding(self, key: JobId, job: Job, state: dict[str, Any]) -> dict[str, Any] | None:
+        """The job's state, if what it made is there, sound, and of today's inputs."""
+        if job.run != INGEST:
+            return self.outputs.checked(key, state) if state.get("key") == self.keys[key] else None
+        store_id = self.outputs.ingested_id(key.cohort, self.keys[key], state)
+        return {"key": self.keys[key], "store": store_id, "notes": state.get("notes", [])} if store_id else None
 
-    def _saved_id(self, key: JobId) -> str | None:
-        return current_records(Location.of(self.folder.results_store(key.cohort))).get(key.analysis, {}).get("id")
-
-    def _do(self, key: JobId, job: Job) -> dict[str, Any]:
+    def _analyse(self, key: JobId, job: Job) -> dict[str, Any]:
+        self.outputs.withdraw(key)
         subject, options = substituted([job.subject, job.options], self.content)
         if job.run == RECEIVE:
             return {}
-        if job.run == INGEST:
-            return self._ingest(key, job, subject, options)
+        if job.run == "train":  # before the long work
+            self.outputs.check_free(clock_key(key))
         if job.run == "check":  # How the files were read is known to the cohort's own store.
             subject = subject.assign_attrs(store=subject.attrs["source"])
         result, summary = STEPS[job.run].run(subject, **options)
-        state: dict[str, Any] = {"summary": summary}
         if job.run == "check":
-            return state | {"findings": [asdict(finding) for finding in result.findings]}
-        if isinstance(result, Clock):
-            result.save(path := self.folder.file(f"clocks/{key.analysis}.json"))
-            return state | {"clock": self.folder.digest(path)}
-        store = self.folder.results_store(key.cohort)
-        if key.cohort == POOLED:
-            with self._pooled:
-                self._ensure_store(store, None, renew=False)
-        if self._saved_id(key) is not None:
-            remove(store, key.analysis)
-        save(result, store, name=key.analysis)
-        if "cpg" not in next(iter(result.values())).dims:
-            state["table"] = f"tables/{key.stem}.csv"
-            export(result, self.folder.file(state["table"]))
-        return state | {"result": self._saved_id(key)}
+            return {"summary": summary, "findings": [asdict(finding) for finding in result.findings]}
+        write = self.outputs.write_clock if isinstance(result, Clock) else self.outputs.write_result
+        return {"summary": summary, **write(key, result)}
 
-    def _ingest(self, key: JobId, job: Job, subject: Any, options: dict[str, Any]) -> dict[str, Any]:
-        store = self.folder.cohort_store(key.cohort)
+    def _ingest(self, key: JobId, job: Job, state: dict[str, Any]) -> dict[str, Any]:
         # A matrix may be deleted once it is stored, so the old store goes only if a new one can be made.
         substituted([job.subject, job.options], lambda link: self._fingerprint(link, may_be_gone=False))
-        if Location.of(store).read_record("") is not None:
-            remove(store)
-        self.folder.record(key, {})
-        ingest(subject, to=self.folder.file(f"cohorts/{key.cohort}.zarr"), name=key.cohort, **options)
-        return {}
+        self.outputs.clear_for_ingest(key.cohort, state)
+        self.folder.forget(key)
+        subject, options = substituted([job.subject, job.options], self.content)
+        with marking(self.keys[key]):
+            cohort = ingest(subject, to=self.folder.file(f"cohorts/{key.cohort}.zarr"), name=key.cohort, **options)
+        return {"store": cohort.attrs["cohort_id"]}
 
     def _open_cohort(self, key: JobId, job: Job, state: dict[str, Any]) -> dict[str, Any]:
         entry, source = self.plan.cohorts[key.cohort], self.content(job.subject)
@@ -166,14 +145,7 @@ class Execution:
         )
         fresh = {"key": self.keys[key], "facts": facts}
         if not self.dry:
-            self._ensure_store(store, sheet, renew=state.get("key") != self.keys[key])
+            self.outputs.ensure_store(key.cohort, sheet, renew=state.get("key") != self.keys[key])
             if fresh != state:
                 self.folder.record(key, fresh)
         return fresh
-
-    def _ensure_store(self, store: str, sheet: pd.DataFrame | None, renew: bool) -> None:
-        record = Location.of(store).read_record("")
-        if record is not None and renew:
-            remove(store)
-        if renew or not (record or {}).get("complete"):
-            create_results_store(store, sheet)

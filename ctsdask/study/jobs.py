@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ctsdask.study.plan import POOLED
 
-INGEST, COHORT, RECEIVE = "ingest", "cohort", "receive"
+INGEST, COHORT, RECEIVE, SEND = "ingest", "cohort", "receive", "share"
 
 
 class JobId(NamedTuple):

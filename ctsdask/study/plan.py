@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -10,13 +11,16 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ctsdask.model.cloud import is_url
+from ctsdask.model.documents import DEEPEST, is_too_deep
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, suggestion
 
 POOLED = "pooled"
 """Stands for all the cohorts."""
 
-_NAME = r"[A-Za-z0-9]\w{0,39}([-+]\w{1,20}){0,4}"
+NAME = r"[A-Za-z0-9]\w{0,39}([-+]\w{1,20}){0,4}"
+# tomllib takes time and memory by the square of a dotted key's length.
+_ENDLESS_KEY = rf"""(?m)^[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{DEEPEST}}}"""
 
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Levels = Annotated[list[str | float], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -96,7 +100,7 @@ def read_plan(path: str | os.PathLike[str], mistakes: Mistakes) -> Plan:
     """What is faulty is noted and left out, so that the rest can still be checked."""
     source = Path(path).expanduser()
     try:
-        top = _valid_part(_Top, tomllib.loads(source.read_text(encoding="utf-8-sig")), "", mistakes)
+        top = _valid_part(_Top, _parsed(source), "", mistakes)
     except OSError as error:
         raise InputError(f"Cannot read the plan {source}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
@@ -117,13 +121,21 @@ def read_plan(path: str | os.PathLike[str], mistakes: Mistakes) -> Plan:
     return Plan(source, top.title or source.stem, top.description.strip(), to, cohorts, analyses)
 
 
+def _parsed(source: Path) -> dict[str, Any]:
+    text = source.read_text(encoding="utf-8-sig")
+    with suppress(RecursionError):
+        if not re.search(_ENDLESS_KEY, text) and not is_too_deep(tables := tomllib.loads(text)):
+            return tables
+    raise InputError(f"The plan {source} nests lists or tables over {DEEPEST} deep. Check that it is a plan.")
+
+
 def _named_tables(tables: dict[str, Any], part: str, mistakes: Mistakes) -> dict[str, dict[str, Any]]:
     """Their names become those of files, on disks that may ignore letter case."""
     seen = {POOLED, "all", "cohort", "ingest"}
     for name, table in tables.items():
         if not isinstance(table, dict):
             mistakes.add(f"{part}.{name}", f"This must be a table of its own, headed [{part}.{name}].")
-        elif not re.fullmatch(_NAME, name, re.ASCII):
+        elif not re.fullmatch(NAME, name, re.ASCII):
             mistakes.add(f"{part}.{name!r}", "A name is a few words of letters, digits and '_', joined by '-'.")
         elif name.casefold() in seen:
             mistakes.add(f"{part}.{name}", "This name is already taken. Choose another.")

@@ -9,13 +9,13 @@ import xarray as xr
 
 from ctsdask.catalog.clocks import load_clock
 from ctsdask.model.clock import Clock
-from ctsdask.model.errors import InputError
+from ctsdask.model.errors import DamageError, InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import choose
 from ctsdask.report.contents import Contents, Entry, store_contents
 from ctsdask.store.results import open_result
-from ctsdask.study.folder import StudyFolder
-from ctsdask.study.jobs import COHORT, INGEST, RECEIVE
+from ctsdask.study.folder import MANIFEST, StudyFolder
+from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, SEND
 from ctsdask.study.plan import POOLED
 
 RAN, CURRENT, WILL_RUN, FAILED, BLOCKED = "ran", "up to date", "will run", "failed", "not run"
@@ -39,7 +39,8 @@ class Study:
 
     def result(self, analysis: str, cohort: str | None = None) -> xr.Dataset | Clock:
         """What an analysis gave, in one ``cohort`` if it ran in several."""
-        made = [step for step in self.manifest["steps"] if step["run"] not in (COHORT, INGEST, RECEIVE, "check")]
+        resultless = (COHORT, INGEST, RECEIVE, SEND, "check")
+        made = [step for step in self.manifest["steps"] if step["run"] not in resultless]
         analysis = choose(analysis, dict.fromkeys(step["analysis"] for step in made), "analysis with a result")
         steps = {step["cohort"]: step for step in made if step["analysis"] == analysis}
         step = steps[choose(cohort or (next(iter(steps)) if len(steps) == 1 else POOLED), steps, "cohort")]
@@ -75,9 +76,10 @@ class Study:
 def open_study(folder: FilePath) -> Study:
     """The study that ``run_study`` wrote to ``folder``."""
     opened = StudyFolder(folder)
-    manifest = opened.manifest()
-    if manifest is None:
+    if not opened.is_study():
         raise InputError(f"{folder} is not the folder of a study. 'ctsdask run PLAN' makes one.")
+    if not (manifest := opened.last_run):
+        raise DamageError(f"{opened.path(MANIFEST)} is missing or damaged. Run the study's plan again to mend it.")
     if not manifest["finished"]:
         raise InputError(f"The study in {folder} is still running, or was stopped. Run its plan again to finish it.")
     return Study(opened, manifest)
@@ -95,6 +97,6 @@ def write_report(source: Study | FilePath, to: FilePath, *, check: bool = True) 
     """
     from ctsdask.report.page.document import write_page
 
-    if not isinstance(source, Study) and StudyFolder(source).manifest() is None:
+    if not isinstance(source, Study) and not StudyFolder(source).is_study():
         return write_page(partial(store_contents, source, check), to)
     return write_page((source if isinstance(source, Study) else open_study(source)).contents, to)

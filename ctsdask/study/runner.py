@@ -1,21 +1,24 @@
 """Running a plan: each job once those that it needs are done, several at a time."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, Unpack
 
-from ctsdask.analysis.pooling.share import share
 from ctsdask.engine.scheduler import RunOptions, concurrent_jobs, running
 from ctsdask.model.errors import CtsdaskError, StudyError
-from ctsdask.model.files import FilePath, is_file
-from ctsdask.model.names import counted, find_name
+from ctsdask.model.files import FilePath, absolute
+from ctsdask.model.names import counted
 from ctsdask.model.notes import is_quiet, logger
+from ctsdask.model.provenance import fingerprint
 from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
-from ctsdask.study.jobs import INGEST, JobId, Made
-from ctsdask.study.plan import Mistakes, read_plan
+from ctsdask.study.jobs import COHORT, INGEST, SEND, File, Job, JobId, links
+from ctsdask.study.outputs import Outputs
+from ctsdask.study.plan import Mistakes, Plan, read_plan
 from ctsdask.study.record import BLOCKED, CURRENT, FAILED, RAN, WILL_RUN, Study, write_report
 from ctsdask.study.work import plan_jobs
 
@@ -54,39 +57,56 @@ def run_study(
             jobs, sent = plan_jobs(parsed, site, folder.known_files(), mistakes)
         mistakes.refuse(parsed.source)
         folder.check_own()
-        before = folder.manifest()
-        manifest: dict[str, Any] = {"title": parsed.title, "description": parsed.description, "steps": []}
+        execution = Execution(parsed, jobs, folder, Outputs(folder, _input_files(jobs)), dry_run)
+        before, versions = folder.last_run, _plan_versions(parsed)
+        manifest: dict[str, Any] = {"title": parsed.title, "description": parsed.description}
         if not dry_run:
-            folder.write_manifest(manifest | {"finished": False})
-        execution = Execution(parsed, jobs, folder, dry_run)
-        steps = _run_jobs(execution)
-        manifest |= {"steps": [steps[key] for key in jobs], "finished": True}
+            folder.write_manifest({"steps": [], **before, **manifest, "finished": False})
+            # One folder may serve several sites, while the plan stays the same for each.
+            here = {key.cohort for key in jobs}
+            others = [name for name in parsed.cohorts if site and name not in here]
+            resting = [name for name in others if before.get("plans", {}).get(name) == versions[name]]
+            manifest["plans"] = {name: versions[name] for name in parsed.cohorts if name in here or name in resting}
+            execution.outputs.sweep(jobs, resting)
+        done = _run_jobs(execution)
+        steps = [done[key] for key in jobs]
+        manifest |= {"steps": steps, "finished": True}
         study = Study(folder, manifest)
         if dry_run:
             return study
+        manifest["send"] = []
         for key, columns in sent.items():
-            folder.location.delete(f"send/{key.stem}.parquet")
-            if steps[key]["status"] in (RAN, CURRENT):
-                effects = execution.content(Made(key))
-                groups = effects.attrs["sampling"]["groups"].values()
-                keep = [name for name in columns if all(find_name(name, group["shared"]) for group in groups)]
-                share(effects, folder.file(f"send/{key.stem}.parquet"), keep=keep)
-        manifest["send"] = [f"{key.stem}.parquet" for key in sent]
-        if before and _outline(before) == _outline(manifest) and is_file(folder.path(REPORT)):
+            if done[key]["status"] in (FAILED, BLOCKED):
+                continue
+            if reason := _failure(partial(execution.send, key, columns), key):
+                steps.append(_step(key, SEND) | {"label": f"sharing {key}", "status": FAILED, "reason": reason})
+            else:
+                manifest["send"].append(f"{key.stem}.parquet")
+        if _outline(before) == _outline(manifest) and folder.holds(REPORT, before.get("report")):
             manifest["findings"] = before["findings"]
         else:
-            folder.location.delete(REPORT)
+            folder.delete(REPORT)
             manifest["findings"] = write_report(study, folder.path(REPORT))
-        folder.write_manifest(manifest)
-    if failed := [f"- {step['label']}: {step['reason']}" for step in steps.values() if step["status"] == FAILED]:
-        blocked = [step["label"] for step in steps.values() if step["status"] == BLOCKED]
+        folder.write_manifest(manifest | {"report": folder.own_digest(REPORT)})
+    if failed := [f"- {step['label']}: {step['reason']}" for step in steps if step["status"] == FAILED]:
+        blocked = [step["label"] for step in steps if step["status"] == BLOCKED]
         waiting = [f"Not run, because they need those: {', '.join(blocked)}."] * bool(blocked)
         remedy = f"The rest is done, and is in {folder.path(REPORT)}. Put these right and run the plan again."
         raise StudyError("\n".join([f"{counted(len(failed), 'step')} failed.", *failed, *waiting, remedy]))
     return study
 
 
-def _outline(manifest: dict[str, Any] | None) -> Any:
+def _input_files(jobs: dict[JobId, Job]) -> set[str]:
+    found = (link for job in jobs.values() for link in links([job.subject, job.options]))
+    return {absolute(link.path) for link in found if isinstance(link, File)}
+
+
+def _plan_versions(plan: Plan) -> dict[str, str]:
+    """For each cohort, a fingerprint of all that the plan says of it."""
+    return {name: fingerprint([repr(plan.analyses), entry.model_dump()]) for name, entry in plan.cohorts.items()}
+
+
+def _outline(manifest: dict[str, Any]) -> Any:
     """What a report depends on."""
     if not (manifest and manifest["finished"]):
         return None
@@ -116,26 +136,41 @@ def _run_jobs(execution: Execution) -> dict[JobId, dict[str, Any]]:
     return steps
 
 
+def _step(key: JobId, run: str) -> dict[str, Any]:
+    return {"analysis": key.analysis, "cohort": key.cohort, "label": str(key), "run": run}
+
+
+def _failure(work: Callable[[], None], key: JobId) -> str | None:
+    """Do the work, and give the reason if it fails."""
+    try:
+        work()
+    except (CtsdaskError, MemoryError, OSError) as error:
+        return str(error) or "This machine ran out of memory."
+    except Exception as error:  # A fault of ours in one cohort must not cost the others' work.
+        logger.debug("In %s", key, exc_info=True)
+        return f"A fault in ctsdask; please report it. {error!r}"
+    return None
+
+
 def _attempt(execution: Execution, key: JobId, needs: list[dict[str, Any]]) -> dict[str, Any]:
     start, job = time.perf_counter(), execution.jobs[key]
-    step: dict[str, Any] = {"analysis": key.analysis, "cohort": key.cohort, "label": str(key), "run": job.run}
+    step = _step(key, job.run)
+
+    def work() -> None:
+        worked, state = execution.bring_up_to_date(key)
+        step.update(state, status=(WILL_RUN if execution.dry else RAN) if worked else CURRENT)
+
     if lacking := [need["label"] for need in needs if need["status"] in (FAILED, BLOCKED)]:
         step |= {"status": BLOCKED, "reason": f"It needs {', '.join(lacking)}."}
     elif any(need["status"] == WILL_RUN for need in needs):
         step |= {"status": WILL_RUN}
-    else:
-        try:
-            worked, state = execution.bring_up_to_date(key)
-            step |= state | {"status": (WILL_RUN if execution.dry else RAN) if worked else CURRENT}
-        except (CtsdaskError, MemoryError, OSError) as error:
-            step |= {"status": FAILED, "reason": str(error) or "This machine ran out of memory."}
-        except Exception as error:  # A fault of ours in one cohort must not cost the others' work.
-            logger.debug("In %s", key, exc_info=True)
-            step |= {"status": FAILED, "reason": f"A fault in ctsdask; please report it. {error!r}"}
+    elif reason := _failure(work, key):
+        step |= {"status": FAILED, "reason": reason}
     if execution.dry:
         return step
-    if step["status"] in (FAILED, BLOCKED):
-        execution.withdraw(key)
+    if step["status"] in (FAILED, BLOCKED) and job.run not in (INGEST, COHORT):
+        reason = _failure(partial(execution.outputs.withdraw, key), key)
+        step["reason"] += f" What an earlier run left of it is still there, and out of date: {reason}" if reason else ""
     if step["status"] in (RAN, FAILED) and not is_quiet():
         notes = [f"\n    note: {text}" for text in step.get("notes", []) if job.run not in (INGEST, "check")]
         logger.warning("%s %s in %.1f s%s", step["status"], key, time.perf_counter() - start, "".join(notes))

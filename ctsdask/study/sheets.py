@@ -47,17 +47,21 @@ def restated(sheet: pd.DataFrame, entry: CohortEntry, problems: list[str]) -> pd
     return result
 
 
-def lacking(sheet: pd.DataFrame, options: dict[str, Any]) -> Iterator[str]:
-    """What an analysis with these options would not find."""
+def lacking(sheet: pd.DataFrame, options: dict[str, Any], combined: bool = False) -> Iterator[str]:
+    """What an analysis with these options would not find. Cohorts that are ``combined`` gain the column ``cohort``."""
     for option in COLUMNS:
         named = options.get(option)
-        for name in (
-            [named]
-            if option in ("phenotype", "by") and named
-            else as_list(named if isinstance(named, str | list) else None)
-        ):
+        if not isinstance(named, str | list):
+            continue
+        for name in [named] if option in ("phenotype", "by") and isinstance(named, str) else as_list(named):
+            word = name.strip().casefold()
+            is_no_column = (
+                (word == "none" and option in ("donor", "batches"))
+                or (word == "cohort" and (combined or option == "covariates"))
+                or (word.isdecimal() and option == "folds")
+            )
             try:
-                if (option, name.casefold()) not in (("donor", "none"), ("covariates", "cohort")):
+                if not is_no_column:
                     choose_column(sheet, name)
             except InputError as error:
                 yield str(error)

@@ -105,7 +105,7 @@ def test_a_damaged_shard_on_s3_is_an_error_and_never_missing_data(s3, stored, da
         del content[0 if damage == "emptied" else 50_000 :]
     else:
         content[int(damage * len(content)) if isinstance(damage, float) else damage] ^= 0x10
-    location.delete(key) if damage == "deleted" else location.write(key, bytes(content))
+    location.delete_files([key]) if damage == "deleted" else location.write(key, bytes(content))
     with pytest.raises(cts.DamageError, match="damaged"):
         cts.ewas(cohort, phenotype="age")
     with pytest.raises(cts.DamageError, match="damaged in 1 place"):

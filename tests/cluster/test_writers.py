@@ -69,8 +69,8 @@ def test_eight_processes_saving_at_once_lose_nothing(place):
 
 def test_a_writer_whose_files_were_cleared_publishes_nothing(place, monkeypatch):
     clients.ingest(store := f"{place}/a.zarr")
-    look = results.current_records
-    monkeypatch.setattr(results, "current_records", lambda at: (cts.clean(store, idle="0s"), look(at))[1])
+    look = results.newest_records
+    monkeypatch.setattr(results, "newest_records", lambda at: (cts.clean(store, idle="0s"), look(at))[1])
     with pytest.raises(cts.StoreError, match="nothing was saved"):
         cts.save(clients.numbered(1), store, name="mine")
     assert cts.info(store)["results"] == []

@@ -149,17 +149,20 @@ def test_the_highest_sequence_wins_whatever_the_clock_says(store):
         cts.save(xr.Dataset({"x": ("k", [value])}), store, name="mine")
     first = min((store / "results").glob("2*"))
     record = json.loads((first / "zarr.json").read_text())
-    record["attributes"]["ctsdask"] |= {"created": "2999-01-01T00:00:00+00:00", "id": "2999"}
-    (first / "zarr.json").write_text(json.dumps(record))
+    record["attributes"]["ctsdask"] |= {"created": "2999-01-01T00:00:00+00:00"}
+    del record["attributes"]["ctsdask"]["checksum"]
+    (first / "zarr.json").write_text(json.dumps(record).replace(first.name, later := f"2999{first.name[4:]}"))
+    first.rename(first.with_name(later))
+    (store / f"tables/receipts/{first.name}.json").unlink()
     assert cts.open_result(store, "mine")["x"].item() == 2
 
 
-def test_a_result_is_invisible_until_its_last_write(store, monkeypatch):
+def test_a_result_is_invisible_until_its_record_is_written(store, monkeypatch):
     seen, write = [], Folder.write
     monkeypatch.setattr(Folder, "write", lambda *given: (seen.append(cts.info(store)["results"]), write(*given)))
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age"), store)
     assert len(seen) > 5
-    assert not any(seen)
+    assert not any(seen[:-1])  # The last is its receipt.
     cts.remove(store, "ewas-age")
     assert os.listdir(store / "results") == ["zarr.json"]  # noqa: PTH208
 
