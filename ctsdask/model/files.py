@@ -35,9 +35,15 @@ def place_of(path: FilePath) -> Place:
 
 
 def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
-    """``book.xlsx#Ages`` is the worksheet Ages of ``book.xlsx``."""
-    found = re.fullmatch(r"(?is)(.+?\.(?:xls[xmb]?|ods))#([^/\\]+)", os.fspath(path))
-    return (found[1], found[2]) if found else (path, None)
+    """``book.xlsx#Ages`` is the worksheet Ages of ``book.xlsx``, and ``all.rda#pheno`` one object of ``all.rda``.
+
+    What follows the name of a clock's table, such as ``#transform=horvath``, is part of neither.
+    """
+    plain = re.sub(r"(?i)(#(weights|transform|input)=[^#]*)+$", "", text := os.fspath(path))
+    found = re.fullmatch(r"(?is)(.+?\.(?:xls[xmb]?|ods|rds|rda|rdata))#([^/\\]+)", plain)
+    if found:
+        return found[1], found[2]
+    return path if plain == text else plain, None
 
 
 def is_file(path: FilePath) -> bool:

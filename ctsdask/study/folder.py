@@ -114,13 +114,13 @@ class StudyFolder:
 
     def digest(self, path: str, may_be_gone: bool = False) -> str:
         """Of a file's content, which is read again only when its size or time has changed."""
-        file, worksheet = split_worksheet(path)
-        digest = self._digest(str(file), may_be_gone)
+        file = str(split_worksheet(path)[0])
+        digest = self._digest(file, may_be_gone)
         with self._lock:  # Once for a whole folder, which may hold a file for each of thousands of samples.
             if self._claimed and self._unsaved:
                 self._write(_DIGESTS, self._digests)
                 self._unsaved = False
-        return digest if worksheet is None else fingerprint([digest, worksheet])
+        return digest if file == path else fingerprint([digest, path.removeprefix(file)])
 
     def holds(self, key: str, digest: object) -> bool:
         """Whether one of the study's own files is as it was written."""

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from ctsdask.engine.scheduler import RunOptions, concurrent_jobs, running
 from ctsdask.model.errors import CtsdaskError, StudyError
-from ctsdask.model.files import FilePath, absolute
+from ctsdask.model.files import FilePath, absolute, split_worksheet
 from ctsdask.model.names import counted
 from ctsdask.model.notes import is_quiet, logger
 from ctsdask.model.provenance import fingerprint
@@ -98,7 +98,7 @@ def run_study(
 
 def _input_files(jobs: dict[JobId, Job]) -> set[str]:
     found = (link for job in jobs.values() for link in links([job.subject, job.options]))
-    return {absolute(link.path) for link in found if isinstance(link, File)}
+    return {absolute(split_worksheet(link.path)[0]) for link in found if isinstance(link, File)}
 
 
 def _plan_versions(plan: Plan) -> dict[str, str]:
