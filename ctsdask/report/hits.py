@@ -1,13 +1,37 @@
-"""The count of hits in a result by CpG, for summaries and the report."""
+"""Counts of hits, for summaries and the report."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.kernels.tails import median_inflation
+from ctsdask.kernels.tails import benjamini_hochberg, median_inflation
+from ctsdask.model.arrays import Floats
 from ctsdask.model.effects import SIGNIFICANT
+
+
+@dataclass
+class Family:
+    """Tests that one sentence counts, and that so share one FDR. Only p-values that could be hits are held."""
+
+    tests: int = 0
+    small: list[Floats] = field(default_factory=list)
+
+    def add(self, p: Floats) -> None:
+        self.tests += int(np.count_nonzero(~np.isnan(p)))
+        self.small.append(p[p < SIGNIFICANT])
+
+    def hits(self) -> int:
+        small = np.concatenate(self.small).astype(float)
+        return int(np.count_nonzero(benjamini_hochberg(small) * self.tests < SIGNIFICANT * len(small)))
+
+
+def with_one_fdr(result: xr.Dataset, p: str = "p", fdr: str = "fdr") -> xr.Dataset:
+    """With the FDR over all of its tests together, where it had one for each group or query."""
+    values = result[p].values.astype(float)
+    return result.assign({fdr: (result[p].dims, benjamini_hochberg(values.ravel()).reshape(values.shape))})
 
 
 def hit_counts(effects: xr.Dataset) -> pd.DataFrame:

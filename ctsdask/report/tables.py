@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import xarray as xr
 
+from ctsdask.analysis.inputs.seen import seen_in
 from ctsdask.model.cohort import coords_table
 from ctsdask.model.variables import DIMENSIONS
 
@@ -34,6 +35,8 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
         yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
         return
     main = next(iter(result.values())).dims
+    if result.attrs.get("trained_here") and "clock" in main:
+        result = result.assign(trained_on=_trained_on(result, by_sample="sample" in main))
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
     names = [name for name in result.data_vars if details or name != "detectable"]
     names += [
@@ -50,6 +53,13 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
         for start in range(0, max(result.sizes["cpg"], 1), step):
             part = {dim: slice(place, place + 1) for dim, place in zip(outer, index, strict=True)}
             yield _long(result.isel({**part, "cpg": slice(start, start + step)}), dims, names)
+
+
+def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], np.ndarray]:
+    clocks = scores.indexes["clock"]
+    if by_sample:
+        return ("clock", "sample"), seen_in(scores, clocks, scores.indexes["sample"]).astype(np.int8)
+    return ("clock",), clocks.isin(scores.attrs["trained_here"]).astype(np.int8)
 
 
 def _long(result: xr.Dataset, dims: list[str], names: list[Any]) -> pl.DataFrame:

@@ -1,10 +1,15 @@
 """Sections on validation and enrichment."""
 
+from functools import partial
+
 import numpy as np
+import xarray as xr
 
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
+from ctsdask.report.hits import with_one_fdr
+from ctsdask.report.marks import method_of
 from ctsdask.report.page.parts import HITS, Part, Section, p_text
 from ctsdask.report.plots import across as plots
 from ctsdask.report.summaries.across import COLUMNS
@@ -16,6 +21,7 @@ _TOP = 15
 def validation(section: Section, entries: list[Entry]) -> None:
     result = entries[0].load()
     table, check = to_table(result), result.attrs["check"]
+    section.name_methods({"": method_of(result)})
     if check == "specificity":
         lead = table.drop_duplicates("clock")
         named = [f"{row.estimate:+.2f} for {row.clock} ({p_text(row.p)})" for row in lead.itertuples()]
@@ -37,15 +43,21 @@ def validation(section: Section, entries: list[Entry]) -> None:
     else:
         found = (table["fdr"] < SIGNIFICANT).sum()
         section.findings.append(
-            f"{found:,} of {counted(len(table), 'pair')} of hit lists overlap beyond chance, at {HITS}."
+            f"{found:,} of {counted(table['p'].count(), 'pair')} of hit lists overlap beyond chance, at {HITS}."
         )
         section.add_table("Hits in common, among the CpGs that both tested.", table, COLUMNS[check])
 
 
+def _enrichment(entry: Entry) -> xr.Dataset:
+    """One sentence counts the sets of all its queries."""
+    result = entry.load()
+    return result if result.attrs["kind"] == "links" else with_one_fdr(result)
+
+
 def enrichment(section: Section, entries: list[Entry]) -> None:
-    keys, parts = ["cohort", "cell_type", "direction"], []
+    keys, parts, methods = ["cohort", "cell_type", "direction"], [], {}
     for entry in entries:
-        result = entry.load()
+        result = _enrichment(entry)
         table, query = to_table(result), result.attrs["query"]
         subject = query if len(entries) == 1 else f"{query} in {entry.cohort}"
         if result.attrs["kind"] == "links":
@@ -54,6 +66,7 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
             )
             section.add_table(f"GWAS hits for mQTLs of {subject}.", table, COLUMNS["links"])
             continue
+        methods[entry.cohort] = method_of(result)
         best = table[table["overlap"] > 0].sort_values("p")
         hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")
         named = [
@@ -61,10 +74,14 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
             for _, row in hits.iterrows()
         ]
         sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {HITS}"
+        if table["set"].duplicated().any():
+            sets += f" over all {counted(table['p'].count(), 'test')}"
         section.findings.append(f"The hits of {subject} are enriched in {sets}{f': {joined(named, 3)}' * bool(named)}.")
         columns = [*keys, "set", "size", "hits", "overlap", "expected", "odds_ratio", "p", "fdr"]
         section.add_table(f"The sets with the least p, for {subject}.", best.head(_TOP), columns)
-        parts += [Part(entry.cohort, entry.load)] * bool(len(best))
+        parts += [Part(entry.cohort, partial(_enrichment, entry))] * bool(len(best))
+    if methods:
+        section.name_methods(methods)
     for part in section.drawn(parts):
         section.add_picture(
             "Overlap against chance.", plots.enrichment, part.load, part.name if len(entries) > 1 else ""

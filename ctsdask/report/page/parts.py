@@ -12,6 +12,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.model.names import joined
 from ctsdask.report.contents import Entry
 from ctsdask.report.summaries.text import cell
 
@@ -43,6 +44,8 @@ class Table:
 
 def _cells(column: pd.Series) -> list[str]:
     """Numbers of a like size get the same decimals, so that they line up."""
+    if column.name == "remark":  # which only some cohorts' tables have
+        column = column.fillna("")
     sizes = column.abs()[lambda size: size > 0] if column.dtype.kind == "f" else pd.Series()
     if column.name in ("p", "fdr", "subgroup_p", "mqtl_p", "gwas_p"):
         return ["<1e-300" if value < 1e-300 else cell(value) for value in column]
@@ -95,6 +98,12 @@ class Section:
         self, caption: str, plot: Callable[[Any], Figure], load: Callable[[], Any], group: str = ""
     ) -> None:
         self.pictures.append(Picture(caption, plot, load, group))
+
+    def name_methods(self, methods: dict[str, str]) -> None:
+        """``methods`` is by cohort."""
+        cohorts = {method: [name for name in methods if methods[name] == method] for method in methods.values()}
+        each = [f"{method} in {joined(names, 4)}" if len(cohorts) > 1 else method for method, names in cohorts.items()]
+        self.remarks.append(f"By {'; '.join(each)}.")
 
     def drawn(self, parts: list["Part"]) -> list["Part"]:
         """Those that get figures of their own."""

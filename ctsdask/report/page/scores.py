@@ -1,13 +1,14 @@
 """Sections on what is measured of each sample, and on the clocks that measure it."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted, joined
 from ctsdask.report.contents import Entry
-from ctsdask.report.page.parts import Part, Section, among, p_text, span
+from ctsdask.report.marks import method_of, remarked, untrained
+from ctsdask.report.page.parts import HITS, Part, Section, among, p_text, span
 from ctsdask.report.plots import clocks as plots
 from ctsdask.report.plots.fractions import cell_fractions
 from ctsdask.report.plots.training import tuning_curve
@@ -33,20 +34,19 @@ def ages(section: Section, entries: list[Entry]) -> None:
     for entry in entries:
         result = entry.load()
         table = clock_accuracy(result)
-        seen = table["clock"].isin(result.attrs.get("trained_here", []))
-        tables.append(table.assign(cohort=entry.cohort, remark=np.where(seen, "trained on this cohort", "")))
+        tables.append(table.assign(cohort=entry.cohort))
         absolute[entry.cohort] = table["median error"].notna().any() if table["r with age"].notna().any() else None
     table = pd.concat(tables)
-    tested = table[(table["remark"] == "") & table["r with age"].notna()]
+    tested = table[untrained(table) & table["r with age"].notna()]
     if len(tested):
         order = tested.groupby("clock", sort=False)["r with age"].median().nlargest(len(tested)).index
         r = [f"{span(tested.loc[tested['clock'] == name, 'r with age'], '.2f')} for {name}" for name in order]
-        held_out = ", outside the training cohorts" if (table["remark"] != "").any() else ""
+        held_out = ", outside the training cohorts" if "remark" in table else ""
         section.findings.append(f"Correlation with age, {among(tested['cohort'])}{held_out}: {joined(r, 5)}.")
     section.add_table(
         "DNAm ages. Coverage is the median share of a clock's weight that a sample has.",
         table,
-        ["cohort", *tables[0].columns.drop("cohort")],
+        ["cohort", *table.columns.drop("cohort")],
     )
     parts = [Part(entry.cohort, entry.load) for entry in entries if absolute[entry.cohort] is not None]
     unseen = set(tested["cohort"])
@@ -62,45 +62,55 @@ def ages(section: Section, entries: list[Entry]) -> None:
 
 
 def acceleration(section: Section, entries: list[Entry]) -> None:
-    rows: list[dict[str, Any]] = []
-    means: list[dict[str, Any]] = []
+    spreads, means = [], []
     for entry in entries:
-        result = entry.load()
+        result, rows = entry.load(), []
         table = to_table(result).dropna(subset="acceleration").groupby(["measure", "clock", "formula"], sort=False)
         for (measure, clock, formula), values in table["acceleration"]:
             spread = {"samples": len(values), "mean": round(values.mean(), 2) + 0, "sd": values.std()}
             rows.append({"cohort": entry.cohort, "clock": clock, "measure": measure, **spread, "formula": formula})
-        means += result.attrs["means"]
-    section.add_table("Age acceleration.", rows)
-    if tested := [mean for mean in means if mean["p"] is not None]:
-        section.add_table(
-            "Each cohort's mean against 0.", tested, ["cohort", "clock", "measure", "n", "mean", "se", "p"]
+        spreads.append(remarked(pd.DataFrame(rows), result))
+        means.append(remarked(pd.DataFrame([mean for mean in result.attrs["means"] if mean["p"] is not None]), result))
+    section.add_table("Age acceleration.", pd.concat(spreads))
+    if len(tested := pd.concat(means, ignore_index=True)):
+        _mean_accelerations(section, tested)
+
+
+def _mean_accelerations(section: Section, table: pd.DataFrame) -> None:
+    table["fdr"] = benjamini_hochberg(np.where(untrained(table), table["p"], np.nan))
+    columns = ["cohort", "clock", "measure", "n", "mean", "se", "p", "fdr", "remark"]
+    section.add_table("Each cohort's mean against 0.", table, columns)
+    named = [
+        f"{row['clock']} {row['mean']:+.1f} in {row['cohort']} ({row['measure']}, {p_text(row['p'])})"
+        for _, row in table[table["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
+    ]
+    if tests := table["fdr"].count():
+        section.findings.append(
+            f"Mean acceleration differs from 0 in {len(named):,} of {counted(tests, 'test')} at {HITS}"
+            + (f": {joined(named, 3)}." if named else ".")
         )
-        named = [
-            f"{m['clock']} {m['mean']:+.1f} in {m['cohort']} ({m['measure']}, {p_text(m['p'])})"
-            for m in sorted(tested, key=lambda mean: mean["p"])
-        ]
-        section.findings.append(f"Mean acceleration, with p not corrected: {joined(named, 3)}.")
 
 
 def diagnostics(section: Section, entries: list[Entry]) -> None:
-    tables, tests, parts = [], [], []
+    tables, tests, parts, methods = [], [], [], {}
     for entry in entries:
         result = entry.load().compute()
-        tables.append(to_table(result).assign(cohort=entry.cohort))
+        tables.append(remarked(to_table(result), result).assign(cohort=entry.cohort))
         parts.append((Part(entry.cohort, entry.load), plots.diagnostics_that_apply(result)))
         if "model" in result.dims:
-            tests.append(to_table(result[["estimate", "se", "p"]]).assign(cohort=entry.cohort))
+            tests.append(remarked(to_table(result[["estimate", "se", "p"]]), result).assign(cohort=entry.cohort))
+            methods[entry.cohort] = method_of(result)
     table = pd.concat(tables)
-    slopes = [
-        f"{span(rows['slope'], '.2f')} for {name}" for name, rows in table.dropna(subset="slope").groupby("clock")
-    ]
-    section.findings += [f"Slope on age, {among(table['cohort'])}: {joined(slopes, 5)}."] * bool(slopes)
+    tested = table[untrained(table)].dropna(subset="slope")
+    if slopes := [f"{span(rows['slope'], '.2f')} for {name}" for name, rows in tested.groupby("clock")]:
+        held_out = ", outside the training cohorts" if "remark" in table else ""
+        section.findings.append(f"Slope on age, {among(tested['cohort'])}{held_out}: {joined(slopes, 5)}.")
     columns = ["cohort", "clock", "n", "slope", "r", "rmse", "median_error", "bias", "far_samples"]
-    section.add_table("Accuracy.", table, [*columns, "saturated_share", "discordant_share", "listed_share"])
+    section.add_table("Accuracy.", table, [*columns, "saturated_share", "discordant_share", "listed_share", "remark"])
     if tests:
+        section.name_methods(methods)
         caption = "The phenotype without and with age in the model. An effect that goes when age is added is age's own."
-        section.add_table(caption, pd.concat(tests), ["cohort", "clock", "model", "estimate", "se", "p"])
+        section.add_table(caption, pd.concat(tests), ["cohort", "clock", "model", "estimate", "se", "p", "remark"])
     for part, (_, applying) in zip(section.drawn([part for part, _ in parts]), parts, strict=False):
         for plot in applying:
             section.add_picture(

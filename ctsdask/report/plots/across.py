@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, choose
+from ctsdask.report.marks import TRAINED
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 from ctsdask.report.tables import to_table
 
@@ -40,7 +41,8 @@ def forest(pooled: xr.Dataset, *, top: int = 6, **labels: Names) -> Figure:
     groups = pooled.sizes.get("subgroup", 1)
     height = 1.3 + 0.2 * (pooled.sizes["cohort"] + 2 * groups)
     figure, all_axes = panels(len(tests), size=(3.6 if len(tests) > 1 else 5, height), sharey=True)
-    drawn = pooled[["estimate", "ci_low", "ci_high", "p", "i2", "cohort_estimate", "cohort_se"]]
+    variables = ("estimate", "ci_low", "ci_high", "p", "i2", "cohort_estimate", "cohort_se", "trained_on")
+    drawn = pooled[[name for name in variables if name in pooled]]
     for axes, test in zip(all_axes, tests, strict=True):
         one = drawn.isel(dict(zip(dims, np.unravel_index(test, p.shape or (1,)), strict=False))).compute()
         _draw_forest(axes, one)
@@ -56,6 +58,7 @@ def forest(pooled: xr.Dataset, *, top: int = 6, **labels: Names) -> Figure:
 def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
     estimate, se, names = one["cohort_estimate"].values, one["cohort_se"].values, one.indexes["cohort"]
     weight = np.nan_to_num((np.nanmin(se) / se) ** 2)
+    trained = one["trained_on"].values > 0 if "trained_on" in one else np.zeros(len(names), bool)
     sections: list[tuple[Any, Any, str]] = [(np.arange(len(names)), one, "pooled")]
     if "subgroup" in one.dims:
         whole, *groups = one.indexes["subgroup"]
@@ -67,6 +70,9 @@ def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
         places = top + np.arange(len(rows))
         axes.hlines(places, *(estimate[rows] + side * ndtri(0.975) * se[rows] for side in (-1, 1)), color=BLUE, lw=1)
         axes.scatter(estimate[rows], places, s=8 + 40 * weight[rows], marker="s", color=BLUE, linewidths=0)
+        for place in places[trained[rows]]:
+            across = axes.get_yaxis_transform()
+            axes.text(0.98, place, TRAINED, transform=across, ha="right", va="center", color=VERMILION, fontsize=8)
         low, middle, high = (pooled[name].item() for name in ("ci_low", "estimate", "ci_high"))
         top += len(rows)
         axes.fill([low, middle, high, middle], top + np.array([0, 0.4, 0, -0.4]), color=VERMILION)

@@ -1,6 +1,6 @@
 """Figures of clocks: their ages, and the results of ``diagnose``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from ctsdask.analysis.clocks.ages import in_years
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.model.cohort import sample_sheet
 from ctsdask.model.errors import InputError
+from ctsdask.report.marks import TRAINED, trained_clocks
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 
 
@@ -26,7 +27,13 @@ def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Itera
     clocks = [result.isel(clock=place) for place in np.flatnonzero(shown)]
     for axes, one in zip(grid, clocks, strict=True):
         axes.set_title(literal(one["clock"].item()), fontsize=10, loc="left")
+        if one["clock"].item() in trained_clocks(result):
+            axes.text(0.03, 0.97, TRAINED, transform=axes.transAxes, va="top", color=VERMILION, fontsize=9)
     return figure, zip(grid, clocks, strict=True)
+
+
+def _labels(diagnostics: xr.Dataset, clocks: Iterable[str]) -> list[str]:
+    return [literal(name) + f"\n({TRAINED})" * (name in trained_clocks(diagnostics)) for name in clocks]
 
 
 def _points(one: xr.Dataset) -> pd.DataFrame:
@@ -120,7 +127,7 @@ def clock_correlations(diagnostics: xr.Dataset) -> Figure:
     side = 2.2 + 0.3 * len(table)
     figure, (axes,) = panels(size=(side + 0.8, side))
     image = axes.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
-    names = [literal(name) for name in table.index]
+    names = _labels(diagnostics, table.index)
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), names)
     figure.colorbar(image, label="Correlation of accelerations", shrink=0.8)
@@ -137,7 +144,7 @@ def confounding(diagnostics: xr.Dataset) -> Figure:
         one = diagnostics.sel(model=model)
         axes.errorbar(one["estimate"], places + shift, xerr=1.96 * one["se"], fmt=marker, color=colour, label=model)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(places, [literal(name) for name in diagnostics["clock"].values])
+    axes.set_yticks(places, _labels(diagnostics, diagnostics["clock"].values))
     axes.set(xlabel=literal(f"Effect ({diagnostics.attrs['comparison']})", 60), ylim=(len(places) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure

@@ -5,6 +5,7 @@ import xarray as xr
 
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
+from ctsdask.report.marks import method_of
 from ctsdask.report.summaries.text import by_cohort, shown
 from ctsdask.report.tables import to_table
 
@@ -23,19 +24,19 @@ _TOP = 5
 
 
 def validation_summary(result: xr.Dataset) -> str:
-    table, check = to_table(result), result.attrs["check"]
+    table, check, method = to_table(result), result.attrs["check"], method_of(result)
     if check == "specificity":
         named = result.assign_coords(
             cohort=[f"{name}{' *' * bool(own)}" for name, own in result["is_target"].to_series().items()]
         )
         lead = shown(table.drop_duplicates("clock"), COLUMNS[check])
         each = by_cohort(named["r"], "Correlation with age; * marks the target")
-        return f"{each}\n\nThe target's lead in r, weighted by size\n{lead}"
+        return f"{each}\n\nThe target's lead in r, weighted by size; {method}\n{lead}"
     if check == "replication":
         table["agrees"] = np.where(table["p"].isna(), "-", np.where(table["agrees"], "yes", "no"))
-        about = result.attrs
-        return f"Mean β of the hits against {about['phenotype']} ({about['contrast']})\n{shown(table, COLUMNS[check])}"
-    return f"Hits in common, among the CpGs that both tested\n{shown(table, COLUMNS[check])}"
+        against = f"{result.attrs['phenotype']} ({result.attrs['contrast']})"
+        return f"Mean β of the hits against {against}; {method}\n{shown(table, COLUMNS[check])}"
+    return f"Hits in common, among the CpGs that both tested; {method}\n{shown(table, COLUMNS[check])}"
 
 
 def enrichment_summary(result: xr.Dataset) -> str:
@@ -55,4 +56,4 @@ def enrichment_summary(result: xr.Dataset) -> str:
         top = top.assign(set=top["set"].str.slice(0, 60))
         columns = ["set", "size", "overlap", "expected", "odds_ratio", "p", "fdr"]
         parts.append(f"{heading}\n{shown(top, columns)}" if len(top) else heading)
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, f"By {method_of(result)}."])

@@ -6,9 +6,10 @@ import xarray as xr
 
 from ctsdask.model.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.model.names import counted
-from ctsdask.report.hits import hit_counts
+from ctsdask.report.hits import hit_counts, with_one_fdr
+from ctsdask.report.marks import method_of, remarked, training_remarks
 from ctsdask.report.summaries.scores import units
-from ctsdask.report.summaries.text import aligned, by_cohort, shown
+from ctsdask.report.summaries.text import aligned, by_cohort, shown, whole
 from ctsdask.report.tables import to_table
 
 _MODELS = {"reml": "random effects (REML)", "dl": "random effects (DerSimonian–Laird)", "fixed": "a fixed effect"}
@@ -17,32 +18,37 @@ _MODELS = {"reml": "random effects (REML)", "dl": "random effects (DerSimonian�
 def _heading(result: xr.Dataset) -> str:
     about = result.attrs
     adjusted = [*about["covariates"], *(["cell fractions"] if about.get("panel") else [])]
-    return f"Effect of {about['phenotype']} ({about['contrast']}) in {counted(about['samples'], 'sample')}" + (
-        f", adjusted for {', '.join(adjusted)}" if adjusted else ""
+    return (
+        f"Effect of {about['phenotype']} ({about['contrast']}) in {counted(about['samples'], 'sample')}"
+        + (f", adjusted for {', '.join(adjusted)}" if adjusted else "")
+        + f"; {method_of(result)}"
     )
 
 
 def _hits(result: xr.Dataset) -> str:
-    table = hit_counts(result).rename(columns={"hits": f"FDR < {SIGNIFICANT}"})
-    return aligned([name.replace("_", " ") for name in table], table.itertuples(index=False))
+    return whole(hit_counts(result).rename(columns={"hits": f"FDR < {SIGNIFICANT}"}))
 
 
 def hits_summary(result: xr.Dataset) -> str:
     """Of CellDMC or an EWAS: the hits, and the smallest effect that could have been one."""
     lines = [_heading(result), _hits(result)]
     if "joint_fdr" in result:
-        lines.append(f"Joint test across cell types: {counted(int((result['joint_fdr'] < SIGNIFICANT).sum()), 'hit')}.")
+        grouped = "cohort" in result["joint_fdr"].dims
+        fdr = (with_one_fdr(result, "joint_p", "joint_fdr") if grouped else result)["joint_fdr"]
+        hits = counted(int((fdr < SIGNIFICANT).sum()), "hit")
+        lines.append(f"Joint test across cell types: {hits}{', with the FDR over all the groups' * grouped}.")
     lines.append(f"detectable: the smallest change of β ({result.attrs['contrast']}) that would be found 4 times in 5.")
     return "\n".join(lines)
 
 
 def associations_summary(result: xr.Dataset) -> str:
-    table = result[["n", "estimate", "se", "p", "fdr"]].reset_coords(drop=True).to_dataframe().reset_index()
+    names = [name for name in ("n", "estimate", "se", "p", "fdr", "trained_on") if name in result]
+    table = result[names].reset_coords(drop=True).to_dataframe().reset_index()
     if "unit" in result.coords:
         table["unit"] = table["clock"].map(units(result))
     about = result.attrs | ({"panel": None} if "cell_type" in result.dims else {})
-    header = [name.replace("_", " ") for name in table]
-    return f"{_heading(result.assign_attrs(about))}\n{aligned(header, table.itertuples(index=False))}"
+    table = remarked(table, result).drop(columns="trained_on", errors="ignore")
+    return f"{_heading(result.assign_attrs(about))}\n{whole(table)}"
 
 
 def pooled_summary(result: xr.Dataset) -> str:
@@ -52,8 +58,8 @@ def pooled_summary(result: xr.Dataset) -> str:
     size = counted(cohorts_pooled(result), "cohort") + (
         f", {counted(about['samples'], 'sample')}" if "samples" in about else ""
     )
-    how = _MODELS[about["model"]] + ", Hartung–Knapp" * about["hartung_knapp"] + ", classic" * about["classic"]
-    lines = [f"Pooled effect{what} in {size}, by {how}"]
+    how = _MODELS[about["model"]] + ", Hartung–Knapp" * bool(about.get("hartung_knapp"))
+    lines = [f"Pooled effect{what} in {size}, by {how}; {method_of(result)}"]
     if "cpg" in result.dims:
         lines += [
             _hits(result),
@@ -63,6 +69,7 @@ def pooled_summary(result: xr.Dataset) -> str:
     else:
         columns = ["estimate", "ci_low", "ci_high", "p", "fdr", "i2", "k", "direction", "loo_p", "subgroup_p", "unit"]
         lines.append(shown(to_table(result), [*map(str, result["estimate"].dims), *columns]))
+        lines += [f"{clock} is pooled {remark}." for clock, remark in training_remarks(result).items()]
     if "relative" in result.coords and result["relative"].any():
         lines += [
             "",

@@ -1,11 +1,14 @@
 """What the commands that score samples print."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ctsdask.model.names import counted, listing
-from ctsdask.report.summaries.text import aligned
+from ctsdask.report.marks import method_of, remarked
+from ctsdask.report.summaries.text import aligned, whole
 
 
 def fractions_summary(result: xr.Dataset) -> str:
@@ -38,13 +41,17 @@ def clock_accuracy(result: xr.Dataset) -> pd.DataFrame:
         error = (predicted - age).abs().dropna().median() if comparable else np.nan
         coverage = one["coverage"].to_series().dropna().median()
         rows.append((name, predicted.count(), coverage, predicted.mean(), r, error, units(result)[name]))
-    return pd.DataFrame(rows, columns=["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"])
+    columns = ["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"]
+    return remarked(pd.DataFrame(rows, columns=columns), result)
 
 
 def ages_summary(result: xr.Dataset) -> str:
-    table = clock_accuracy(result)
-    heading = f"DNAm ages of {counted(result.sizes['sample'], 'sample')}"
-    return f"{heading}\n{aligned(list(table), table.itertuples(index=False))}"
+    return f"DNAm ages of {counted(result.sizes['sample'], 'sample')}\n{whole(clock_accuracy(result))}"
+
+
+def _by_clock(header: list[str], rows: Iterable[Sequence[object]], result: xr.Dataset) -> str:
+    table = remarked(pd.DataFrame(list(rows), columns=header), result)
+    return aligned(list(table), table.itertuples(index=False))
 
 
 def acceleration_summary(result: xr.Dataset) -> str:
@@ -53,7 +60,7 @@ def acceleration_summary(result: xr.Dataset) -> str:
         table = pd.DataFrame(result["acceleration"].sel(measure=measure).to_pandas()).dropna(axis=1, how="all")
         rows = [(name, a.count(), round(a.mean(), 2) + 0, a.std(), units(result)[name]) for name, a in table.items()]
         lines = [f"{measure}: {result['formula'].sel(measure=measure).item()}"]
-        lines.append(aligned(["clock", "samples", "mean", "sd", "unit"], rows))
+        lines.append(_by_clock(["clock", "samples", "mean", "sd", "unit"], rows, result))
         if means := [mean for mean in result.attrs["means"] if mean["measure"] == measure]:
             header = ["cohort", "clock", "n", "mean", "se", "p"]
             lines.append(
@@ -61,7 +68,7 @@ def acceleration_summary(result: xr.Dataset) -> str:
                 if measure == "control"
                 else "Against 0 (a clock's own offset, or a slope under 1, moves it too):"
             )
-            lines.append(aligned(header, [[mean[key] for key in header] for mean in means]))
+            lines.append(_by_clock(header, [[mean[key] for key in header] for mean in means], result))
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
 
@@ -70,12 +77,14 @@ def diagnostics_summary(result: xr.Dataset) -> str:
     shown = ["n", "slope", "r", "rmse", "median_error", "bias", "saturated_share", "discordant_share", "listed_share"]
     table = result[[name for name in shown if name in result]].reset_coords(drop=True).to_pandas()
     header = [name.removesuffix("_share").replace("_", " ") for name in table]
-    parts = [aligned(["clock", *header], table.itertuples())]
+    parts = [_by_clock(["clock", *header], table.itertuples(name=None), result)]
     if result["relative"].any():
         parts[0] += "\nA clock that is relative to its cohort has no error or bias."
     if result["band_n"].any():
         bands = pd.DataFrame(result["band_bias"].to_pandas()).T.dropna(how="all").round(1)
-        parts.append("Mean DNAm age − age, by age:\n" + aligned(["clock", *bands], bands.itertuples()))
+        parts.append(
+            "Mean DNAm age − age, by age:\n" + _by_clock(["clock", *bands], bands.itertuples(name=None), result)
+        )
     if 1 < result.sizes["clock"] <= 10:
         pairs = result["correlation"].to_pandas().round(2)
         parts.append("Correlations of the accelerations:\n" + aligned(["", *pairs], pairs.itertuples()))
@@ -86,7 +95,8 @@ def diagnostics_summary(result: xr.Dataset) -> str:
         estimate, p = (result[name].transpose("clock", "model").values for name in ("estimate", "p"))
         rows = zip(result.indexes["clock"], estimate[:, 0], p[:, 0], estimate[:, 1], p[:, 1], strict=True)
         parts.append(
-            f"Effect of {result.attrs['phenotype']} ({result.attrs['comparison']}); one that goes when age "
-            f"is added is age's own:\n{aligned(['clock', 'without age', 'p', 'with age', 'p'], rows)}"
+            f"Effect of {result.attrs['phenotype']} ({result.attrs['comparison']}), by {method_of(result)}; one that "
+            "goes when age is added is age's own:\n"
+            + _by_clock(["clock", "without age", "p", "with age", "p"], rows, result)
         )
     return "\n\n".join(parts)

@@ -31,11 +31,14 @@ def cell(value: Any) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(value))
 
 
+def whole(table: pd.DataFrame) -> str:
+    return aligned([name.replace("_", " ") for name in table], table.itertuples(index=False))
+
+
 def shown(table: pd.DataFrame, columns: Iterable[str]) -> str:
     """Those of ``columns`` that the table has."""
     table = table[[name for name in columns if name in table]]
-    text = aligned([name.replace("_", " ") for name in table], table.head(_MOST_ROWS).itertuples(index=False))
-    return text + (
+    return whole(table.head(_MOST_ROWS)) + (
         f"\n... and {len(table) - _MOST_ROWS:,} more; --out writes them all." if len(table) > _MOST_ROWS else ""
     )
 
