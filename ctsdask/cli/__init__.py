@@ -4,6 +4,7 @@ Nothing heavy is imported until a command runs, so that ``--help`` is instant.
 """
 
 import gc
+import io
 import logging
 import sys
 from importlib import import_module
@@ -75,6 +76,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Pipes and files get UTF-8, as tables do: Windows would give them a code page without β.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     # The imports make a great many objects that live to the end; sweeping them again and again is wasted time.
     gc.set_threshold(100_000, 20, 20)
     try:
