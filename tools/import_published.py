@@ -122,13 +122,13 @@ def clock(name: str, file: str, fields: dict) -> Clock:
     published = table("omniage", file)
     is_intercept = published.index.str.contains("intercept", case=False)
     rows = published[~is_intercept]
-    source, fill = "Weights from omniage 0.99.5 (MIT).", None
+    source, fill, fill_tissue = "Weights from omniage 0.99.5 (MIT).", None, None
     if "medianByCpG" in rows:
         source, fill = f"{source} Fill values are the training medians.", rows["medianByCpG"]
     elif "ref_mean" in rows:
         source, fill = f"{source} Fill values are the training means.", rows["ref_mean"]
     elif not isinstance(fields.get("input"), Standardise):
-        fill = typical().reindex(rows.index)
+        fill, fill_tissue = typical().reindex(rows.index), "blood"
         source += " Fill values are typical of blood, from biolearn 0.9.1 (BSD-3-Clause)."
     return Clock(
         name=name,
@@ -137,6 +137,7 @@ def clock(name: str, file: str, fields: dict) -> Clock:
         cpgs=rows.index.tolist(),
         weights=rows["coef"].tolist(),
         fill=None if fill is None else [None if pd.isna(value) else round(value, 4) for value in fill],
+        fill_tissue=fill_tissue,
         **fields,
     )
 

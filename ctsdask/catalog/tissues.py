@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 import xarray as xr
 
+from ctsdask.model.cohort import find_column
 from ctsdask.model.names import find_name, listing
 from ctsdask.model.notes import note
 
@@ -38,6 +39,13 @@ _TISSUES = {
 def tissue_of(description: str) -> str | None:
     """Our word for the tissue that users' words describe, if we know it."""
     return next((name for name, pattern in _TISSUES.items() if re.search(pattern, description.casefold())), None)
+
+
+def named_tissue(cohort: xr.Dataset, sheet: pd.DataFrame) -> str | None:
+    """In the user's words, the tissue of the samples in ``sheet``, which are all of one."""
+    column = find_column(sheet, "tissue")
+    named = sheet[column].dropna() if column else []
+    return str(next(iter(named))) if len(named) else cohort.attrs.get("tissue")
 
 
 def note_other_tissue(cohort: xr.Dataset, made_for: Sequence[str], subject: str) -> None:

@@ -12,7 +12,8 @@ _scoring = options.together(
     click.option(
         "--missing",
         type=options.choice(*choices.MISSING_RULES),
-        help="Fill missing CpGs with typical values (the default), or count them as 0, as R does.",
+        help="Fill missing CpGs with values typical of the tissue (the default); with the nearest known, even of "
+        "another tissue (fill-any); or count them as 0, as R does (drop).",
     ),
     click.option(
         "--min-coverage", type=float, metavar="SHARE", help="Of a clock's weight, for an age; by default 0.8."

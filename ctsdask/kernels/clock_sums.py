@@ -15,7 +15,7 @@ class Sums:
     """Each is by sample."""
 
     total: Floats
-    """Σ weight · input; NaN if a CpG has neither a value nor a fill value."""
+    """Σ weight · input."""
     weight: Floats
     """Σ weight, over the CpGs that the sample has."""
     size: Floats
@@ -28,23 +28,22 @@ class Sums:
         )
 
 
-def weighted_sums(inputs: np.ndarray, weights: Floats, fill: Floats | None = None) -> Sums:
-    """Of ``inputs`` (cpg × sample).
+def weighted_sums(inputs: np.ndarray, weights: Floats, fill: bool) -> tuple[Sums, Floats]:
+    """The sums of ``inputs`` (cpg × sample), and each CpG's mean, which is NaN where no sample has a value.
 
-    Without ``fill``, a missing input counts as 0. With it, it takes its CpG's mean over these samples, or
-    its CpG's ``fill`` where none has a value.
+    A missing input counts as 0 or, with ``fill``, as its CpG's mean if there is one.
     """
     observed = np.isfinite(inputs)
     factors = np.stack([weights, np.abs(weights), np.ones(len(weights))])
     if observed.all():
-        return Sums(weights @ inputs, *np.repeat(factors.sum(axis=1, keepdims=True), inputs.shape[1], axis=1))
+        whole = np.repeat(factors.sum(axis=1, keepdims=True), inputs.shape[1], axis=1)
+        return Sums(weights @ inputs, *whole), inputs.sum(axis=1) / max(inputs.shape[1], 1)
     known, seen = np.where(observed, inputs, 0).astype(float, copy=False), observed.astype(float)
-    total = weights @ known
-    if fill is not None:
-        counts = seen.sum(axis=1)
-        typical = np.where(counts > 0, known.sum(axis=1) / np.maximum(counts, 1), fill)
-        total += (weights * typical) @ (1 - seen)
-    return Sums(total, *(factors @ seen))
+    total, counts = weights @ known, seen.sum(axis=1)
+    means = known.sum(axis=1) / np.maximum(counts, 1)
+    if fill:
+        total += (weights * means) @ (1 - seen)
+    return Sums(total, *(factors @ seen)), np.where(counts > 0, means, np.nan)
 
 
 def standardised(beta: np.ndarray, design: Design) -> Floats:

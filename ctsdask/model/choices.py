@@ -3,7 +3,7 @@
 SCALES = ("beta", "m", "percent")
 METHODS = ("rpc", "cp", "cbs")
 AGE_MODELS = ("spline", "linear", "none")
-MISSING_RULES = ("fill", "drop")
+MISSING_RULES = ("fill", "fill-any", "drop")
 STANDARDISATIONS = ("cohort", "training")
 MEASURES = ("residual", "delta", "control", "ieaa", "eeaa")
 FEATURES = ("dmct", "dmc", "all")

@@ -5,7 +5,7 @@ import os
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import replacing
@@ -72,6 +72,15 @@ class Rescale(_Part):
     factor: float
 
 
+class _TrainedOn(BaseModel):
+    """What analyses read of a trained clock's provenance."""
+
+    cohorts: list[dict[str, Any]]
+    people: list[str] = []
+    cpg_hash: str
+    cpgs: int
+
+
 class Clock(_Part):
     """prediction = output(intercept + Σ weight · input(β)). docs/clocks.md specifies the file."""
 
@@ -99,6 +108,8 @@ class Clock(_Part):
     weights: list[float] = Field(repr=False)
     fill: list[float | None] | None = Field(default=None, repr=False)
     """A typical β of each CpG, for a cohort that lacks it altogether."""
+    fill_tissue: str | None = None
+    """The tissue that ``fill`` is typical of, where it is not from the training data."""
 
     @model_validator(mode="after")
     def _has_one_of_each_by_cpg(self) -> Self:
@@ -110,14 +121,21 @@ class Clock(_Part):
             raise ValueError("all weights are 0")
         return self
 
+    @field_validator("provenance")
+    @classmethod
+    def _has_a_whole_training_record(cls, provenance: dict[str, Any] | None) -> dict[str, Any] | None:
+        if provenance and provenance.get("trained_on"):
+            _TrainedOn.model_validate(provenance["trained_on"])
+        return provenance
+
     @cached_property
     def fingerprint(self) -> str:
-        """Of what its predictions depend on."""
+        """Of its arithmetic and its fill values."""
         parts = {"input", "output", "intercept", "cpgs", "weights", "fill"}
         return fingerprint(self.model_dump_json(include=parts))
 
     @classmethod
-    def from_json(cls, text: bytes, source: str) -> "Clock":
+    def from_json(cls, text: str | bytes, source: str) -> "Clock":
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

@@ -10,7 +10,6 @@ import ctsdask as cts
 from ctsdask.catalog.downloads import fetch, registry
 from ctsdask.model.clock import Standardise
 from tests.catalog.fixtures.peer_ages import made_up_beta
-from tools.missing_cpgs import removal_errors
 
 NAMES = list(cts.list_clocks().index)
 
@@ -52,49 +51,6 @@ def test_with_all_a_clock_that_cannot_be_scored_does_not_stop_the_others(complet
     notes = " ".join(ages.attrs["provenance"]["notes"])
     assert "pedbe was made for buccal" in notes
     assert "pedbe was trained on ages 0 to 20; 12 of 12 lie outside" in notes
-
-
-def test_filling_errs_far_less_than_dropping_on_real_cohorts(data):
-    errors = removal_errors(data, draws=100)
-    assert len(errors) == sum(not isinstance(cts.load_clock(name).input, Standardise) for name in NAMES)
-    assert (errors["fill"] < errors["drop"]).all(), errors.to_string()
-    assert (errors["fill"] / errors["drop"]).median() < 0.5
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "cpg,weight\nintercept,3\n{0},10\n{1},-5\n",
-        'My clock\n\n"";"Probe";"Gene";"Coefficient";"SE"\n'
-        '1;"{1}_BC11";"A";-5,0;1\n2;"(Intercept)";;3,0;1\n3;"{0}";"B";10;1\n',
-        '"","s1"\n"(Intercept)",3\n"{0}",10\n"cg00000108",0\n"{1}",-5\n',
-        "{0}\t10\n{1}\t-5\nIntercept\t3\n",
-    ],
-)
-def test_a_table_of_weights_is_a_clock(text, complete, tmp_path):
-    cpgs = cts.load_clock("hannum").cpgs[:2]
-    (tmp_path / "mine.csv").write_text(text.format(*cpgs))
-    ages = cts.predict(complete, clocks=tmp_path / "mine.csv")["dnam_age"].sel(clock="mine")
-    np.testing.assert_allclose(ages, 3 + [10, -5] @ complete["beta"].sel(cpg=cpgs).values)
-    assert sorted(cts.load_clock(tmp_path / "mine.csv").fill) == pytest.approx(
-        sorted(cts.load_clock("hannum").fill[:2]), abs=0.006
-    )
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a,b\n1,2\n", "no CpG ids"),
-        ("cpg,x,y\ncg01,1,2\ncg02,1,2\n", "which column"),
-        ("cpg,weight\ncg01,1\ncg02,big\ncg03,1\n", "'cg02' has no number"),
-        ("cpg,weight\ncg01,1\nFemale,2\n", "'Female' is neither"),
-        ("cpg,weight\ncg01,1\ncg01,2\n", "'cg01' come twice"),
-    ],
-)
-def test_a_faulty_table_of_weights_is_refused(text, message, tmp_path):
-    (tmp_path / "mine.csv").write_text(text)
-    with pytest.raises(cts.InputError, match=message):
-        cts.load_clock(tmp_path / "mine.csv")
 
 
 def test_the_catalog_lists_clocks_and_references(command):

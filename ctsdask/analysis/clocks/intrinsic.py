@@ -12,7 +12,7 @@ from ctsdask.analysis.clocks.scoring import Job
 from ctsdask.analysis.regression.design import design_columns
 from ctsdask.analysis.regression.terms import specify
 from ctsdask.kernels.least_squares import factor
-from ctsdask.model.arrays import Positions
+from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.clock import Clock, Standardise
 from ctsdask.model.cohort import find_column
 from ctsdask.model.errors import InputError
@@ -60,7 +60,7 @@ class Standardiser:
                 f"{prefix}{clock.name} is intrinsic, and {counted(len(columns.samples), 'usable sample')} are too few "
                 f"to standardise after adjusting for {listing(dict.fromkeys(columns.names[1:]), 12)}."
             )
-        self.prepared[key] = Job(clock, columns.samples, fill=False, design=factor(columns.matrix))
+        self.prepared[key] = Job(clock, columns.samples, fill=False, design=factor(columns.matrix), fractions=fractions)
         return self.prepared[key]
 
     def as_trained(self, clock: Clock, step: Standardise, samples: Positions) -> Job:
@@ -81,7 +81,7 @@ class Standardiser:
             types = [choose(name, table.columns, "fraction of") for name in step.training.means]
             fractions = table[types].to_numpy()[samples]
         means = np.column_stack(list(step.training.means.values()))
-        return Job(clock, samples, fill=False, training=(means, fractions, np.array(step.training.sd)))
+        return Job(clock, samples, fill=False, training=(means, fractions, np.array(step.training.sd)), fractions=table)
 
     def _fractions(self, clock: Clock, step: Standardise) -> pd.DataFrame | None:
         if not step.cell_types:
@@ -107,3 +107,16 @@ class Standardiser:
             if table.max(axis=1).median() > _PURE:
                 note("Most samples are nearly all one cell type. If they are sorted cells, use --sorted.")
         return self.estimated[key].table
+
+
+def own_fractions(jobs: list[tuple[int, Job]], shape: tuple[int, int]) -> tuple[list[str], Floats]:
+    """The cell types of all the jobs, and the fractions (sample × clock × type) that each was standardised on.
+
+    A job comes with its clock's place. A type that a clock did not use is NaN; if none used any, there is one, "none".
+    """
+    used = [(column, job.samples, job.fractions) for column, job in jobs if job.fractions is not None]
+    types = list(dict.fromkeys(str(name) for *_, table in used for name in table)) or ["none"]
+    values = np.full((*shape, len(types)), np.nan)
+    for column, samples, table in used:
+        values[samples, column] = table.reindex(columns=types).to_numpy(float)[samples]
+    return types, values

@@ -10,21 +10,22 @@ import xarray as xr
 
 from ctsdask.analysis.cell_types.fractions import FractionsLike, optional_fractions
 from ctsdask.analysis.cell_types.merging import Merge
-from ctsdask.analysis.clocks.intrinsic import Standardiser
-from ctsdask.analysis.clocks.scoring import Job, score
+from ctsdask.analysis.clocks.gaps import Filler, Filling, judge_gap
+from ctsdask.analysis.clocks.intrinsic import Standardiser, own_fractions
+from ctsdask.analysis.clocks.scoring import Job, predictions, score
 from ctsdask.analysis.inputs.columns import as_levels, recorded_age
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.inputs.samples import Selection, Where, select, split
 from ctsdask.analysis.inputs.seen import seen_by
 from ctsdask.catalog.clocks import ClockLike, clock_names, load_clock
-from ctsdask.catalog.tissues import note_other_tissue
+from ctsdask.catalog.tissues import named_tissue, note_other_tissue
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.choices import MISSING_RULES, STANDARDISATIONS
-from ctsdask.model.clock import Clock, LogLinear, Plain, ScaleSample, Standardise
+from ctsdask.model.clock import Clock, Plain, ScaleSample, Standardise
 from ctsdask.model.cohort import beta_of, cohort_column, find_column
 from ctsdask.model.errors import DownloadError, InputError
 from ctsdask.model.files import is_file
@@ -63,8 +64,10 @@ def predict(
         Names from the catalog, files or ``Clock`` objects. With ``"all"``, every bundled clock is tried, and one
         that cannot be scored gives its reason instead of an error.
     missing
-        ``"fill"``: a missing value takes its CpG's mean in the cohort, or a typical value where the cohort lacks
-        the CpG. ``"drop"``: it counts as 0, as in the R packages, which biases the ages.
+        ``"fill"``: a missing value takes its CpG's mean in the cohort, or, where the cohort lacks the CpG, a value
+        typical of its tissue. If none is known and that could move the age by over 2 years, there is no age.
+        ``"fill-any"``: there is one all the same, from the nearest values known.
+        ``"drop"``: it counts as 0, as in the R packages, which biases the ages.
     min_coverage
         The share of a clock's weight that a sample must have to get an age.
     fractions, merge
@@ -86,7 +89,8 @@ def predict(
     Returns
     -------
     Scores: ``dnam_age``, ``coverage`` (by weight), ``cpg_coverage`` and ``reason``, by sample and clock. Along
-    clock, ``unit`` and ``relative``: whether only differences within the cohort have a meaning.
+    clock, ``unit`` and ``relative``: whether only differences within the cohort have a meaning. With an intrinsic
+    clock, ``own_fraction`` (sample × clock × own_type) has the fractions that each clock was standardised on.
     """
     missing, scale = choose(missing, MISSING_RULES, "rule"), choose(scale, STANDARDISATIONS, "scale")
     if not 0 <= min_coverage <= 1:
@@ -108,7 +112,7 @@ def predict(
             errors = []
             for prefix, samples in groups.items():
                 try:
-                    jobs.append((column, _job(clock, samples, prefix, standardiser, missing == "fill", scale)))
+                    jobs.append((column, _job(clock, samples, prefix, standardiser, missing != "drop", scale)))
                 except (InputError, DownloadError) as error:
                     errors.append(error)
                     reason[samples, column] = str(error)
@@ -117,12 +121,23 @@ def predict(
 
         scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
         moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
-        for (column, job), sums in zip(jobs, _sums(cohort, [job for _, job in jobs], kept, normalise), strict=True):
+        scored, filler, filled = _sums(cohort, [job for _, job in jobs], kept, normalise), Filler(), []
+        for (column, job), (sums, means) in zip(jobs, scored, strict=True):
             cells = job.samples, column
             coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
             counts[cells] = sums.count / len(job.clock.cpgs)
-            ages[cells] = _prediction(job, sums, moments)
-            reason[cells] = _reasons(ages[cells], coverage[cells], min_coverage)
+            reason[cells] = _coverage_reasons(coverage[cells], min_coverage)
+            covered = job.samples[reason[cells] == ""]
+            if not covered.size:
+                continue
+            tissue = named_tissue(cohort, selection.sheet.iloc[job.samples])
+            filling = filler.filling(job.clock, means, tissue) if job.fill else Filling()
+            ages[cells], shift = predictions(job, sums, moments, filling.total, filling.doubt)
+            if refusal := judge_gap(job.clock, filling, shift, strict=missing == "fill"):
+                reason[covered, column] = refusal
+            elif filling.sources:
+                filled.append(round(filling.total, 6))
+        reason[(reason == "") & ~np.isfinite(ages)] = "has values from which the clock gives no finite number"
         ages[reason != ""] = np.nan
 
         chosen = cohort.isel(sample=selection.chosen)
@@ -144,6 +159,12 @@ def predict(
             "relative": ("clock", [isinstance(clock.input, Standardise) and scale == "cohort" for clock in loaded]),
             **selection.group_coords(),
         }
+        variables: dict[str, Any] = {
+            name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()
+        }
+        if any(isinstance(clock.input, Standardise) for clock in loaded):
+            coords["own_type"], used = own_fractions(jobs, shape)
+            variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
         options = {
             "missing": missing,
             "min_coverage": min_coverage,
@@ -160,9 +181,10 @@ def predict(
         columns = [*selection.columns, *grouping, *(given.columns if given else [])]
         inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
         inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
+        inputs |= {"filled": filled} if filled else {}
         return make_scores(
             chosen,
-            {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()},
+            variables,
             coords,
             about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
             name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
@@ -217,7 +239,7 @@ def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardis
     return Job(clock, samples, fill)
 
 
-def _sums(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None, normalise: bool) -> list[Sums]:
+def _sums(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None, normalise: bool) -> list[tuple[Sums, Floats]]:
     if not normalise:
         return score(cohort, jobs, kept)
     from ctsdask.analysis.clocks.normalisation import normalised, standard_values
@@ -239,25 +261,8 @@ def _block_moments(block: np.ndarray, span: slice) -> Floats:
     return sample_moments(block)
 
 
-def _prediction(job: Job, sums: Sums, moments: Any) -> Floats:
-    total = sums.total
-    if isinstance(job.clock.input, ScaleSample):
-        n, first, second = moments[:, job.samples]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            weight = sum(job.clock.weights) if job.fill else sums.weight
-            total = (total - weight * first / n) / np.sqrt((second - first**2 / n) / (n - 1))
-    value = job.clock.intercept + total
-    for step in job.clock.output:
-        if isinstance(step, LogLinear):
-            value = (step.adult_age + 1) * np.where(value < 0, np.exp(np.minimum(value, 0)), value + 1) - 1
-        else:
-            value = value * step.factor
-    return value
-
-
-def _reasons(ages: Floats, coverage: Floats, least: float) -> np.ndarray:
-    reasons = np.full(len(ages), "", dtype=object)
-    reasons[~np.isfinite(ages)] = "lacks a CpG for which the clock has no fill value; --missing drop counts it as 0"
+def _coverage_reasons(coverage: Floats, least: float) -> np.ndarray:
+    reasons = np.full(len(coverage), "", dtype=object)
     low = (coverage < least) | (coverage == 0)
     reasons[low] = [
         f"has {np.floor(share * 100):.0f}% of the clock's weight, and --min-coverage asks for {least:.0%}"

@@ -78,12 +78,6 @@ def test_a_sample_that_lacks_too_much_gets_no_age_and_the_reason(truth, clock):
     assert np.isfinite(ages(cohort, clock, min_coverage=0.3)).all()
 
 
-def test_a_cpg_with_no_fill_value_is_never_guessed(truth, clock):
-    result = cts.predict(truth.drop_sel(cpg=clock.cpgs[0]), clocks=clock.model_copy(update={"fill": None}))
-    assert result["dnam_age"].isnull().all()
-    assert "no fill value" in result["reason"].values[0, 0]
-
-
 def test_an_intrinsic_clock_standardises_over_the_chosen_samples(truth, intrinsic):
     chosen = truth.isel(sample=(truth["age"] > 40).values)
     beta = chosen["beta"].sel(cpg=intrinsic.cpgs).values.astype(float)
@@ -96,6 +90,21 @@ def test_an_intrinsic_clock_standardises_over_the_chosen_samples(truth, intrinsi
         expected = 50 + intrinsic.weights @ (left / left.std(axis=1, ddof=1, keepdims=True))
         np.testing.assert_allclose(result["dnam_age"][:, 0], expected)
         assert result["relative"].item()
+
+
+def test_ages_keep_the_fractions_that_each_clock_was_standardised_on(truth, store, clock, intrinsic):
+    clocks = [clock, intrinsic.model_copy(update={"name": "intrinsic"})]
+    cohort = cts.open_cohort(store)
+    cts.save(cts.predict(cohort, clocks=clocks, fractions=truth, where="age>40"), store, name="ages")
+    result = cts.open_result(store, "ages")
+    assert list(result["own_type"].values) == list(truth["cell_type"].values)
+    assert result["own_fraction"].sel(clock="mine").isnull().all()
+    expected = truth["fraction"].sel(sample=result["sample"])
+    np.testing.assert_allclose(result["own_fraction"].sel(clock="intrinsic"), expected, atol=1e-6)
+    assert len(table := cts.to_table(result, details=True)) == 2 * result.sizes["sample"]
+    assert not table.columns.str.startswith("own_").any()
+    assert cts.predict(cohort, clocks=clocks, sorted=True)["own_fraction"].isnull().all()
+    assert "own_fraction" not in cts.predict(cohort, clocks=clock)
 
 
 def test_an_empty_sample_does_not_disturb_the_others_scale(truth, intrinsic):
