@@ -15,7 +15,7 @@ from ctsdask.cli import options, outputs
 @options.list_option("--clocks", "NAME|FILE,...", "The clocks to try; by default horvath2013 and the tissue's.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON, with all their samples.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if there is a problem.")
-@options.together(options.out, options.running)
+@options.together(options.where, options.out, options.running)
 def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any) -> None:
     """List a cohort's problems, each with its remedy.
 

@@ -70,7 +70,8 @@ def lacking(sheet: pd.DataFrame, options: dict[str, Any], combined: bool = False
         present = sorted(as_levels(sheet[column]).dropna().unique())
         if present and not find_level(options["baseline"], present):
             yield f"{column!r} has no level {options['baseline']!r}. {suggestion(str(options['baseline']), present)}"
-    yield from _unmet(sheet, options.get("where") or [])
+    conditions = options.get("where") or []
+    yield from _unmet(sheet, [each for each in conditions if not (combined and re.match(r"(?i)\s*cohort\s*!?=", each))])
 
 
 def _unmet(sheet: pd.DataFrame, conditions: list[str]) -> Iterator[str]:

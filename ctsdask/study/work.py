@@ -2,6 +2,7 @@
 
 from ctsdask.model.names import choose, listing
 from ctsdask.study.analyses import Analyses
+from ctsdask.study.checks import aim_checks
 from ctsdask.study.cohorts import cohort_jobs
 from ctsdask.study.jobs import RECEIVE, File, Job, JobId
 from ctsdask.study.plan import POOLED, Mistakes, Plan
@@ -20,6 +21,7 @@ def plan_jobs(
     checked = any(str(table.get("run", name)).casefold() == "check" for name, table in plan.analyses.items())
     for name, table in (plan.analyses if checked else {"check": {}, **plan.analyses}).items():
         analyses.add(name, table)
+    aim_checks(analyses.jobs)
 
     pooled = [need for job in analyses.jobs.values() if job.run == "meta" for need in job.needs]
     for key, job in analyses.jobs.items():

@@ -1,20 +1,20 @@
 """Everything that is wrong with a cohort, in one list."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from shlex import quote
-from typing import Literal, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.cell_types.deconvolve import ReferenceLike, deconvolve
-from ctsdask.analysis.clocks.ages import far_from_age, in_years
-from ctsdask.analysis.clocks.predict import predict
+from ctsdask.analysis.cell_types.deconvolve import ReferenceLike
+from ctsdask.analysis.cohorts.findings import CORRECT, LEAVE_OUT, Finding, verdict
 from ctsdask.analysis.cohorts.identity import (
     AUTOSOME,
     FEWEST_PROBES,
+    Columns,
     Tally,
     X,
     Y,
@@ -23,16 +23,17 @@ from ctsdask.analysis.cohorts.identity import (
     probe_kinds,
     tally,
 )
+from ctsdask.analysis.cohorts.suitability import clock_findings, reference_findings
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.analysis.inputs.probes import places
+from ctsdask.analysis.inputs.samples import Where, select
 from ctsdask.catalog.clocks import ClockLike, load_clock
-from ctsdask.catalog.references import REFERENCES, load_reference
+from ctsdask.catalog.references import REFERENCES
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.clock import Clock
-from ctsdask.model.cohort import beta_of, find_column, sample_sheet
-from ctsdask.model.errors import DownloadError, InputError
+from ctsdask.model.cohort import beta_of, find_column
+from ctsdask.model.errors import DownloadError
 from ctsdask.model.names import as_list, counted, listing
 from ctsdask.readers.matrices.gather import FILE_COLUMN
 from ctsdask.readers.samples.chips import rounded_columns
@@ -47,20 +48,6 @@ _CLOCKS = {
     "brain": "horvath2013,neu-in,neu-sin,glia-in,glia-sin,brain",
     "liver": "horvath2013,hep,liver",
 }
-_LARGEST_OFFSET = 30  # years
-_CORRECT = "correct the sheet with ctsdask samples STORE SHEET"
-_LEAVE_OUT = "leave samples out with --where sample!=ID,ID"
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    """``missing``, ``sheet``, ``duplicates``, ``sex``, ``reference``, ``clocks`` or ``age``."""
-    status: Literal["problem", "skipped", "ok"]
-    message: str
-    remedy: str = ""
-    samples: tuple[str, ...] = ()
-    """All that it concerns; the message names only the first few."""
 
 
 @dataclass(frozen=True)
@@ -78,8 +65,9 @@ class Checked:
 def check(
     cohort: xr.Dataset | StorePath,
     *,
-    reference: ReferenceLike | None = None,
+    reference: ReferenceLike | list[ReferenceLike] | None = None,
     clocks: str | Iterable[ClockLike] | None = None,
+    where: Where = None,
     **run: Unpack[RunOptions],
 ) -> Checked:
     """Look for failed, unmatched, duplicate and mislabelled samples, and for lacking markers and clock CpGs.
@@ -89,10 +77,12 @@ def check(
     cohort
         A cohort or a store. All of β is read once, so damage to the store shows too.
     reference
-        The one to try; by default the catalog's first for the cohort's tissue.
+        The one to try, or a list, which may be empty; by default the catalog's first for the cohort's tissue.
     clocks
         Those to try; by default ``horvath2013`` and the main ones of the tissue. Recorded age is
         compared with the first that gives the most samples an age in years.
+    where
+        Check only the samples that meet these conditions, as for ``celldmc``.
 
     Returns
     -------
@@ -100,7 +90,9 @@ def check(
     """
     cohort = cohort if isinstance(cohort, xr.Dataset) else open_cohort(cohort)
     beta_of(cohort)
-    sheet = sample_sheet(cohort)
+    where = where if where is None or isinstance(where, str | Mapping) else list(where)
+    selection = select(cohort, where)
+    sheet, chosen = selection.sheet.iloc[selection.chosen], selection.chosen if where else slice(None)
     measured = pd.DataFrame(index=sheet.index)
     column = find_column(sheet, "tissue")
     described = (
@@ -108,40 +100,38 @@ def check(
     )
     tissues = {tissue_of(str(text)) for text in described}
     tissue = tissues.pop() if len(tissues) == 1 else None
+    references: list[ReferenceLike] = [name for name, entry in REFERENCES.items() if tissue in entry.tissues]
     if reference is None:
-        reference = next((name for name, published in REFERENCES.items() if tissue in published.tissues), None)
+        references = references[:1]
+    else:
+        references = reference if isinstance(reference, list) else [reference]
     if clocks is None:
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
     loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
     age = pd.Series(recorded_age(sheet), sheet.index)
     with running(**run):
         # First, so that a mistyped name does not wait for the scan.
-        fit = list(_reference(cohort, reference, measured))
-        findings = [*_of_beta(cohort, sheet, measured), *fit]
-        findings += _clocks(cohort, loaded, age, measured)
+        fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured)]
+        if reference is None and not references:
+            message = "No reference is known to suit the tissue."
+            fit.append(Finding("reference", "skipped", message, "Name one with --reference."))
+        findings = [*_of_beta(cohort, chosen, sheet, measured), *fit]
+        findings += clock_findings(cohort, loaded, where, age, measured)
     findings.sort(key=lambda finding: ("problem", "skipped", "ok").index(finding.status))
     return Checked(findings, measured)
 
 
-def _verdict(check: str, samples: Iterable[str], fault: str, remedy: str, fine: str) -> Finding:
-    if samples := tuple(samples):
-        return Finding(
-            check, "problem", f"{counted(len(samples), 'sample')} {fault}: {listing(samples)}.", remedy, samples
-        )
-    return Finding(check, "ok", fine)
-
-
-def _of_beta(cohort: xr.Dataset, sheet: pd.DataFrame, measured: pd.DataFrame) -> Iterator[Finding]:
-    """With one scan."""
+def _of_beta(cohort: xr.Dataset, chosen: Columns, sheet: pd.DataFrame, measured: pd.DataFrame) -> Iterator[Finding]:
+    """With one scan. ``sheet`` and ``measured`` are of the ``chosen`` samples."""
     try:
         chromosome, unplaced = places(cohort)["chromosome"], None
     except DownloadError as error:
         chromosome, unplaced = None, str(error)
     beta, kinds = beta_of(cohort), probe_kinds(cohort.indexes["cpg"], chromosome)
-    counts = tally(beta, kinds)
+    counts = tally(beta, kinds, chosen)
     yield _missing(counts, len(kinds), measured)
     yield from _sheet(cohort, sheet)
-    yield _duplicates(*nearest_samples(beta, kinds, counts), sheet, measured)
+    yield _duplicates(*nearest_samples(beta, kinds, counts, chosen), sheet, measured)
     x, y, autosomes = (np.count_nonzero(kinds == kind) for kind in (X, Y, AUTOSOME))
     if unplaced:
         yield Finding("sex", "skipped", unplaced, "Or ingest with the array's manifest as --annotation.")
@@ -159,11 +149,11 @@ def _missing(counts: Tally, cpgs: int, measured: pd.DataFrame) -> Finding:
     empty = cpgs - present
     typical = np.median(share)
     limit = min(typical + max(0.05, 7 * np.median(np.abs(share - typical))), 0.5)
-    return _verdict(
+    return verdict(
         "missing",
         measured.index[share > limit],
         f"with over {limit:.0%} of the values missing, where {typical:.1%} is typical",
-        f"They may have failed, or be of a smaller array. Ingest each array apart, or {_LEAVE_OUT}",
+        f"They may have failed, or be of a smaller array. Ingest each array apart, or {LEAVE_OUT}",
         f"A typical sample lacks {typical:.1%} of the values, and the worst {share.max():.1%}"
         + (f", beside {counted(empty, 'CpG')} that none has." if empty else "."),
     )
@@ -175,8 +165,8 @@ def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("sheet", "problem", "There is no sample sheet.", "Attach one: ctsdask samples STORE SHEET")
         return
     matched = known.any(axis=1)
-    remedy = f"Look for ids that are spelt differently, and {_CORRECT}"
-    yield _verdict("sheet", sheet.index[~matched], "not in the sheet", remedy, "Every sample is in the sheet.")
+    remedy = f"Look for ids that are spelt differently, and {CORRECT}"
+    yield verdict("sheet", sheet.index[~matched], "not in the sheet", remedy, "Every sample is in the sheet.")
     if "store" in cohort.attrs and (spare := spare_rows(info(cohort.attrs["store"])["readings"])):
         yield Finding("sheet", "problem", spare, f"That is harmless if they were not measured. {remedy}")
     if np.isnan(recorded_age(sheet)).all() and (possible := age_like(sheet)):
@@ -184,11 +174,11 @@ def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
         yield Finding("sheet", "problem", message, f"If so: ctsdask samples STORE --age-column {quote(possible[0])}")
     if rounded := rounded_columns(sheet):
         message = f"A spreadsheet has rounded the ids in {listing(rounded)}, so different ids may have become one."
-        yield Finding("sheet", "problem", message, f"Import them from the original file as text, and {_CORRECT}")
+        yield Finding("sheet", "problem", message, f"Import them from the original file as text, and {CORRECT}")
     for name in known.columns.intersection(["age", "sex"]):
         if (lacking := matched & ~known[name]).any():
-            remedy = f"Analyses that need it leave them out. If it is known, {_CORRECT}"
-            yield _verdict("sheet", sheet.index[lacking], f"with no {name}", remedy, "")
+            remedy = f"Analyses that need it leave them out. If it is known, {CORRECT}"
+            yield verdict("sheet", sheet.index[lacking], f"with no {name}", remedy, "")
 
 
 def _duplicates(
@@ -211,7 +201,7 @@ def _duplicates(
         "duplicates",
         "problem",
         f"{counted(len(pairs), 'pair')} of samples with {evidence}: {shown}.",
-        f"If they are one person's, or twins', say so in a 'donor' column of the sheet. Else {_LEAVE_OUT}",
+        f"If they are one person's, or twins', say so in a 'donor' column of the sheet. Else {LEAVE_OUT}",
         tuple(ids[np.unique(pairs)]),
     )
 
@@ -226,81 +216,10 @@ def _sex(sheet: pd.DataFrame, inferred: pd.Series) -> Finding:
         )
         named = recorded.isin(["female", "male"]).any()
         return Finding("sex", "skipped", f"By X and Y, the samples are {counts}.", "" if named else remedy)
-    return _verdict(
+    return verdict(
         "sex",
         sheet.index[compared & (recorded != inferred)],
         f"of {compared.sum():,} whose X and Y probes contradict the recorded sex",
-        f"They may be mixed up, or the codes reversed. Trace them and {_CORRECT}, or {_LEAVE_OUT}",
+        f"They may be mixed up, or the codes reversed. Trace them and {CORRECT}, or {LEAVE_OUT}",
         f"X and Y agree with the recorded sex in all {compared.sum():,} samples compared ({counts}).",
-    )
-
-
-def _reference(cohort: xr.Dataset, reference: ReferenceLike | None, measured: pd.DataFrame) -> Iterator[Finding]:
-    if reference is None:
-        yield Finding("reference", "skipped", "No reference is known to suit the tissue.", "Name one with --reference.")
-        return
-    try:
-        load_reference(reference)  # A mistyped name is an error, not a finding.
-        try:
-            fitted = deconvolve(cohort, reference=reference, quiet=True)
-        except InputError as error:
-            yield Finding("reference", "problem", str(error), "Try another with --reference.")
-            return
-    except DownloadError as error:
-        yield Finding("reference", "skipped", str(error))
-        return
-    measured["reference_coverage"], measured["fit_error"] = fitted["coverage"].values, fitted["fit_error"].values
-    message = f"A typical sample has {np.median(fitted['coverage']):.0%} of the markers of {fitted.attrs['reference']}."
-    if notes := fitted.attrs["provenance"]["notes"]:
-        remedy = "Use a reference for this tissue and array, and ingest all the probes."
-        failed = tuple(measured.index[fitted["reason"].values != ""])
-        yield Finding("reference", "problem", " ".join([message, *notes]), remedy, failed)
-    else:
-        yield Finding("reference", "ok", message)
-
-
-def _clocks(cohort: xr.Dataset, clocks: list[Clock], age: pd.Series, measured: pd.DataFrame) -> Iterator[Finding]:
-    remedy = "Ingest all the probes, unfiltered, or choose a clock for this array."
-    covered, predicted = [], pd.DataFrame(index=age.index)
-    for clock in clocks:
-        try:
-            ages = predict(cohort, clocks=clock, quiet=True).isel(clock=0)
-        except (InputError, DownloadError) as error:
-            cause, _, _ = str(error).partition("\n")  # The rest is about the options of predict.
-            yield Finding("clocks", "problem" if isinstance(error, InputError) else "skipped", cause, remedy)
-            continue
-        if (failed := ages["reason"].values != "").any():
-            fault = f"without an age by {clock.name} (the first {ages['reason'].values[failed][0]})"
-            yield _verdict("clocks", age.index[failed], fault, remedy, "")
-        else:
-            covered.append(f"{np.min(ages['coverage'].values):.0%} of {clock.name}")
-        if clock.target == "age" and in_years(ages).all():
-            predicted[clock.name] = ages["dnam_age"].values
-    if covered:
-        yield Finding("clocks", "ok", f"By weight, every sample has at least {', '.join(covered)}.")
-    counts = predicted[age.notna()].count()
-    if counts.any():
-        measured["dnam_age"] = predicted[counts.idxmax()]
-        yield _ages(age, measured, counts.idxmax())
-    else:
-        yield Finding("age", "skipped", "No sample has both a recorded age and a DNAm age.")
-
-
-def _ages(age: pd.Series, measured: pd.DataFrame, clock: str) -> Finding:
-    both = pd.DataFrame({"age": age, "dnam": measured["dnam_age"]}).dropna()
-    offset = (both["dnam"] - both["age"]).median()
-    remedy = f"The sheet's rows may be mixed up, or its ages in another unit. Trace them and {_CORRECT}"
-    if len(both) >= 10:
-        if both["age"].std() > 10 and both["dnam"].std() > 0 and (r := both.corr("spearman").iat[0, 1]) < 0.3:
-            return Finding("age", "problem", f"DNAm age by {clock} hardly follows recorded age: r = {r:.2f}.", remedy)
-        if abs(offset) > _LARGEST_OFFSET:
-            message = f"DNAm age by {clock} is typically {offset:+.0f} years from recorded age."
-            return Finding("age", "problem", message, f"The clock may not suit the tissue. {remedy}")
-    far, limit = far_from_age(measured["dnam_age"], age)
-    return _verdict(
-        "age",
-        far.index[far],
-        f"whose DNAm age by {clock} is over {limit:.0f} years from what the recorded age leads one to expect",
-        f"They may be mixed up, mistyped or tumours. Trace them and {_CORRECT}, or {_LEAVE_OUT}",
-        f"DNAm age by {clock} is within {limit:.0f} years of what is expected in all {len(both):,} samples.",
     )

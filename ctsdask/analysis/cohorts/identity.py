@@ -10,6 +10,9 @@ import xarray as xr
 from ctsdask.engine.blocks import batches, map_blocks, map_over_rows
 from ctsdask.model.arrays import Float32, Floats, Mask, Positions
 
+Columns = Positions | slice
+"""The samples to look at."""
+
 FEWEST_PROBES = 20
 AUTOSOME, X, Y, SNP, OTHER = range(5)
 """The kinds of probe. Those of a kind that are not needed count as ``OTHER``."""
@@ -44,15 +47,16 @@ def probe_kinds(cpgs: pd.Index, chromosome: pd.Series | None) -> np.ndarray:
     return kinds
 
 
-def tally(beta: xr.DataArray, kinds: np.ndarray) -> Tally:
+def tally(beta: xr.DataArray, kinds: np.ndarray, chosen: Columns) -> Tally:
     known, unmethylated, rows, variance = zip(
-        *map_blocks(partial(_tally_block, kinds), beta, label="check"), strict=True
+        *map_blocks(partial(_tally_block, kinds, chosen), beta, label="check"), strict=True
     )
     totals = (sum(counts, np.zeros(counts[0].shape, np.intp)) for counts in (known, unmethylated, rows))
     return Tally(*totals, np.concatenate(variance))  # type: ignore[call-arg]
 
 
-def _tally_block(kinds: np.ndarray, block: np.ndarray, span: slice) -> tuple[np.ndarray, ...]:
+def _tally_block(kinds: np.ndarray, chosen: Columns, block: np.ndarray, span: slice) -> tuple[np.ndarray, ...]:
+    block = block[:, chosen]
     own, small = kinds[span], np.min_scalar_type(len(block))
     finite, (known, unmethylated) = np.isfinite(block), np.zeros((2, OTHER + 1, block.shape[1]), small)
     for kind in np.unique(own[own != OTHER]):
@@ -88,22 +92,26 @@ def inferred_sex(counts: Tally) -> pd.DataFrame:
     return pd.DataFrame({"inferred_sex": sex, "x_unmethylated": ratio, "y_detected": detected})
 
 
-def nearest_samples(beta: xr.DataArray, kinds: np.ndarray, counts: Tally) -> tuple[Positions, Floats, bool]:
+def nearest_samples(
+    beta: xr.DataArray, kinds: np.ndarray, counts: Tally, chosen: Columns
+) -> tuple[Positions, Floats, bool]:
     """For each sample, the nearest other and their root mean square difference; and whether that is at SNPs."""
     by_snps = bool(np.median(counts.known[SNP]) >= FEWEST_PROBES)
     variable = np.flatnonzero(kinds == AUTOSOME)[np.argsort(-counts.variance, kind="stable")[:_VARIABLE_PROBES]]
+    samples = counts.known.shape[1]
     rows, spans = (
         np.flatnonzero(kinds == SNP) if by_snps else variable,
-        batches(beta.shape[1], max(1, _PAIRS_A_TASK // beta.shape[1])),
+        batches(samples, max(1, _PAIRS_A_TASK // samples)),
     )
     nearest, distance = map(
-        np.concatenate, zip(*map_over_rows(_search, spans, beta, rows, prepare=_factors), strict=True)
+        np.concatenate, zip(*map_over_rows(_search, spans, beta, rows, prepare=partial(_factors, chosen)), strict=True)
     )
     return nearest, distance, by_snps
 
 
-def _factors(values: Float32) -> tuple[Float32, ...]:
+def _factors(chosen: Columns, values: Float32) -> tuple[Float32, ...]:
     """By sample: two whose product is Σ (a − b)² over the probes that both have; masks of those; the values."""
+    values = values[:, chosen]
     centred, seen = _centred(values)
     gappy = ~seen.all(axis=1)  # The probes that all samples have need no masks.
     known, own = seen[gappy].astype(np.float32), centred[gappy] ** 2

@@ -101,3 +101,13 @@ def test_the_recorded_sexes_of_real_cohorts_are_confirmed(data, real, tmp_path):
     blood = cts.ingest(data / "formats/methylation.rds", to=tmp_path / "blood.zarr")
     assert list(cts.check(blood).samples["inferred_sex"]) == list(blood.sex.values)
     assert set(cts.check(real("MethylationDataExample55.rda")).samples["inferred_sex"]) == {"male"}
+
+
+def test_where_checks_what_a_cohort_of_those_samples_would(sound):
+    sound["beta"].values[:, 1] = sound["beta"].values[:, 0]
+    sound["beta"].values[::2, 2] = np.nan
+    assert {"duplicates", "missing"} <= problems(sound).keys()
+    chosen, cut = cts.check(sound, where="sample!=S1,S2"), cts.check(sound.drop_sel(sample=["S1", "S2"]))
+    assert not chosen.problems
+    assert chosen.findings == cut.findings
+    pd.testing.assert_frame_equal(chosen.samples, cut.samples)

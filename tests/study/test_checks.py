@@ -1,0 +1,34 @@
+"""What a plan checks, of its own columns and in its cohorts."""
+
+import pandas as pd
+import pytest
+
+import ctsdask as cts
+from ctsdask.study import sheets
+
+
+def findings(study, cohort):
+    return {each["check"]: each for each in study.contents().checks[cohort]}
+
+
+def test_the_check_is_of_the_cohorts_own_samples_and_of_what_the_plan_uses_on_it(planned, tmp_path):
+    predict = '[analyses.ages]\nrun = "predict"\nclocks = "hannum"\ncohorts = "a"\n'
+    plan = planned("a", "b", more=f'tissue = "brain"\nwhere = "sex=male,female"\n{predict}')
+    for name in "ab":
+        sheet = pd.read_csv(tmp_path / f"{name}.csv")
+        sheet.assign(sex=sheet["sex"].mask(sheet.index < 3)).to_csv(tmp_path / f"{name}.csv", index=False)
+    study = cts.run_study(plan)
+    assert "3 samples with no sex" in str(study.contents().checks["a"])
+    assert "with no sex" not in str(study.contents().checks["b"])
+    assert "hannum" in findings(study, "a")["clocks"]["message"]
+    assert "clocks" not in findings(study, "b")
+    assert "markers of types" in findings(study, "b")["reference"]["message"]
+    assert not any(word in str(study.contents().checks).casefold() for word in ("horvath", "hibed"))
+
+
+@pytest.mark.parametrize("option", ["donor", "batches"])
+def test_none_is_no_column(monkeypatch, option):
+    monkeypatch.setattr(sheets, "COLUMNS", [option])
+    sheet = pd.DataFrame({"plate": [1]})
+    assert [list(sheets.lacking(sheet, {option: value})) for value in ("none", "None", ["none"], "plate")] == [[]] * 4
+    assert "Did you mean 'plate'" in next(sheets.lacking(sheet, {option: "plat"}))
