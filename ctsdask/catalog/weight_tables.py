@@ -41,11 +41,7 @@ def clock_of_table(given: FilePath, published: Sequence[Clock]) -> Clock:
     name = f"own-{stem}" if not stem or find_name(stem, [clock.name for clock in published]) else stem
 
     if (same := _same_weights(table.weights, published)) and not {"transform", "input"} & set(answers):
-        intercept = same.intercept if table.intercept is None else table.intercept
-        taken = "intercept, transform" if table.intercept is None else "transform"
-        note(f"{path} has the weights of {same.name}, so it takes that clock's {taken}, unit and fill values.")
-        own = {"name": name, "intercept": intercept, "weights": table.weights[same.cpgs].tolist()}
-        return Clock(**(same.model_dump() | own))
+        return _as_published(table, same, name, path)
 
     weights, intercept = _on_beta(table, answers.get("input"), given)
     if "transform" not in answers:
@@ -54,10 +50,32 @@ def clock_of_table(given: FilePath, published: Sequence[Clock]) -> Clock:
     how = "then Horvath's transform" if _TRANSFORMS[transform] else "with no transform"
     start = "(it has no intercept) " if table.intercept is None and not intercept else f"{intercept:g} + "
     note(f"{path} is taken to give age in years, as {start}Σ weight · β, {how}.")
-    fields: dict[str, Any] = {"cpgs": weights.index.tolist(), "weights": weights.tolist()}
+    return Clock(
+        name=name,
+        intercept=intercept,
+        cpgs=weights.index.tolist(),
+        weights=weights.tolist(),
+        fill=None if table.fill is None else _listed(table.fill),
+        output=list(_TRANSFORMS[transform]),
+    )
+
+
+def _listed(values: pd.Series) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values]
+
+
+def _as_published(table: Weights, same: Clock, name: str, path: FilePath) -> Clock:
+    """What the table gives is kept, and the published clock gives the rest."""
+    own: dict[str, Any] = {"name": name, "weights": table.weights[same.cpgs].tolist()}
     if table.fill is not None:
-        fields["fill"] = [None if np.isnan(value) else value for value in table.fill]
-    return Clock(name=name, intercept=intercept, output=list(_TRANSFORMS[transform]), **fields)
+        own |= {"fill": _listed(table.fill[same.cpgs]), "fill_tissue": None}
+    taken = "intercept, transform and unit"
+    if table.intercept is not None:
+        own["intercept"], taken = table.intercept, "transform and unit"
+        if not np.isclose(table.intercept, same.intercept, rtol=_ROUNDING):
+            taken += f", but keeps its intercept of {table.intercept:g}, where that clock has {same.intercept:g}"
+    note(f"{path} has the weights of {same.name}, so it takes that clock's {taken}.")
+    return Clock(**(same.model_dump() | own))
 
 
 def _same_weights(weights: pd.Series, published: Sequence[Clock]) -> Clock | None:
@@ -90,8 +108,9 @@ def _check_gives_years(weights: pd.Series, intercept: float, fill: pd.Series | N
     values = blood_values(weights.index.tolist())
     values = values if fill is None else fill.fillna(values)
     typical = intercept + float(weights @ values.fillna(0.5))
-    can_tell = np.linalg.norm(weights[values.isna()]) < 30  # The CpGs of unknown β then move it by some 10 years.
-    if can_tell and not _PLAUSIBLE_AGES[0] <= typical <= _PLAUSIBLE_AGES[1]:
+    doubt = 0.7 * np.linalg.norm(weights[values.isna()])  # two sds of what the CpGs of unknown β add
+    margin = doubt if doubt > 20 else 0  # Weights so small are themselves a sign of another scale.
+    if not _PLAUSIBLE_AGES[0] - margin <= typical <= _PLAUSIBLE_AGES[1] + margin:
         raise InputError(
             f"For a typical sample {given} gives {typical:.3g}, which hardly is an age in years. If it was fitted to "
             f"Horvath's transform of age, give it as '{given}#transform=horvath'; to take the sum as it is, as "

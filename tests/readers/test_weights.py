@@ -82,6 +82,15 @@ def test_a_published_clocks_table_gives_that_clocks_ages(name, intercept, cohort
     assert cts.load_clock(path).unit == cts.load_clock(name).unit
 
 
+def test_a_published_clocks_table_keeps_its_own_intercept_and_fill_values(written):
+    table = table_of("dnamtl").assign(fill=0.25)
+    table.iloc[0, 0] = -7.92
+    with collecting():
+        clock = cts.load_clock(written(table.to_csv()))
+        assert "keeps its intercept of -7.92" in current_notes()[-1]
+    assert (clock.intercept, set(clock.fill), clock.fill_tissue) == (-7.92, {0.25}, None)
+
+
 def test_of_horvaths_two_columns_the_published_clock_is_taken_and_the_other_named(cohort, written):
     table = table_of("horvath2013")
     table["CoefficientTrainingShrunk"] = table["CoefficientTraining"].iloc[:111] * 0.9

@@ -82,6 +82,8 @@ class Filler:
         worst = np.abs(weights[guessed]) @ np.maximum(values[guessed], 1 - values[guessed])
         doubt = min(_SDS * np.linalg.norm(weights * errors), worst)
         cause = self._cause([cpg for cpg, guess in zip(clock.cpgs, guessed, strict=True) if guess], described, tissues)
+        if not described and not any(source.fit and source.distance for source in sources):
+            cause += " (a column 'tissue' in the sample sheet may help)"
         return Filling(float(weights[gap] @ values[gap]), float(doubt), ", ".join(counts), cause)
 
     def _typical(self, clock: Clock, own: Floats, means: Floats, tissues: list[str]) -> list[_Source]:
@@ -116,9 +118,7 @@ class Filler:
         lacks = f"{counted(len(guessed), 'CpG')} ({listing(guessed, 3)})"
         if failed := [tissue for tissue in tissues if tissue in self.failures]:
             return f"{lacks} whose values in {failed[0]} cannot be downloaded ({self.failures[failed[0]]})"
-        if described:
-            return f"{lacks} with no known value that suits these samples of {described}"
-        return f"{lacks} with no known value that suits these samples (a column 'tissue' in the sheet may help)"
+        return f"{lacks} with no known value that suits these samples{f' of {described}' * bool(described)}"
 
 
 def judge_gap(clock: Clock, filling: Filling, shift: float, strict: bool) -> str:
