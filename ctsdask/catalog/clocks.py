@@ -1,12 +1,13 @@
 """Clocks by name or from a file."""
 
 import os
+from codecs import BOM_UTF8
 from functools import cache
 from importlib.resources import files
 
 from ctsdask.model.clock import Clock
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import is_file
+from ctsdask.model.files import is_file, local
 from ctsdask.model.names import find_name, suggestion
 
 ClockLike = str | os.PathLike[str] | Clock
@@ -30,9 +31,7 @@ def load_clock(clock: ClockLike) -> Clock:
     if isinstance(clock, str) and (name := find_name(clock, clock_names())):
         return _bundled(name)
     if os.fspath(clock).lower().endswith(".json") and is_file(clock):
-        from ctsdask.readers.files import read_text
-
-        return Clock.from_json(read_text(clock), str(clock))
+        return Clock.from_json(local(clock).read_bytes().removeprefix(BOM_UTF8), str(clock))
     from ctsdask.catalog.weight_tables import clock_of_table, split_answers
 
     if not is_file(split_answers(clock)[0]):

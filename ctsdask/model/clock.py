@@ -135,7 +135,7 @@ class Clock(_Part):
         return fingerprint(self.model_dump_json(include=parts))
 
     @classmethod
-    def from_json(cls, text: str | bytes, source: str) -> "Clock":
+    def from_json(cls, text: bytes, source: str) -> "Clock":
         try:
             return cls.model_validate_json(text)
         except ValidationError as error:

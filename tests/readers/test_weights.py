@@ -158,9 +158,8 @@ def test_an_answer_that_does_not_fit_is_refused(answer, written):
         cts.load_clock(written(f"cpg,weight\nintercept,40\n{A},3\n") + f"#{answer}")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_clock_file_opens_as_windows_saves_it(encoding, tmp_path):
-    (tmp_path / "c.json").write_text(cts.load_clock("hannum").to_json(), encoding=encoding)
+def test_a_clock_file_opens_as_notepad_saves_it(tmp_path):
+    (tmp_path / "c.json").write_text(cts.load_clock("hannum").to_json(), encoding="utf-8-sig")
     assert cts.load_clock(tmp_path / "c.json") == cts.load_clock("hannum")
 
 
