@@ -45,8 +45,8 @@ def _run(step: str, inputs: Any, given: dict[str, Any], figure: str = "") -> Non
 @click.argument("inputs", metavar="TABLE|STORE...", nargs=-1, required=True)
 @_result
 @click.option("--model", type=options.choice(*choices.MODELS), help="By default reml.")
-@click.option("--classic", is_flag=True, help="Take each standard error as known, as metafor and METAL do.")
-@click.option("--hartung-knapp", is_flag=True, help="Allow for the uncertainty of τ².")
+@options.classic
+@click.option("--hartung-knapp", is_flag=True, help="Use Hartung and Knapp's test in place of the average over τ².")
 @click.option("--leave-one-out", is_flag=True, help="Pool again without each cohort in turn.")
 @click.option("--subgroups", metavar="COLUMN|FILE", help="Also pool within these groups of cohorts, and compare them.")
 @click.option("--per-sd", is_flag=True, help="Pool clocks' effects in their standard deviations.")

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 from scipy.special import bdtrc
 
+from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Floats, Positions
 
 UNTESTED, TESTED, HYPER, HYPO = range(4)
@@ -15,7 +15,7 @@ SET_BITS = 24
 PLAIN_IDS = 10**8
 
 _C, _G, _ZERO = b"cg0"
-_compiled = njit(nogil=True, cache=True)
+_compiled = compiled()
 
 
 @_compiled

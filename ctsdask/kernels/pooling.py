@@ -1,22 +1,28 @@
 """Inverse-variance meta-analysis of many tests at once. docs/meta-analysis.md has the formulas."""
 
-import numpy as np
-from numba import njit
-from scipy.special import chdtrc, ndtri
+from collections.abc import Sequence
 
+import numpy as np
+from scipy.special import chdtrc
+
+from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.heterogeneity import Prior, averaged
 from ctsdask.kernels.tails import f_test_p, t_margin, t_test_p
+from ctsdask.kernels.weighing import NO_WEIGHT, TILE, shared_columns, standardised, weigh
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.choices import MODELS
 
 _REML, _DL, _FIXED = map(MODELS.index, ("reml", "dl", "fixed"))
 _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
-_LARGEST_TAU2, _NO_WEIGHT = 1e100, 1e200  # in units of the least variance
-_TILE = 128
-_BINS = 2048
-_NULL_MEDIAN = ndtri(0.75) ** 2
+_LARGEST_TAU2 = 1e100  # in units of the least variance
 
-_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_compiled = compiled(error_model="numpy", fastmath={"contract"})
+
+
+def averages_over_tau2(model: str, classic: bool, hartung_knapp: bool) -> bool:
+    """Whether ``pool`` allows for every τ² that the data leave open, where the other tests take one."""
+    return model != "fixed" and not classic and not hartung_knapp
 
 
 def pool(
@@ -29,11 +35,13 @@ def pool(
     model: str = "reml",
     classic: bool = False,
     hartung_knapp: bool = False,
+    priors: Sequence[Prior | None] = (None,),
 ) -> dict[str, Floats]:
     """Pool each column of ``estimate`` and ``se`` (cohort × test) over the ``chosen`` cohorts that have it.
 
     ``df`` is infinite where it is not known. It and ``n`` may have fewer columns, each for as many neighbouring
-    tests. Returns ``estimate, se, t, df, p, n, ci_low, ci_high, tau2, q, q_p, i2, k``, each by test.
+    tests. ``priors`` has one for each family of tests, which take turns along the columns.
+    Returns ``estimate, se, t, df, p, n, ci_low, ci_high, tau2, q, q_p, i2, k``, each by test.
     """
     cohorts = np.arange(len(estimate)) if chosen is None else np.flatnonzero(chosen)
     values = np.full((len(_FIELDS), estimate.shape[1]), np.nan)
@@ -41,6 +49,9 @@ def pool(
     _pool(estimate, se, df, n, cohorts, MODELS.index(model), classic, hartung_knapp, values)
     pooled = dict(zip(_FIELDS, values, strict=True))
     welch, k, q, freedom = pooled.pop("welch"), pooled["k"], pooled["q"], pooled["df"]
+    if averages_over_tau2(model, classic, hartung_knapp):
+        for name, array in zip(("estimate", "se", "df"), averaged(estimate, se, df, cohorts, priors), strict=True):
+            np.copyto(pooled[name], array, where=k > 1)
     t = pooled["t"] = pooled["estimate"] / pooled["se"]
     pooled["p"] = t_test_p(t, freedom)
     margin = t_margin(freedom) * pooled["se"]
@@ -66,45 +77,16 @@ def _pool(
     knapp: bool,
     out: Floats,
 ) -> None:
-    """A tile of tests at a time. Every inner loop runs along the tests, so that it vectorises."""
     tests = estimate.shape[1]
-    repeat = tests // max(df.shape[1], 1)
-    for start in range(0, tests, _TILE):
-        size = min(_TILE, tests - start)
-        y, v, inverse_df = (
-            np.empty((len(cohorts), size)),
-            np.empty((len(cohorts), size)),
-            np.empty((len(cohorts), size)),
-        )
-        k, samples, centre, unit = np.zeros(size), np.zeros(size), np.zeros(size), np.full(size, np.inf)
-        columns, own_n = np.empty(size, np.uintp), np.empty(size)
-        for j in range(size):
-            columns[j] = (start + j) // repeat
+    for start in range(0, tests, TILE):
+        size = min(TILE, tests - start)
+        y, v, inverse_df, k, centre, unit = standardised(estimate, se, df, cohorts, start, size)
+        if classic:
+            inverse_df[:] = 0.0
+        samples, columns = np.zeros(size), shared_columns(estimate, n, start, size)
         for i, cohort in enumerate(cohorts):
-            values, errors, own_df = estimate[cohort, start:], se[cohort, start:], inverse_df[i]
             for j in range(size):
-                y[i, j], v[i, j], own_df[j], own_n[j] = (
-                    values[j],
-                    errors[j],
-                    df[cohort, columns[j]],
-                    n[cohort, columns[j]],
-                )
-            for j in range(size):
-                usable = (abs(y[i, j]) < np.inf) & (v[i, j] > 0) & (v[i, j] < np.inf)
-                v[i, j] = v[i, j] if usable else np.inf
-                own_df[j] = 1 / own_df[j] if usable & (not classic) else 0.0
-                k[j] += 1.0 if usable else 0.0
-                samples[j] += own_n[j] if usable else 0.0
-            for j in range(size):
-                least = v[i, j] < unit[j]
-                centre[j] = y[i, j] if least else centre[j]
-                unit[j] = v[i, j] if least else unit[j]
-        # In units of the least error, about its estimate: no tolerance then depends on the effect's scale.
-        scale = 1 / unit
-        for i in range(len(cohorts)):
-            for j in range(size):
-                y[i, j] = (y[i, j] - centre[j]) * scale[j] if v[i, j] < np.inf else 0.0
-                v[i, j] = (v[i, j] * scale[j]) ** 2 if v[i, j] < np.inf else _NO_WEIGHT
+                samples[j] += n[cohort, columns[j]] if v[i, j] < NO_WEIGHT else 0.0
         tile = out[:, start : start + size]
         _pool_tile(y, v, inverse_df, k, model, classic, knapp, tile)
         for j in range(size):
@@ -122,7 +104,7 @@ def _pool_tile(
 ) -> None:
     size = len(k)
     tau2, i2, welch, excess, spread = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    w, total, mean, q = _weigh(y, v, tau2)
+    w, total, mean, q = weigh(y, v, tau2)
     squares, left = np.zeros(size), q
     for i in range(len(y)):
         for j in range(size):
@@ -136,7 +118,7 @@ def _pool_tile(
             tau2[j] = beyond / (k[j] - 1) * typical if model == _DL else tau2[j]
             i2[j] = tau2[j] / (tau2[j] + typical) if model == _REML else beyond / max(q[j], 1e-300)
     if model != _FIXED:
-        w, total, mean, left = _weigh(y, v, tau2)
+        w, total, mean, left = weigh(y, v, tau2)
     for i in range(len(y)):
         for j in range(size):
             share, estimated = w[i, j] / total[j], (v[i, j] * w[i, j]) ** 2 * inverse_df[i, j]
@@ -165,28 +147,9 @@ def _rounded_down(df: float) -> float:
 
 
 @_compiled
-def _weigh(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The weights; and by test their sum, the weighted mean and the weighted sum of squares about it."""
-    size = len(tau2)
-    w, total, mean, squares = np.empty(y.shape), np.zeros(size), np.zeros(size), np.zeros(size)
-    for i in range(len(y)):
-        for j in range(size):
-            weight = 1 / (v[i, j] + tau2[j])
-            w[i, j] = weight
-            total[j] += weight
-            mean[j] += weight * y[i, j]
-    for j in range(size):
-        mean[j] /= total[j]
-    for i in range(len(y)):
-        for j in range(size):
-            squares[j] += w[i, j] * (y[i, j] - mean[j]) ** 2
-    return w, total, mean, squares
-
-
-@_compiled
 def _score(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Mask]:
     """Twice the first and second derivatives of the restricted log-likelihood, and whether it only falls from here."""
-    w, total, mean, q = _weigh(y, v, tau2)
+    w, total, mean, q = weigh(y, v, tau2)
     size = len(tau2)
     w2, w3, w2r, w2r2, w3r2 = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     for i in range(len(y)):
@@ -272,36 +235,5 @@ def _refine(y: Floats, v: Floats, low: Floats, high: Floats, tau2: Floats) -> No
 @_compiled
 def _deviance(y: Floats, v: Floats, test: int, tau2: float) -> float:
     one = np.full(1, test)
-    w, total, _, squares = _weigh(_columns(y, one), _columns(v, one), np.full(1, tau2))
+    w, total, _, squares = weigh(_columns(y, one), _columns(v, one), np.full(1, tau2))
     return squares[0] + np.log(total[0]) - np.log(w).sum()
-
-
-@_compiled
-def z_histogram(estimate: Floats, se: Floats, df: Floats, families: int) -> np.ndarray:
-    """Counts of z² / (1 + z²), as cohort × family × bin; the families take turns along the tests.
-
-    Those of all blocks add up, so a median needs no more memory than this.
-    """
-    counts = np.zeros((len(estimate), families, _BINS + 1), np.int32)
-    rows = estimate.shape[1] // families
-    bins = np.empty(estimate.shape[1], np.int32)
-    for cohort in range(len(estimate)):
-        inverse = np.repeat(1 / df[cohort], estimate.shape[1] // df.shape[1])
-        for test in range(len(bins)):
-            # Abramowitz and Stegun's 26.7.8 turns t into z, to three digits around the median.
-            square = (estimate[cohort, test] / se[cohort, test]) ** 2
-            top = square * (1 - inverse[test] / 4) ** 2
-            share = top / (top + 1 + square * inverse[test] / 2)
-            bins[test] = np.int32(share * _BINS if 0 <= share < 1 else _BINS)
-        for row in range(rows):
-            for family in range(families):
-                counts[cohort, family, bins[row * families + family]] += 1
-    return counts[:, :, :_BINS]
-
-
-def inflation(counts: np.ndarray) -> Floats:
-    """Genomic control's λ, the median z² over its null value, from histograms along the last axis."""
-    running = np.cumsum(counts, axis=-1)
-    tests = running[..., -1:]
-    middles = [((running < rank).sum(axis=-1) + 0.5) / _BINS for rank in ((tests + 1) // 2, tests // 2 + 1)]
-    return np.where(tests[..., 0] > 0, sum(share / (1 - share) for share in middles) / 2 / _NULL_MEDIAN, np.nan)

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ctsdask.kernels.pooling import inflation, pool, z_histogram
+from ctsdask.kernels.heterogeneity import fit_prior
+from ctsdask.kernels.inflation import inflation, z_histogram
+from ctsdask.kernels.pooling import pool
 
 Y = np.array([0.42, 0.11, 0.95, -0.2, 0.63, 0.3, 1.3])[:, None]
 SE = np.array([0.2, 0.15, 0.4, 0.3, 0.25, 0.1, 0.35])[:, None]
@@ -24,10 +26,17 @@ def null(cohorts, df, tests, seed=0):
 
 
 @pytest.mark.parametrize("model", METAFOR)
-def test_known_errors_give_metafors_result(model):
-    for pooled in (pool(Y, SE, KNOWN, model=model), pool(Y, SE, np.full(Y.shape, 10.0), model=model, classic=True)):
-        assert [pooled[name][0] for name in FIELDS] == pytest.approx(METAFOR[model], rel=1e-8)
+def test_the_classic_result_is_metafors_and_so_is_the_defaults_heterogeneity(model):
+    classic, default = pool(Y, SE, np.full(Y.shape, 10.0), model=model, classic=True), pool(Y, SE, KNOWN, model=model)
+    assert [classic[name][0] for name in FIELDS] == pytest.approx(METAFOR[model], rel=1e-8)
+    for pooled in (classic, default):
+        assert (pooled["tau2"][0], pooled["i2"][0]) == pytest.approx(METAFOR[model][-2:], rel=1e-8)
         assert (pooled["q"][0], pooled["q_p"][0]) == pytest.approx((17.08789055, 0.00896560354), rel=1e-8)
+
+
+def test_a_fixed_effect_of_known_errors_is_metafors():
+    pooled = pool(Y, SE, KNOWN, model="fixed")
+    assert [pooled[name][0] for name in FIELDS] == pytest.approx(METAFOR["fixed"], rel=1e-8)
 
 
 def test_hartung_knapp_is_metafors_and_by_default_never_narrows():
@@ -36,14 +45,15 @@ def test_hartung_knapp_is_metafors_and_by_default_never_narrows():
         [0.1734759092, 0.04596178181, 0.01078070564]
     )
     values = null(4, 25.0, 2000)
-    assert (pool(*values, hartung_knapp=True)["p"] >= pool(*values)["p"] - 1e-12).all()
+    assert (pool(*values, hartung_knapp=True)["p"] >= pool(*values, classic=True)["p"] - 1e-12).all()
 
 
 @pytest.mark.parametrize("scale", [1e-120, 1e-9, 1e7, 1e120])
-def test_the_scale_of_the_effects_changes_nothing_else(scale):
-    pooled = pool(Y * scale, SE * scale, KNOWN)
+@pytest.mark.parametrize("classic", [False, True])
+def test_the_scale_of_the_effects_changes_nothing_else(scale, classic):
+    pooled, plain = (pool(Y * each, SE * each, KNOWN, classic=classic) for each in (scale, 1.0))
     found = pooled["estimate"][0] / scale, pooled["tau2"][0] / scale**2, pooled["p"][0]
-    assert found == pytest.approx([METAFOR["reml"][at] for at in (0, 4, 2)], rel=1e-8)
+    assert found == pytest.approx([plain[name][0] for name in ("estimate", "tau2", "p")], rel=1e-8)
 
 
 @pytest.mark.parametrize("cohorts", [2, 3, 8, 30])
@@ -66,7 +76,8 @@ def test_reml_finds_the_best_optimum_of_every_row(cohorts):
 @pytest.mark.parametrize("cohorts", [5, 30])
 def test_small_cohorts_keep_the_level_into_the_tail(model, cohorts):
     tests = 100_000
-    p = pool(*null(cohorts, 14.0, tests), model=model)["p"]
+    values = null(cohorts, 14.0, tests)
+    p = pool(*values, model=model, priors=[fit_prior(*values, np.arange(cohorts))])["p"]
     for level in (0.05, 0.001):
         assert (p < level).sum() <= stats.binom.ppf(0.99, tests, level)
     assert (p < 0.05).mean() > 0.02

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ctsdask.analysis.pooling.priors import Priors
 from ctsdask.analysis.pooling.stack import Block, Reader, Rows
 from ctsdask.engine.blocks import batches
 from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import lazy_array
 from ctsdask.engine.work import Work
-from ctsdask.kernels.pooling import pool, z_histogram
+from ctsdask.kernels.inflation import z_histogram
+from ctsdask.kernels.pooling import pool
 from ctsdask.model.arrays import Floats, Mask, Positions
 
 _KEPT_VALUES = 2**21  # Arrays by cohort up to this size are computed at once, and so outlive the inputs.
@@ -26,6 +28,7 @@ class Pooling:
     """group × cohort: all the cohorts, then those of any subgroups."""
     leave_one_out: bool
     min_cohorts: int
+    priors: Priors
 
     def __call__(self, scratch: Scratch, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
         """Each variable as test × group, and the histograms of each cohort's z."""
@@ -39,8 +42,11 @@ class Pooling:
             values |= {"subgroup_q": between["q"][:, None], "subgroup_p": between["q_p"][:, None]}
         return values, z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])
 
+    def _pool(self, block: Block, chosen: Mask) -> dict[str, Floats]:
+        return pool(*block, chosen, priors=self.priors.get(chosen.tobytes(), (None,)), **self.options)
+
     def _pooled(self, block: Block, chosen: Mask) -> dict[str, Floats]:
-        pooled = pool(*block, chosen, **self.options)
+        pooled = self._pool(block, chosen)
         if self.leave_one_out:
             low = high = worst = np.full(len(pooled["k"]), np.nan)
             for cohort in np.flatnonzero(chosen).tolist():
@@ -54,7 +60,7 @@ class Pooling:
         return pooled
 
     def _without(self, block: Block, chosen: Mask, cohort: int) -> dict[str, Floats]:
-        rest = pool(*block, chosen & (np.arange(len(chosen)) != cohort), **self.options)
+        rest = self._pool(block, _but(chosen, cohort))
         return {name: np.where(_usable(block, cohort), rest[name], np.nan) for name in ("estimate", "se", "p")}
 
     def without(self, name: str, block: Block) -> Floats:
@@ -67,6 +73,16 @@ class Pooling:
         letters = np.frombuffer(b"0+?-", np.uint8)[signs]
         words = [np.ascontiguousarray(letters[chosen].T).view(f"S{chosen.sum()}")[:, 0] for chosen in self.groups]
         return np.column_stack([each.astype(str).astype(object) for each in words])
+
+
+def selections(groups: Mask, leave_one_out: bool) -> list[Mask]:
+    """Each choice of cohorts that will be pooled."""
+    fewer = [_but(chosen, cohort) for chosen in groups for cohort in np.flatnonzero(chosen).tolist() if leave_one_out]
+    return [*groups, *fewer]
+
+
+def _but(chosen: Mask, cohort: int) -> Mask:
+    return chosen & (np.arange(len(chosen)) != cohort)
 
 
 def _side_by_side(columns: list[Floats]) -> Floats:

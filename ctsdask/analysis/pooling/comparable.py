@@ -8,7 +8,7 @@ import pandas as pd
 
 from ctsdask.analysis.pooling.stack import Cohort, Stack
 from ctsdask.analysis.regression.sampling import are_opposite, check_independent
-from ctsdask.model.arrays import Floats
+from ctsdask.model.arrays import Floats, Mask
 from ctsdask.model.choices import DIFFERENCES
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names, as_list, choose, find_name, listing
@@ -42,6 +42,18 @@ def _check_alike(cohorts: list[Cohort], allow: Collection[str]) -> None:
         note(f"The tissue is {found}; --subgroups tissue tells them apart.")
     if found := _difference(cohorts, lambda cohort: _listed(cohort.about.get("covariates"))):
         note(f"The covariates are {found}.")
+    methods = {cohort.name: _inference(cohort) for cohort in cohorts}
+    if {"classic", "calibrated"} <= set(methods.values()):
+        classic = [name for name, method in methods.items() if method == "classic"]
+        note(
+            f"The standard errors of {listing(classic)} are classic ones, and others are calibrated. Classic errors "
+            "can be too small, which gives a cohort too much weight: test those cohorts again without --classic."
+        )
+
+
+def _inference(cohort: Cohort) -> str | None:
+    """Our results that do not say are from before there was a choice. Of a table it is not known."""
+    return cohort.about.get("inference", "classic" if "outcome" in cohort.about else None)
 
 
 def _difference(cohorts: list[Cohort], read: Callable[[Cohort], str | None]) -> str | None:
@@ -127,9 +139,14 @@ def standard_deviations(stack: Stack) -> Floats:
     return np.where(sd > 0, sd, np.nan)
 
 
+def trained_on(stack: Stack) -> Mask:
+    """cohort × label: whether the clock was trained on the cohort."""
+    return stack.by_cohort("trained_on") > 0
+
+
 def outside_training(stack: Stack, allow: Collection[str]) -> Floats:
     """cohort × label: 1, or NaN for a clock's test in a cohort that it was trained on, which would pull it to 0."""
-    trained = (stack.by_cohort("trained_on") > 0) & ("training" not in allow)
+    trained = trained_on(stack) & ("training" not in allow)
     if trained.any():
         names = [cohort.name for cohort, own in zip(stack.cohorts, trained, strict=True) if own.any()]
         text = f"A clock is not pooled in {listing(names)}, which it was trained on."

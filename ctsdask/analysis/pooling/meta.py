@@ -10,11 +10,13 @@ from ctsdask.analysis.inputs.effects import SeveralEffects, open_effects
 from ctsdask.analysis.inputs.fingerprints import kept_fingerprint
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
 from ctsdask.analysis.pooling import comparable
-from ctsdask.analysis.pooling.blocks import Pooling, given, on_demand, pool_rows
+from ctsdask.analysis.pooling.blocks import Pooling, given, on_demand, pool_rows, selections
+from ctsdask.analysis.pooling.priors import fit_priors, heterogeneity_source
 from ctsdask.analysis.pooling.stack import Cohort, Stack
 from ctsdask.analysis.pooling.subgroups import ALL, Subgroups, subgroup_column, subgroup_labels
 from ctsdask.engine.scheduler import RunOptions, on_threads, running
-from ctsdask.kernels.pooling import inflation
+from ctsdask.kernels.inflation import inflation
+from ctsdask.kernels.pooling import averages_over_tau2
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats
 from ctsdask.model.choices import MODELS
@@ -53,12 +55,13 @@ def meta(
     result
         The name of the result in the stores, where they have several.
     model
-        ``"reml"``, ``"dl"`` (DerSimonian and Laird) or ``"fixed"``: ``method`` of ``metafor::rma``.
+        ``"reml"`` or ``"dl"`` (DerSimonian and Laird) for random effects, or ``"fixed"``: ``method`` of
+        ``metafor::rma``.
     classic
-        Take each standard error as known, as metafor and METAL do. By default the cohorts' degrees of freedom
-        widen the error, which keeps the level with small cohorts.
+        Take τ² and each standard error as known, as metafor and METAL do. By default the test allows for the
+        cohorts' degrees of freedom, and averages over the values of τ² that the data leave open.
     hartung_knapp
-        ``test = "knha"``. Unless ``classic``, it never narrows an interval.
+        ``test = "knha"`` in place of that average. Unless ``classic``, it never narrows an interval.
     leave_one_out
         Pool again without each cohort in turn.
     subgroups
@@ -82,7 +85,8 @@ def meta(
     too: ``cohort_estimate`` and ``cohort_se``, ``inflation`` for CpGs, and ``slope`` for clocks. ``subgroups`` adds
     the dimension ``subgroup``, ``subgroup_q`` and ``subgroup_p``. ``leave_one_out`` adds ``loo_low``, ``loo_high`` and
     ``loo_p``, and by cohort ``without_estimate``, ``without_se`` and ``without_p``. In a large result, ``direction``
-    and what is by CpG and cohort are lazy, and read the inputs again.
+    and what is by CpG and cohort are lazy, and read the inputs again. The attribute ``inference`` is
+    ``"calibrated"`` or ``"classic"``.
     """
     options: dict[str, Any] = {
         "model": choose(model, MODELS, "model"),
@@ -117,13 +121,19 @@ def meta(
         rows = np.arange(cpgs.sizes.get("cpg", 1)) if kept is None else kept
         levels = sorted(set(labels))
         groups = np.array([[True] * len(cohorts), *([label == level for label in labels] for level in levels)])
-        pooling, reader = Pooling(options, groups, leave_one_out, min_cohorts), stack.reader(signs[:, None] / scales)
+        reader, averaging = stack.reader(signs[:, None] / scales), averages_over_tau2(**options)
+        # Tests of clocks or fractions are few and strongly correlated, so they learn nothing from each other.
+        priors = fit_priors(reader, rows, selections(groups, leave_one_out)) if averaging and by_cpg else {}
+        pooling = Pooling(options, groups, leave_one_out, min_cohorts, priors)
+        method = {"inference": "classic" if classic else "calibrated"}
+        method |= {"heterogeneity": heterogeneity_source(priors, groups[0])} if averaging else {}
         values, histograms = pool_rows(pooling, reader, rows)
         _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)
         values["fdr"] = _fdr(values["p"].reshape(len(rows) if by_cpg else len(values["p"]), -1))
 
         names = [cohort.name for cohort in cohorts]
-        parameters = {**options, "leave_one_out": bool(leave_one_out), "subgroups": labels, "per_sd": bool(per_sd)}
+        parameters = options | method | {"leave_one_out": bool(leave_one_out), "subgroups": labels}
+        parameters |= {"per_sd": bool(per_sd)}
         parameters |= {"baseline": None if baseline is None else str(baseline), "min_cohorts": int(min_cohorts)}
         parameters |= {"allow": allow, "kept_cpgs": kept_fingerprint(stack.cpgs, kept)}
         inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
@@ -152,6 +162,8 @@ def meta(
             add(name, "cohort", on_demand(kernel, reader, rows, (*shape, len(cohorts)), f"{token}/{name}"))
         by_cohort = {"inflation": inflation(histograms)} if by_cpg else {}
         by_cohort |= {name: stack.by_cohort(name) for name in ("slope", "sd") if "clock" in stack.labels}
+        if (trained := comparable.trained_on(stack)).any():
+            by_cohort["trained_on"] = trained.astype(float)
         for name, array in by_cohort.items():
             variables[name] = ("cohort", *stack.labels), array.reshape(len(cohorts), *stack.shape)
 
@@ -159,7 +171,8 @@ def meta(
         samples = [cohort.sampled.group.get("samples", np.nan) if used else 0 for cohort, used in pooled]
         coords |= {**cpgs.coords, "cohort": names, "samples": ("cohort", samples), "reversed": ("cohort", signs < 0)}
         coords |= {"subgroup": [ALL, *levels], "cohort_subgroup": ("cohort", labels)} if labels else {}
-        about = _about(cohorts) | contrast | options | {"samples": None if np.isnan(samples).any() else sum(samples)}
+        about = _about(cohorts) | contrast | options | method
+        about["samples"] = None if np.isnan(samples).any() else sum(samples)
         first = cohorts[0].about
         words: list[Any] = [
             "meta",

@@ -66,7 +66,7 @@ def test_the_default_keeps_its_level_with_cohorts_of_30(cohorts):
     cohort = cohort.assign_coords(study=("sample", np.arange(30 * cohorts) // 30))
     effects = cts.celldmc(cohort, phenotype="diagnosis", fractions=cohort[["fraction"]], covariates="sex", by="study")
     pooled = cts.meta(effects)
-    assert 0.02 < (pooled["p"] < 0.05).mean() <= 0.05
+    assert 0.035 < (pooled["p"] < 0.05).mean() <= stats.binom.ppf(0.95, pooled["p"].size, 0.05) / pooled["p"].size
     assert (pooled["p"] < 0.001).sum() <= stats.binom.ppf(0.95, pooled["p"].size, 0.001)
     assert not (pooled["fdr"] < 0.05).any()
     assert abs(pooled["inflation"] - 1).max() < 0.2
@@ -83,7 +83,7 @@ def test_a_planted_effect_is_recovered(results):
 
 def test_leaving_one_out_and_subgroups_match_metafor():
     # leave1out(rma(...)); and rma within each region, then rma(method = "FE") of the two
-    pooled = cts.meta(SEVEN, leave_one_out=True, subgroups="Region")
+    pooled = cts.meta(SEVEN, leave_one_out=True, subgroups="Region", classic=True)
     expected = [0.4555266756, 0.5120461895, 0.3814213458, 0.5106491766, 0.4144310796, 0.4837280169, 0.3011236645]
     np.testing.assert_allclose(pooled["without_estimate"], expected, rtol=1e-8)
     whole = pooled.sel(subgroup="all")
@@ -93,7 +93,7 @@ def test_leaving_one_out_and_subgroups_match_metafor():
     np.testing.assert_allclose(pooled["estimate"], [0.4352609637, 0.2368354042, 0.9027810295], rtol=1e-8)
     assert [pooled["subgroup_q"], pooled["subgroup_p"]] == pytest.approx([8.357097701, 0.003841836952])
     assert list(cts.to_table(pooled)["direction"]) == ["+++-+++", "++-+", "+++"]
-    by_name = cts.meta(SEVEN, subgroups=dict(zip(SEVEN["cohort"], SEVEN["region"], strict=True)))
+    by_name = cts.meta(SEVEN, subgroups=dict(zip(SEVEN["cohort"], SEVEN["region"], strict=True)), classic=True)
     assert_same(by_name, pooled)
 
 

@@ -1,0 +1,48 @@
+"""How heterogeneous the CpGs are, which is learnt from a sample of them before any is tested."""
+
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from ctsdask.analysis.pooling.stack import Block, Reader, Rows
+from ctsdask.engine.blocks import map_each
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.engine.scratch import Scratch
+from ctsdask.kernels.heterogeneity import LEAST_TESTS, Prior, fit_prior, of_family
+from ctsdask.model.arrays import Mask, Positions
+
+Priors: TypeAlias = dict[bytes, list[Prior | None]]
+"""By the bytes of a mask of cohorts: one for each cell type."""
+
+_RUN = 1024  # neighbouring rows, which cost about as much to read as one
+_MOST_RUNS, _LEAST_RUNS = 20, 4
+_MOST_VALUES = 2**22  # of each array of the sample
+
+
+def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Priors:
+    """For each selection of cohorts, as if there were no others. The sample depends only on the sorted ids."""
+    if len(rows) < LEAST_TESTS:
+        return {}
+    runs = [rows[start : start + _RUN] for start in range(0, len(rows), _RUN)]
+    wanted = min(len(runs), _MOST_RUNS, max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
+    chosen = [runs[at] for at in np.linspace(0, len(runs) - 1, wanted).astype(int)]
+    sample, families = map_each(_read, map(reader.rows, chosen)), reader.factors.shape[1]
+
+    def fit(cohorts: Mask, family: int) -> Prior | None:
+        estimate, se, df = map(
+            np.hstack, zip(*(of_family(*block[:3], family, families) for block in sample), strict=True)
+        )
+        return fit_prior(estimate, se, df, np.flatnonzero(cohorts))
+
+    fitted = iter(on_threads([partial(fit, cohorts, family) for cohorts in selections for family in range(families)]))
+    return {cohorts.tobytes(): [next(fitted) for _ in range(families)] for cohorts in selections}
+
+
+def _read(rows: Rows) -> Block:
+    return rows.read(Scratch())
+
+
+def heterogeneity_source(priors: Priors, cohorts: Mask) -> str:
+    """Where the tests of these cohorts take the distribution of τ² from."""
+    return "all tests" if any(prior is not None for prior in priors.get(cohorts.tobytes(), ())) else "each test"
