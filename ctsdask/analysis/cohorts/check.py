@@ -100,11 +100,11 @@ def check(
     )
     tissues = {tissue_of(str(text)) for text in described}
     tissue = tissues.pop() if len(tissues) == 1 else None
-    references: list[ReferenceLike] = [name for name, entry in REFERENCES.items() if tissue in entry.tissues]
+    references: list[ReferenceLike] = []
     if reference is None:
-        references = references[:1]
+        references.extend([name for name, entry in REFERENCES.items() if tissue in entry.tissues][:1])
     else:
-        references = reference if isinstance(reference, list) else [reference]
+        references.extend(reference if isinstance(reference, list) else [reference])
     if clocks is None:
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
     loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
