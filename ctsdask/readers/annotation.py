@@ -7,7 +7,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import listing, plain_header
 from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
-from ctsdask.readers.probes import are_probes, plain_cpg_ids
+from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 
 # In order of preference, without punctuation.
@@ -21,7 +21,9 @@ _HEADERS = {
 def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """``chromosome``, ``position`` and ``gene``, as far as given, by plain CpG id; and how they were read."""
     frame = isinstance(source, pd.DataFrame)
-    table, where = (flattened(source), "the annotation table") if frame else (read_cells(source), str(source))
+    table, where = (
+        (flattened(source), "the annotation table") if frame else (read_cells(source, has_probes), str(source))
+    )
     names = {plain_header(name): name for name in reversed(table.columns)}
     chosen = {
         ours: found[0]

@@ -4,12 +4,13 @@ import codecs
 import lzma
 import os
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Literal
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, files_under, local
@@ -27,6 +28,12 @@ IDAT_ADVICE = (
 )
 
 _WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
+_UNPACKERS = {
+    "isal.isal_zlib": "error",
+    "zlib_ng.zlib_ng": "error",
+    "backports.zstd": "ZstdError",
+    "compression.zstd": "ZstdError",
+}
 _R_STARTS = (b"RDX2\n", b"RDX3\n", b"RDA2\n", b"RDA3\n", b"X\n\0\0\0", b"A\n2\n", b"A\n3\n")
 
 
@@ -91,10 +98,6 @@ def _only_member(archive: zipfile.ZipFile, path: FilePath) -> str:
 @contextmanager
 def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
     """Words a failure to read for the user. ``errors`` are those by which a library reports damage."""
-    from isal import isal_zlib
-
-    unpacking: Any = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-    damage = (OSError, UnicodeError, *unpacking, *errors)
     try:
         yield
     except InputError:
@@ -103,9 +106,15 @@ def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"There is no file {path}. Check the path.") from error
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except damage as error:
+    except (OSError, UnicodeError, *_unpacking_errors(), *errors) as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise InputError(f"{path} is truncated or corrupt ({cause}). Download or save it again.") from error
+
+
+def _unpacking_errors() -> list[type[Exception]]:
+    """Which libraries xopen unpacks with depends on the platform; one that it has not loaded has raised nothing."""
+    loaded = [getattr(sys.modules[module], name) for module, name in _UNPACKERS.items() if module in sys.modules]
+    return [EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *loaded]
 
 
 def kind_of(path: FilePath) -> Kind:
@@ -130,19 +139,3 @@ def kind_of(path: FilePath) -> Kind:
     if re.search(rb"[\0-\x08]", start.rstrip(b"\0")) and not start.startswith(_WIDE_TEXT):
         raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
     return "text"
-
-
-def decode(content: bytes) -> str:
-    return decoded(content).unicode_markup if content else ""  # bs4 warns of damage when given empty input.
-
-
-def decoded(content: bytes) -> Any:
-    """As UTF-8, as Windows saves text, or as a byte order mark says. It has the ``original_encoding``."""
-    from bs4.dammit import UnicodeDammit
-
-    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"])
-
-
-def read_text(path: FilePath) -> str:
-    with open_bytes(path) as stream, reading(path):
-        return decode(stream.read())

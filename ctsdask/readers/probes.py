@@ -12,6 +12,7 @@ from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.readers.files import kind_of
+from ctsdask.readers.lines import Row
 from ctsdask.readers.tables import filled_rows, read_cells
 
 _SUFFIX = r"_[TB][CO][1-3]\d+"
@@ -69,7 +70,7 @@ def plain_cpg_ids(ids: Iterable[str]) -> pd.Index:
 def read_probe_list(path: FilePath) -> pd.Index:
     """The distinct plain ids in a list, or in the first column of a table that has probe ids."""
     if kind_of(path) in ("text", "excel"):
-        rows = [cells for _, cells in filled_rows(path)]
+        rows = [cells for _, cells in filled_rows(path, has_probes)]
         table = pd.DataFrame(rows[0] if len(rows) == 1 else rows, dtype="str")
     else:
         table = read_cells(path)
@@ -86,3 +87,8 @@ def read_probe_list(path: FilePath) -> pd.Index:
 
 def is_probe(text: str) -> bool:
     return _IS_PROBE(text) is not None
+
+
+def has_probes(rows: list[Row]) -> bool:
+    """Whether a worksheet has a probe id near its top."""
+    return any(is_probe(cell) for _, cells in rows[:300] for cell in cells[:100])

@@ -10,7 +10,7 @@ from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
 from ctsdask.readers.cells import as_text, typed
 from ctsdask.readers.matrices.layouts import is_aside
-from ctsdask.readers.probes import are_probes, plain_cpg_ids
+from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 
 _LAYOUT = "It needs a row for each marker: its CpG id, then its β in each of two or more cell types."
@@ -21,7 +21,7 @@ def read_profiles(source: FilePath | pd.DataFrame) -> pd.DataFrame:
     where = "The reference" if isinstance(source, pd.DataFrame) else str(source)
     if isinstance(source, pd.DataFrame) and source.columns.has_duplicates:
         raise InputError(f"{where} names a cell type twice. {_LAYOUT}")
-    table = _by_marker(flattened(source) if isinstance(source, pd.DataFrame) else read_cells(source), where)
+    table = _by_marker(flattened(source) if isinstance(source, pd.DataFrame) else read_cells(source, has_probes), where)
     profiles = table.apply(pd.to_numeric, errors="coerce").astype(float)
     rows, columns = np.nonzero(profiles.isna().to_numpy() & table.notna().to_numpy())
     if rows.size:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ctsdask import InputError
-from ctsdask.readers import columns
+from ctsdask.readers import text_tables
 from ctsdask.readers.effects import read_effects
 
 LAYOUTS = {
@@ -22,9 +22,9 @@ LAYOUTS = {
 
 @pytest.fixture(params=["small", "large"])
 def written(request, tmp_path, monkeypatch):
-    """Large files take another way through the reader."""
+    """Large files come in several slabs."""
     if request.param == "large":
-        monkeypatch.setattr(columns, "_SMALL_BYTES", 0)
+        monkeypatch.setattr(text_tables, "SLAB_BYTES", 1)
 
     def write(text):
         (tmp_path / "site.txt").write_text(text, newline="")

@@ -17,7 +17,8 @@ from ctsdask.engine.scheduler import thread_count
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
-from ctsdask.readers.files import decode, reading
+from ctsdask.readers.files import reading
+from ctsdask.readers.headers import SECTION
 from ctsdask.readers.lines import Lines, split_line
 from ctsdask.readers.matrices.head import Head, read_head
 from ctsdask.readers.matrices.layouts import Layout, find_layout
@@ -30,6 +31,7 @@ from ctsdask.readers.samples.series import TABLE_END, series_sheet
 SLAB_BYTES = 2**21
 _MOST_THREADS = 8
 _MOST_AHEAD = 32  # slabs, so that inflating goes on while the caller writes
+_MINUS_SIGN = re.compile('−(?<![^\\s,;|"eE]−)'.encode())
 Slab = tuple[bytes, Scanned, int]
 """Whole lines, what they hold, and the number of the first."""
 
@@ -60,7 +62,8 @@ def _matrix(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, 
     layout = find_layout(head.header, head.rows, head.id_column, where, detection_p)
     numbers = np.concatenate(list(layout.parts.values()))
     slots[numbers], slots[layout.id_column] = np.arange(len(numbers)), TEXT
-    matrix = Matrix(where, samples=layout.samples, readings=head.readings + layout.readings)
+    head.readings.extend(layout.readings)
+    matrix = Matrix(where, samples=layout.samples, readings=head.readings)
     matrix.is_beta = layout.has_signals
     if head.series:
         matrix.sheets.append(series_sheet(head.series, where).set_index("geo_accession"))
@@ -70,22 +73,32 @@ def _matrix(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, 
 
 def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], None]) -> Generator[Slab]:
     def parse(content: bytes) -> tuple[bytes, Scanned]:
-        scanned = scan(content, head.separator, slots)
-        if len(scanned.odd) and not content.isascii():
-            content = decode(content).replace("−", "-").replace("\u00a0", " ").encode()
-            scanned = scan(content, head.separator, slots)
-        return content, scanned
+        if not content.isascii():
+            content = _MINUS_SIGN.sub(b"-", content).replace("\u00a0".encode(), b" ")
+        return content, scan(content, head.separator, slots)
 
     def parse_read(content: "Future[bytes]") -> tuple[bytes, Scanned]:
         return parse(content.result())
 
+    def read() -> bytes:
+        """In a report, only as far as the next section."""
+        nonlocal ended
+        content = b"" if ended else unread.pop() if unread else lines.read(SLAB_BYTES)
+        if head.section and b"[" in content and (end := SECTION.search(text := content.decode())):
+            ended = True
+            head.readings.append(f"The matrix is the section [{head.section}]; left out all from [{end['name']}] on.")
+            return text[: end.start()].encode()
+        return content
+
+    unread, ended = [head.body] * bool(head.body), False
+
     line, threads = head.first_line, min(max(1, thread_count() - 1), _MOST_THREADS)
     # One thread reads and inflates, in order, while the others parse.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(threads) as parsers:
-        pending = deque([parsers.submit(parse, head.body)] if head.body else [])
+        pending = deque[Future[tuple[bytes, Scanned]]]()
         for taken in itertools.count():
             while len(pending) < min(threads + 2 + taken, _MOST_AHEAD):
-                pending.append(parsers.submit(parse_read, reader.submit(lines.read, SLAB_BYTES)))
+                pending.append(parsers.submit(parse_read, reader.submit(read)))
             with reading(f"{lines.where}, after line {line - 1:,},"):
                 content, scanned = pending.popleft().result()
             if not content:
@@ -99,7 +112,7 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
     """The place and the cells of each line that is not a row of numbers, and the error if it should be."""
     content, scanned, first = slab
     for count, (line, start, end, bad) in enumerate(scanned.odd.tolist()):
-        cells = split_line(decode(content[start:end]), head.separator)
+        cells = split_line(content[start:end].decode(), head.separator)
         place, width = f"{lines.where}, line {first + line}", len(head.header)
         if content.count(b'"', start, end) % 2 and not cells[0].startswith("#"):
             raise InputError(f"{place}: a quotation mark is not closed in this line. Take line breaks out of cells.")
@@ -119,7 +132,7 @@ def _odd_lines(slab: Slab, lines: Lines, head: Head) -> Iterator[tuple[str, list
 
 
 def _strings(cells: pa.Array) -> list[str]:
-    return decode(b"\n".join(cells.to_pylist())).replace('""', '"').split("\n")[: len(cells)]
+    return b"\n".join(cells.to_pylist()).decode().replace('""', '"').split("\n")[: len(cells)]
 
 
 def _place(where: str, lines: Positions, columns: Positions, row: int, column: int) -> str:
@@ -141,7 +154,7 @@ def _probe_rows(
             elif re.match(r"(?i)cg?$|cg\d", label) or any(map(is_probe, [label, *cells[:2]])):
                 raise error
             elif cells[-len(head.header) + 1 :] == head.header[1:] or _is_remark(cells, head):
-                continue
+                others.remarks.append(" ".join(filter(None, cells))[:40])
             elif len(cells) < len(head.header) or any(cells[len(head.header) :]):
                 raise error
             else:
@@ -152,12 +165,14 @@ def _probe_rows(
         if not probes.all():
             texts = content.split(b"\n")
             for row in np.flatnonzero(~probes):
-                cells = split_line(decode(texts[scanned.lines[row]]), head.separator)
-                label = decode(ids[row].as_py()).strip()
+                cells = split_line(texts[scanned.lines[row]].decode(), head.separator)
+                label = ids[row].as_py().decode().strip()
                 ended |= label.lower() == TABLE_END
                 if cells[-len(head.header) + 1 :] != head.header[1:]:
                     kept = [cells[at] if at < len(cells) else "" for at in columns]
                     others.add(label, kept, f"{where}, line {numbers[row]}")
+                else:
+                    others.remarks.append(" ".join(filter(None, cells))[:40])
             ids, numbers = ids.filter(probes), numbers[probes]
             parts = {role: values[probes] for role, values in parts.items()}
         if len(ids):
@@ -179,14 +194,17 @@ def _is_remark(cells: list[str], head: Head) -> bool:
 def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, matrix: Matrix) -> Iterator[Block]:
     names, columns = [head.header[at] for at in np.flatnonzero(slots == TEXT)], np.flatnonzero(slots >= 0)
     rows: list[list[str]] = []
+    others = OtherRows(matrix)
     for slab in slabs:
         _, scanned, first = slab
         for _, cells, error in _odd_lines(slab, lines, head):
             if cells != head.header and not (_is_remark(cells, head) and re.search("^#| ", cells[0])):
                 raise error
+            others.remarks.append(" ".join(filter(None, cells))[:40])
         texts = _strings(scanned.texts)
         rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]
         check_size(lines.where, samples=len(rows))
         if len(scanned.lines):
             yield Block(scanned.values, partial(_place, lines.where, scanned.lines + first, columns))
+    others.finish()
     matrix.name_samples(pd.DataFrame(rows, columns=names, dtype="str"))

@@ -18,6 +18,7 @@ class OtherRows:
         self.matrix = matrix
         self.phenotypes: dict[str, list[str]] = {}
         self.empty = 0
+        self.remarks: list[str] = []
 
     def add(self, label: str, cells: list[str], place: str) -> None:
         """``cells`` has one for each sample."""
@@ -38,6 +39,9 @@ class OtherRows:
     def finish(self) -> None:
         if self.empty:
             self.matrix.readings.append(f"Left out {counted(self.empty, 'row')} with no probe id and no values.")
+        if self.remarks:
+            said = counted(len(self.remarks), "line")
+            self.matrix.readings.append(f"Left out {said} of text among the rows: {listing(self.remarks, 2)}.")
         if self.phenotypes:
             self.matrix.readings.append(
                 f"Rows that are not probes are in the sample sheet: {listing(self.phenotypes)}."

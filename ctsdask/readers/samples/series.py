@@ -7,9 +7,10 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
-from ctsdask.readers.files import decode, open_bytes, reading
+from ctsdask.readers.files import open_bytes, reading
+from ctsdask.readers.lines import Lines, split_rows
 from ctsdask.readers.samples.keys import free_key, key_values
-from ctsdask.readers.tables import split_rows
+from ctsdask.readers.separators import find_separator
 
 TABLE_BEGIN, TABLE_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 HIDDEN = "!"
@@ -25,19 +26,20 @@ def is_series(text: str) -> bool:
 def read_series_text(path: FilePath) -> str | None:
     """The text above the table, which is not read, if the file is a series matrix."""
     with open_bytes(path) as stream, reading(path):
-        content = bytearray(stream.read(2**16))
-        if not re.search(rb"(?i)!(series|sample)_[a-z]", content.replace(b"\0", b"")):
+        lines = Lines(stream, str(path))
+        content = bytearray(piece := lines.read(2**16))
+        if not re.search(rb"(?i)!(series|sample)_[a-z]", content):
             return None
-        while TABLE_BEGIN.encode() not in content[-(2**21) :] and (piece := stream.read(2**20)):
+        while TABLE_BEGIN.encode() not in piece and (piece := lines.read(2**20)):
             content += piece
-        text = decode(bytes(content.partition(TABLE_BEGIN.encode())[0])).partition(TABLE_BEGIN)[0]
+    text = content.decode().partition(TABLE_BEGIN)[0].removesuffix('"')
     return text if is_series(text) else None
 
 
 def series_sheet(text: str, where: str) -> pd.DataFrame:
     """From the text above the table: a row a sample, and a column for each field and characteristic."""
-    separator = re.search(r'(?im)^"?!Sample_geo_accession"? *(.?)', text)
-    tagged = split_rows(text, separator[1] if separator and separator[1] else "\t", where)
+    accession_line = re.findall(r'(?im)^"?!Sample_geo_accession.*', text)[:1]
+    tagged = split_rows(text.split("\n"), find_separator(accession_line, where, 10**7), where)
     rows = [(line, cells) for line, cells in tagged if cells[0].lower().startswith("!sample_")]
     accessions = next((cells for _, cells in rows if cells[0].strip().lower() == "!sample_geo_accession"), [])
     count = sum(map(bool, accessions[1:]))
