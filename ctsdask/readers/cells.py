@@ -51,10 +51,13 @@ def whole_numbers(text: pd.Series) -> pd.Series:
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Columns of numbers as int or float, and the rest as text, with missing values as NaN."""
+    """Columns of numbers as int or float, and the rest as text, with missing values as NaN. Categories are text."""
     texts = {name: as_text(column) for name, column in table.items() if _is_text(column)}
     cells = {name: _number_cells(text) for name, text in texts.items()}
-    readings = {name: {mark: _numbers(cells[name], mark) for mark in ".,"} for name in texts}
+    labels = [name for name in texts if table[name].dtype == "category"]
+    readings = {
+        name: {mark: None if name in labels else _numbers(cells[name], mark) for mark in ".,"} for name in texts
+    }
     # 1,234 can be read in two ways; the columns that can be read in only one say which is meant.
     sure = [[mark for mark in ".," if found[mark] is not None] for found in readings.values()]
     marks = "," if [","] in sure and ["."] not in sure else ".,"

@@ -15,16 +15,12 @@ from typing import IO, Literal
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, files_under, local
 from ctsdask.model.names import listing
+from ctsdask.readers.other_formats import IDAT_ADVICE, refuse_other_format
 
-Kind = Literal["text", "parquet", "excel", "r"]
+Kind = Literal["text", "parquet", "arrow", "excel", "r"]
 
-EXTENSIONS = r"(?i)(?:\.(?:txt|csv|tsv|tab|dat|parquet|xlsx?|rds|rda|rdata|idat|gz|bz2|xz|zst|zip))+$"
-
-IDAT_ADVICE = (
-    "ctsdask starts from β values, not IDAT files. Preprocess them with sesame, minfi or pylluminator, and "
-    "ingest the matrix. In R: saveRDS(sesame::openSesame('idats/'), 'beta.rds'), or "
-    "saveRDS(minfi::getBeta(minfi::preprocessNoob(minfi::read.metharray.exp('idats/'))), 'beta.rds'); "
-    "then: ctsdask ingest beta.rds --to STORE"
+EXTENSIONS = (
+    r"(?i)(?:\.(?:txt|csv|tsv|tab|dat|gmt|bed|parquet|feather|arrows?|xlsx?|rds|rda|rdata|idat|gz|bz2|xz|zst|zip))+$"
 )
 
 _WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
@@ -47,6 +43,8 @@ def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
             files.append(path)
             continue
         found = [file for file in inside if re.search(EXTENSIONS, Path(file).name)]
+        if inside and not found:
+            kind_of(inside[0])  # Names a format that we do not read.
         # GDC's downloads come with these two.
         files += [file for file in found if Path(file).name.lower() not in ("manifest.txt", "annotations.txt")]
     if not files:
@@ -122,6 +120,8 @@ def kind_of(path: FilePath) -> Kind:
         start = file.read(4)
         if start == b"PAR1":
             return "parquet"
+        if start == b"\xff\xff\xff\xff" or (start == b"ARRO" and file.read(2) == b"W1"):
+            return "arrow"
         if start == b"\xd0\xcf\x11\xe0":
             return "excel"
         if start == b"PK\x03\x04" and {"[Content_Types].xml", "mimetype"} & set(zipfile.ZipFile(file).namelist()):
@@ -130,12 +130,11 @@ def kind_of(path: FilePath) -> Kind:
         start = stream.read(512)
     if start in (b"", codecs.BOM_UTF8, *_WIDE_TEXT):
         raise InputError(f"{path} is empty. Download or save it again.")
-    if start.startswith(b"IDAT\x03\0"):
-        raise InputError(f"{path} is an IDAT file. {IDAT_ADVICE}")
-    if start[257:262] == b"ustar":
-        raise InputError(f"{path} is a tar archive. Unpack it, and give the files.")
+    refuse_other_format(path, start)
     if start.startswith(_R_STARTS):
         return "r"
     if re.search(rb"[\0-\x08]", start.rstrip(b"\0")) and not start.startswith(_WIDE_TEXT):
-        raise InputError(f"{path} is not text, Parquet, Excel or an R file. If it is text, save it again as UTF-8.")
+        raise InputError(
+            f"{path} is not text, Parquet, Feather, Excel or an R file. If it is text, save it again as UTF-8."
+        )
     return "text"

@@ -1,12 +1,11 @@
-"""Tables as people save them: delimited text, Excel, Parquet or an R file."""
+"""Tables as people save them: delimited text, Excel, Parquet, Feather or an R file."""
 
 from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, local
-from ctsdask.model.names import distinct_names, listing
+from ctsdask.model.names import distinct_names
 from ctsdask.readers.cells import typed
 from ctsdask.readers.files import kind_of, reading
 from ctsdask.readers.lines import Row
@@ -32,16 +31,14 @@ def read_cells(path: FilePath, holds: Holds | None = None, known: Collection[str
 
         with reading(path, pa.ArrowException, ValueError):
             return flattened(pd.read_parquet(local(path)))
-    if kind == "r":
-        from ctsdask.readers.r import read_r, tables_in
+    if kind == "arrow":
+        from ctsdask.readers.arrow import read_arrow
 
-        tables = tables_in(read_r(path))
-        if len(tables) != 1:
-            raise InputError(
-                f"{path} must hold one matrix or data frame, and holds {listing(tables) or 'none'}. "
-                "Save the one that you mean with saveRDS."
-            )
-        return flattened(*tables.values())
+        return flattened(read_arrow(path).to_pandas())
+    if kind == "r":
+        from ctsdask.readers.r import read_r_table
+
+        return flattened(read_r_table(path))
     if kind == "excel":
         return named(*worksheet_table(excel_rows(path, holds), known, str(path)))
     pieces = list(text_pieces(path, known))

@@ -145,7 +145,7 @@ def test_an_existing_store_is_not_harmed(store, truth, matrix):
     np.testing.assert_array_equal(cts.open_cohort(store).beta, truth.beta)
 
 
-@pytest.mark.parametrize("start", [b"", b"\x89HDF\r\n\x1a\n"])
+@pytest.mark.parametrize("start", [b"", b"\x89PNG\r\n\x1a\n"])
 def test_a_binary_file_is_called_that_and_nothing_else_is_said(ingested, start, caplog):
     with pytest.raises(cts.InputError, match="is not text"):
         ingested(start + np.random.default_rng(0).bytes(100_000))

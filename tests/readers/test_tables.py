@@ -12,6 +12,8 @@ import xlsxwriter
 import ctsdask as cts
 from ctsdask.readers import text_tables
 from ctsdask.readers.probes import read_probe_list
+from ctsdask.readers.samples.phenotypes import harmonise
+from ctsdask.readers.samples.sheets import read_sample_table
 from ctsdask.readers.tables import read_cells
 
 
@@ -129,3 +131,15 @@ def test_files_are_read_where_there_is_no_isal(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "99\n"
     assert "InputError: bad is truncated or corrupt" in done.stderr
+
+
+def test_fractions_can_have_their_types_in_rows(tmp_path):
+    table = pd.DataFrame({"Gran": [0.75, 0.5], "NK": [0.25, 0.5]}, ["B", "A"])
+    table.T.to_csv(tmp_path / "meffil.csv")
+    for source in (tmp_path / "meffil.csv", table.T):
+        assert read_sample_table(source, pd.Index(["A", "B"])).to_dict() == table.to_dict()
+
+
+def test_categories_stay_labels_but_an_age_is_a_number():
+    sheet, _ = harmonise(pd.DataFrame({"plate": [1, 2], "age": [40, 50]}, dtype="category"))
+    assert sheet[["plate", "age"]].values.tolist() == [["1", 40], ["2", 50]]

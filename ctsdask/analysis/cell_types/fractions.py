@@ -14,7 +14,7 @@ from ctsdask.analysis.cell_types.merging import Merge, merged, merges_of
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.model.cohort import find_column, sample_sheet
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import exists, local
+from ctsdask.model.files import exists
 from ctsdask.model.names import as_list, counted, find_name, listing, suggestion
 from ctsdask.model.notes import note
 from ctsdask.model.provenance import table_fingerprint
@@ -41,6 +41,8 @@ class Fractions:
     """The saved result that they came from, with its fingerprint."""
     columns: list[str] = field(default_factory=list)
     """The sheet's columns that they came from."""
+    unmerged: pd.DataFrame | None = None
+    """The table before ``merge``; None where nothing was merged."""
 
     @property
     def fingerprint(self) -> str:
@@ -75,8 +77,8 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
         given = _look_up(cohort, sheet, given)
     if isinstance(given, list):
         label, columns, given = "sheet", given, sheet[given]
-    elif isinstance(given, Path):
-        label = given.name.partition(".")[0]
+    elif isinstance(given, str):
+        label = Path(given).name.partition(".")[0]
     elif isinstance(given, xr.Dataset):
         recipe = given.attrs.get("recipe")
         label = given.attrs.get("saved", given.attrs).get("name", label).removeprefix("fractions-")
@@ -85,10 +87,10 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
             results = {given.attrs["saved"]["name"]: given.attrs.get("provenance", {}).get("fingerprint")}
     table = _checked(_by_sample(given, sheet.index), label)
     merges = merges_of(merge, list(table))
-    return Fractions(merged(table, merges), label, recipe, merges, results, columns)
+    return Fractions(merged(table, merges), label, recipe, merges, results, columns, table if merges else None)
 
 
-def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset | Path | list[str]:
+def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset | str | list[str]:
     saved = saved_names(cohort.attrs["store"]) if "store" in cohort.attrs else []
     if isinstance(given, str):
         if find_name(given, REFERENCES):
@@ -101,7 +103,7 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
         if find_name(given, saved):
             return open_result(cohort.attrs["store"], given)
     if not isinstance(given, list) and exists(given):
-        return local(given)
+        return os.fspath(given)
     columns = [find_column(sheet, name) for name in as_list(given if isinstance(given, list) else str(given))]
     if len(columns) > 1 and all(columns):
         return list(filter(None, columns))
@@ -120,7 +122,7 @@ def _by_sample(given: Any, samples: pd.Index) -> pd.DataFrame:
         given = given["fraction"]
     if isinstance(given, xr.DataArray) and given.ndim == 2 and "sample" in given.indexes:
         given = given.transpose("sample", ...).to_pandas()
-    if not isinstance(given, Path | pd.DataFrame):
+    if not isinstance(given, str | pd.DataFrame):
         raise InputError(
             f"Fractions need their sample ids, which this {type(given).__name__} lacks. "
             "Give a DataFrame with a row for each sample, indexed by id, and a column for each cell type."

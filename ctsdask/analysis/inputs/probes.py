@@ -13,7 +13,7 @@ from ctsdask.catalog.downloads import fetch
 from ctsdask.model.arrays import Mask, Positions
 from ctsdask.model.cpgs import arrow_ids, places_in, plain_chromosomes
 from ctsdask.model.errors import InputError
-from ctsdask.model.files import is_file, local
+from ctsdask.model.files import is_file
 from ctsdask.model.names import as_list, counted
 from ctsdask.model.notes import note
 from ctsdask.readers.probes import are_probes, plain_cpg_ids, read_probe_list
@@ -52,7 +52,7 @@ def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
         if item.casefold() == "sex":
             marked = marked | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
         else:
-            marked = marked | cpgs.isin(read_probe_list(local(item)))
+            marked = marked | cpgs.isin(read_probe_list(item))
     return marked
 
 
@@ -64,7 +64,7 @@ def probe_ids(source: Any, what: str) -> pd.Index:
         return source.indexes["cpg"].unique()
     if isinstance(source, str | os.PathLike):
         if is_file(source):
-            return read_probe_list(local(source))
+            return read_probe_list(source)
         if str(source).casefold() == "450k":
             return probe_positions().index
         if str(source).casefold() == "27k":

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,14 +10,15 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
-from ctsdask.model.names import as_list, counted, find_name, listing
+from ctsdask.model.names import as_list, counted, distinct_names, find_name, listing
+from ctsdask.model.notes import note
 from ctsdask.readers.cells import as_text, typed
 from ctsdask.readers.files import kind_of
 from ctsdask.readers.samples.keys import characteristics
 from ctsdask.readers.samples.matching import Match, match_samples, r_name
 from ctsdask.readers.samples.phenotypes import harmonise, one_spelling
 from ctsdask.readers.samples.series import HIDDEN, read_series_text, series_sheet
-from ctsdask.readers.tables import ROW_NAMES, frame_cells, read_cells
+from ctsdask.readers.tables import ROW_NAMES, flattened, frame_cells, read_cells
 
 SheetSource: TypeAlias = FilePath | pd.DataFrame
 
@@ -62,7 +64,11 @@ class SheetCells:
             return cls(frame_cells(source), "the table", False)
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"Expected a path or a DataFrame of samples, not this {type(source).__name__}.")
-        if kind_of(source) == "text" and (text := read_series_text(source)):
+        if (kind := kind_of(source)) == "r":
+            from ctsdask.readers.r import read_r_table
+
+            return cls(flattened(read_r_table(source, of_samples=True)), str(source), False)
+        if kind == "text" and (text := read_series_text(source)):
             return cls(series_sheet(text, str(source)), str(source), True)
         return cls(read_cells(source), str(source), False)
 
@@ -85,10 +91,26 @@ class Sheet:
 
 def read_sample_table(source: SheetSource, samples: pd.Index) -> pd.DataFrame:
     """A table indexed by exactly ``samples``, without its id column; a sample that it lacks is all NaN."""
-    cells = SheetCells.read(source)
+    cells = _samples_in_rows(SheetCells.read(source), samples)
     match = cells.match(samples)
     rows = _matched_rows(cells.table.drop(columns=match.column, errors="ignore"), match, samples)
     return typed(rows).reindex(samples)
+
+
+def _samples_in_rows(cells: SheetCells, samples: pd.Index) -> SheetCells:
+    """Turned round, if the samples are its columns, as meffil gives cell counts."""
+    table = cells.table
+    try:
+        across = match_samples(pd.DataFrame({"sample": table.columns[1:]}), samples, cells.where).count
+    except InputError:
+        return cells
+    with suppress(InputError):
+        if cells.match(samples).count >= across:
+            return cells
+    names = distinct_names(as_text(table.iloc[:, 0]).fillna(""))
+    turned = table.iloc[:, 1:].set_axis(names).T.infer_objects().rename_axis("sample")
+    note(f"In {cells.where}, each column is a sample.")
+    return SheetCells(flattened(turned), cells.where, cells.is_series)
 
 
 def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions, partial: bool = False) -> Sheet:
