@@ -6,6 +6,7 @@ from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import listing, plain_header
+from ctsdask.readers.bed import counts_from_zero
 from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
 from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
@@ -13,16 +14,17 @@ from ctsdask.readers.tables import flattened, read_cells
 # In order of preference, without punctuation.
 _HEADERS = {
     "chromosome": ("chromosome", "chr", "chrom", "cpgchrm", "seqnames", "chrhg38"),
-    "position": ("position", "mapinfo", "pos", "genomiccoordinate", "cpgbeg", "start", "starthg38"),
-    "gene": ("gene", "ucscrefgenename", "genesymbol", "genesuniq", "genename", "genes", "symbol"),
+    "position": ("position", "mapinfo", "pos", "genomiccoordinate", "cpgbeg", "chromstart", "start", "starthg38"),
+    "gene": ("gene", "ucscrefgenename", "genesymbol", "genesuniq", "genename", "genes", "symbol", "genenames"),
 }
+_KNOWN = {name for names in _HEADERS.values() for name in names}
 
 
 def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """``chromosome``, ``position`` and ``gene``, as far as given, by plain CpG id; and how they were read."""
     frame = isinstance(source, pd.DataFrame)
     table, where = (
-        (flattened(source), "the annotation table") if frame else (read_cells(source, has_probes), str(source))
+        (flattened(source), "the annotation table") if frame else (read_cells(source, has_probes, _KNOWN), str(source))
     )
     names = {plain_header(name): name for name in reversed(table.columns)}
     chosen = {
@@ -41,9 +43,9 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
     if "chromosome" in columns:
         chromosome = plain_chromosomes(columns["chromosome"])
         columns["chromosome"] = chromosome.mask(chromosome.isin(["0", "*"]))
+    from_zero = "position" in chosen and counts_from_zero(chosen["position"], list(table), where)
     if "position" in columns:
-        # sesame counts CpG_beg from 0, as BED does.
-        columns["position"] = whole_numbers(columns["position"]) + (chosen["position"] == "CpG_beg")
+        columns["position"] = whole_numbers(columns["position"]) + from_zero
     if "gene" in columns:
         columns["gene"] = (
             columns["gene"]
@@ -52,4 +54,5 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
         )
     annotation = pd.DataFrame(columns).set_axis(plain_cpg_ids(table[ids]))
     said = ", ".join(f"{ours} from {name!r}" for ours, name in chosen.items())
+    said += "; its positions count from 0, so 1 is added" * from_zero
     return annotation[~annotation.index.duplicated()], f"The CpG annotation is {where}: {said}."

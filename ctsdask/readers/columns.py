@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +11,8 @@ import polars as pl
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, split_worksheet
-from ctsdask.model.names import listing, plain_header
+from ctsdask.model.names import counted, listing, plain_header
+from ctsdask.model.notes import note
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
 from ctsdask.readers.files import EXTENSIONS, kind_of
 from ctsdask.readers.lines import trimmed
@@ -38,6 +39,14 @@ class Table:
     def __getitem__(self, role: str) -> pd.Series:
         return self.columns[role]
 
+    def complete(self, *roles: str) -> pd.DataFrame:
+        """The rows that have each of these."""
+        rows = self.columns.dropna(subset=list(roles))
+        if lacking := len(self.columns) - len(rows):
+            names = " or ".join(repr(self.headers[role]) for role in roles)
+            note(f"{self.where}: left out {counted(lacking, 'row')} with no {names}.")
+        return rows
+
     def lacks(self, what: str, remedy: str) -> InputError:
         return InputError(f"{self.where} has no column of {what}; it has {listing(self.all_headers, 12)}. {remedy}")
 
@@ -63,15 +72,30 @@ def top_headers(source: FilePath | pd.DataFrame) -> set[str]:
 def read_columns(source: FilePath | pd.DataFrame, roles: Roles, numeric: Collection[str] = ()) -> Table:
     """The columns of ``source`` that ``roles`` name. Those of the roles in ``numeric`` must hold numbers."""
     where = "The table" if isinstance(source, pd.DataFrame) else str(source)
-    parts = []
+    parts: list[pd.DataFrame] = []
     for cells in _pieces(source, {name for names in roles.values() for name in names}):
-        known = {plain_header(name): name for name in reversed(cells.columns)}
-        found = {role: [known[name] for name in names if name in known] for role, names in roles.items()}
-        headers = {role: names[0] for role, names in found.items() if names}
-        columns = {role: cells[name] for role, name in headers.items()}
+        if not parts:
+            headers, all_headers = _headers(cells, roles, where), list(cells.columns)
+        columns = {role: cells.get(name, pd.Series("", cells.index)) for role, name in headers.items()}
         texts = {role: _text(column) for role, column in columns.items() if role not in numeric}
         parts.append(pd.DataFrame(texts | _numbers({r: c for r, c in columns.items() if r in numeric}, where)))
-    return Table(pd.concat(parts, ignore_index=True), headers, list(cells.columns), where)
+    return Table(pd.concat(parts, ignore_index=True), headers, all_headers, where)
+
+
+def _headers(cells: pd.DataFrame, roles: Roles, where: str) -> dict[str, str]:
+    """The column of each role. CpG ids are known by sight, whatever their column is called."""
+    plain = {name: plain_header(name) for name in cells}
+    found = {role: [name for each in names for name in plain if plain[name] == each] for role, names in roles.items()}
+    if "cpg" in roles:
+        top = cells.head(100)
+        taken = {names[0] for names in found.values() if names}
+        candidates = [*found["cpg"], *(name for name in cells if name not in taken)]
+        ids = (name for name in candidates if as_text(top[name]).str.match(r"(?i)cg\d|ch\.\w+\.\d").mean() > 0.5)
+        found["cpg"] = list(islice(ids, 1)) or found["cpg"]
+    for role in ("estimate", "se", "p", "set"):
+        if len(found.get(role, [])) > 1:
+            note(f"{where}: the {role} is from {found[role][0]!r}, not from {listing(found[role][1:])}.")
+    return {role: names[0] for role, names in found.items() if names}
 
 
 def _pieces(source: FilePath | pd.DataFrame, known: Collection[str]) -> Iterator[pd.DataFrame]:

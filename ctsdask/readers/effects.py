@@ -15,7 +15,20 @@ from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.probes import plain_cpg_ids
 
 CPG_HEADERS = (
-    *("cpg", "cpgid", "cpgs", "cpgsite", "cpgname", "probe", "probeid", "markername", "marker", "ilmnid", "targetid"),
+    *(
+        "cpg",
+        "cpgid",
+        "cpgs",
+        "cpgsite",
+        "cpgname",
+        "cpglabels",
+        "probe",
+        "probeid",
+        "markername",
+        "marker",
+        "ilmnid",
+        "targetid",
+    ),
     *("idref", "name", "id", "row", "unnamed0", "x", "v1"),
 )
 P_HEADERS = ("p", "pvalue", "pval", "prt", "pvalnominal")
@@ -33,6 +46,7 @@ _NUMBERS = {
         "cohortestimate",
     ),
     "se": ("se", "stderr", "stderror", "standarderror", "sebeta", "betase", "coefficientse", "sei", "sete", "cohortse"),
+    "variance": ("betavar", "varbeta", "vi", "samplingvariance"),
     "t": ("t", "tvalue", "tstat", "tstatistic", "statistic", "z", "zvalue"),
     "df": ("df", "dftotal", "dfresidual", "dof"),
     "n": ("n", "samplesize", "totalsamplesize", "nobs"),
@@ -49,6 +63,8 @@ _MOST_CELLS_A_ROW = 200
 def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> xr.Dataset:
     """Effects along whichever keys the table has. ``label`` names a column that describes its cohorts."""
     roles = _KEYS | _NUMBERS | _LABELS | ({"label": (plain_header(label),)} if label else {})
+    if "betavar" in top_headers(source):  # TOAST's effect_size is relative to the mean, and not of that variance.
+        roles["estimate"] = ("beta", *(name for name in _NUMBERS["estimate"] if name != "beta"))
     table = read_columns(source, roles, _NUMBERS)
     if "subgroup" in table and "cohort" not in table and table["subgroup"].nunique() > 1:
         raise InputError(f"{table.where} has several subgroups. Keep the rows of one.")
@@ -91,22 +107,28 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
 def has_effects(source: FilePath | pd.DataFrame) -> bool:
     """Whether it is a table with estimates and their errors, and not just a list."""
     headers = top_headers(source)
-    return bool(headers & {*_NUMBERS["estimate"]} and headers & {*_NUMBERS["se"], *_NUMBERS["t"]})
+    return bool(
+        headers & {*_NUMBERS["estimate"]} and headers & {*_NUMBERS["se"], *_NUMBERS["variance"], *_NUMBERS["t"]}
+    )
 
 
 def _values(table: Table) -> dict[str, np.ndarray]:
     if "estimate" not in table:
         raise table.lacks("estimates", "Call it estimate, logFC, Effect or beta.")
-    if "se" not in table and "t" not in table:
+    if not {"se", "variance", "t"} & set(table.headers):
         raise table.lacks("standard errors", "Call it se or StdErr, or give t.")
     if table.columns.empty:
         raise InputError(f"{table.where} has no rows.")
-    values = {role: table[role].to_numpy() for role in _NUMBERS if role in table and role != "t"}
-    if "se" not in table:
+    values = {role: table[role].to_numpy() for role in _NUMBERS if role in table and role not in ("t", "variance")}
+    if "se" not in table and "variance" in table:
+        variance = table["variance"].to_numpy()
+        values["se"] = np.sign(variance) * np.sqrt(np.abs(variance))
+    elif "se" not in table:
         values["se"] = (table["estimate"] / table["t"].replace(0, np.nan)).to_numpy()
     for role in ("se", "df", "n"):
         if role in values and (values[role] < 0).any():
-            what = table.headers.get(role) or f"{table.headers['estimate']} / {table.headers['t']}"
+            what = table.headers.get(role) or table.headers.get("variance")
+            what = what or f"{table.headers['estimate']} / {table.headers['t']}"
             raise InputError(
                 f"{table.where}: {what!r} is negative in row {np.argmax(values[role] < 0) + 1:,}. Correct it."
             )

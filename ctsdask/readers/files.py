@@ -15,6 +15,7 @@ from typing import IO, Literal
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, files_under, local
 from ctsdask.model.names import listing
+from ctsdask.model.notes import note
 from ctsdask.readers.other_formats import IDAT_ADVICE, refuse_other_format
 
 Kind = Literal["text", "parquet", "arrow", "excel", "r"]
@@ -45,6 +46,8 @@ def find_files(source: FilePath | Iterable[FilePath]) -> list[FilePath]:
         found = [file for file in inside if re.search(EXTENSIONS, Path(file).name)]
         if inside and not found:
             kind_of(inside[0])  # Names a format that we do not read.
+        if others := sorted({Path(file).name for file in set(inside) - set(found)}):
+            note(f"In {path}, left out the files that are not named as tables are: {listing(others)}.")
         # GDC's downloads come with these two.
         files += [file for file in found if Path(file).name.lower() not in ("manifest.txt", "annotations.txt")]
     if not files:

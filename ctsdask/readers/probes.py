@@ -11,6 +11,8 @@ from ctsdask.model.arrays import Mask
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
+from ctsdask.model.names import counted, listing
+from ctsdask.model.notes import note
 from ctsdask.readers.files import kind_of
 from ctsdask.readers.lines import Row
 from ctsdask.readers.tables import filled_rows, read_cells
@@ -69,20 +71,35 @@ def plain_cpg_ids(ids: Iterable[str]) -> pd.Index:
 
 def read_probe_list(path: FilePath) -> pd.Index:
     """The distinct plain ids in a list, or in the first column of a table that has probe ids."""
+    return listed_probes(list_rows(path), str(path))
+
+
+def list_rows(path: FilePath) -> list[list[str]]:
+    """All rows, with any header, of a file that need not be a table."""
     if kind_of(path) in ("text", "excel"):
-        rows = [cells for _, cells in filled_rows(path, has_probes)]
-        table = pd.DataFrame(rows[0] if len(rows) == 1 else rows, dtype="str")
-    else:
-        table = read_cells(path)
+        return [cells for _, cells in filled_rows(path, has_probes)]
+    table = read_cells(path)
+    return [list(table), *table.astype("str").fillna("").to_numpy().tolist()]
+
+
+def listed_probes(rows: list[list[str]], where: str) -> pd.Index:
+    table = pd.DataFrame(rows[0] if len(rows) == 1 else rows, dtype="str").fillna("")
     columns = [arrow_ids(column) for _, column in table.items()]
-    probes = [column.filter(are_probes(column)) for column in columns]
-    most = max(map(len, probes), default=0)
+    found = [are_probes(column) for column in columns]
+    most = max((probes.sum() for probes in found), default=0)
     if not most:
-        raise InputError(f"{path} has no probe ids, such as cg00000029. Give a list with one on each line.")
+        raise InputError(f"{where} has no probe ids, such as cg00000029. Give a list with one on each line.")
     # A table of CpGs can have a column of SNPs, whose ids look like those of probes.
-    full = [ids for ids in probes if 2 * len(ids) > most]
-    chosen = next((ids for ids in full if pc.any(pc.starts_with(ids, "cg", ignore_case=True)).as_py()), full[0])
-    return pd.Index(plain_ids(chosen), dtype="str").unique()
+    with_cpgs = [at for at, column in table.items() if column[found[at]].str.match("(?i)cg").any()]
+    full = [at for at, probes in enumerate(found) if 2 * probes.sum() > most]
+    chosen = next((at for at in full if at in with_cpgs), full[0])
+    if len(columns) > 1:
+        others = ", though other columns have CpGs too" * (len(with_cpgs) > 1)
+        note(f"{where}: the list is column {chosen + 1} of {len(columns)}{others}.")
+    below = table[chosen][~found[chosen]].loc[found[chosen].argmax() :]
+    if len(below := below[below != ""]):
+        note(f"{where}: left out {counted(len(below), 'row')} without a probe id: {listing(below.str[:40], 3)}.")
+    return pd.Index(plain_ids(columns[chosen].filter(found[chosen])), dtype="str").unique()
 
 
 def is_probe(text: str) -> bool:

@@ -1,7 +1,9 @@
-"""Sets of CpGs from catalogs of traits, tables of mQTLs and plain lists."""
+"""Sets of CpGs from catalogs of traits, tables of mQTLs, GMT files and plain lists."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -9,12 +11,14 @@ import pyarrow as pa
 
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cpgs import arrow_ids
+from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, plain_header
+from ctsdask.model.names import counted, listing, plain_header
 from ctsdask.model.notes import note
 from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.effects import CPG_HEADERS, P_HEADERS
-from ctsdask.readers.probes import read_probe_list
+from ctsdask.readers.lines import trimmed
+from ctsdask.readers.probes import are_probes, is_probe, list_rows, listed_probes, plain_cpg_ids
 
 MEMBER_HEADERS = (*CPG_HEADERS, "phenotypeid", "gene")
 """QTL software calls a CpG a phenotype or a gene."""
@@ -52,8 +56,8 @@ def read_memberships(
     awaiting, studies = [], []
     for source in sources:
         name = table_name(source)
-        if not isinstance(source, pd.DataFrame) and _is_list(source, roles):
-            yield Memberships.of_one(name, "fisher", read_probe_list(source))
+        if not isinstance(source, pd.DataFrame) and (_is_gmt_name(source) or _is_list(source, roles)):
+            yield _listed(source, name)
             continue
         table = read_columns(source, roles, ["p"])
         if "cpg" not in table:
@@ -80,8 +84,53 @@ def _is_list(path: FilePath, roles: dict[str, tuple[str, ...]]) -> bool:
     return not known.intersection(top_headers(path))
 
 
+def _is_gmt_name(path: FilePath) -> bool:
+    return re.search(r"(?i)\.gmt(\.\w+)?$", str(path)) is not None
+
+
+def _listed(path: FilePath, name: str) -> Memberships:
+    """One list; a set in each row, as in a GMT file; or a set in each column, under its name."""
+    rows = [trimmed(cells) for cells in list_rows(path)]
+    if _is_gmt_name(path) or _has_sets_in_rows(rows):
+        return _sets_in_rows(rows, name, str(path))
+    if len(rows) > 1 and len(rows[0]) > 1:
+        columns = [list(filter(None, cells)) for cells in zip_longest(*rows[:50])]
+        differ = len({tuple(plain_cpg_ids(cells[1:])) for cells in columns}) == len(columns)
+        if differ and _has_sets_in_rows(columns):
+            return _sets_in_rows([list(filter(None, cells)) for cells in zip_longest(*rows)], name, str(path))
+    return Memberships.of_one(name, "fisher", listed_probes(rows, str(path)))
+
+
+def _has_sets_in_rows(rows: list[list[str]]) -> bool:
+    """A name, perhaps a description, and then nothing but probes."""
+    rows = [cells for cells in rows[:50] if len(cells) > 1]
+    if not any(len(cells) > 2 and all(cell.lower().startswith("cg") for cell in cells[-2:]) for cells in rows):
+        return False
+    return all(not is_probe(cells[0]) and all(map(is_probe, filter(None, cells[2:9]))) for cells in rows)
+
+
+def _sets_in_rows(rows: list[list[str]], name: str, where: str) -> Memberships:
+    described = [len(cells) > 1 and not is_probe(cells[1]) for cells in rows]
+    pairs = [
+        (cells[0], cell) for cells, skip in zip(rows, described, strict=True) for cell in cells[1 + skip :] if cell
+    ]
+    members = pd.DataFrame(pairs, columns=["set", "cpg"], dtype="str")
+    probes = are_probes(arrow_ids(members["cpg"]))
+    others = listing(members["cpg"][~probes].unique()[:3]) or "nothing"
+    if 2 * probes.sum() <= len(probes):
+        raise InputError(
+            f"{where} is a GMT file whose sets hold such as {others}, not CpG ids. Genes are not mapped to CpGs: "
+            "list each set's CpGs in their place."
+        )
+    if not probes.all():
+        note(f"{where}: left out {counted(int((~probes).sum()), 'member')} without a CpG id, such as {others}.")
+    if empty := sorted({cells[0] for cells in rows if cells} - set(members["set"][probes])):
+        note(f"{where}: left out {counted(len(empty), 'row')} without CpGs: {listing(empty, 3)}.")
+    return _by_label(name, members[probes])
+
+
 def _passing(table: Table, max_p: float | None) -> pd.DataFrame:
-    rows = table.columns[table["cpg"].notna()]
+    rows = table.complete("cpg")
     if max_p is not None and "p" not in table:
         note(f"{table.where} has no p-values, so --max-p leaves it whole.")
     return rows[rows["p"] <= max_p] if "p" in table else rows
@@ -98,11 +147,13 @@ def _with_traits(rows: pd.DataFrame, results: Table, studies: list[Table], colum
     labels = pd.Categorical(traits.reindex(ids)).take(codes, allow_fill=True)
     if lost := int(labels.isna().sum()):
         note(f"{results.where}: left out {counted(lost, 'row')} whose study is not in the file of studies.")
-    return rows.assign(set=labels)
+    return rows.assign(set=labels)[labels.notna()]
 
 
 def _by_label(source: str, rows: pd.DataFrame) -> Memberships:
     """Labels that differ only in letter case or spacing are one set, under their first spelling."""
+    if unnamed := int(rows["set"].isna().sum()):
+        note(f"{source}: left out {counted(unnamed, 'row')} without the name of a set.")
     rows = rows[rows["set"].notna()]
     codes, spelt = pd.factorize(rows["set"])
     labels = pd.Index([" ".join(label.split()) for label in spelt], dtype="str")

@@ -13,6 +13,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import counted, distinct_names, listing, plain_header
 from ctsdask.model.notes import note
+from ctsdask.readers.bed import bed_header
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.files import open_bytes, reading
 from ctsdask.readers.headers import SECTION, find_header, usual_width
@@ -131,12 +132,16 @@ def _header(rows: list[Row], known: Collection[str], where: str) -> Header:
         return count if count > 1 else 0
 
     at = find_header(rows, known_names)
-    if at + 1 == len(rows):
+    bed = bed_header(rows[at][1], where)
+    if at + 1 == len(rows) and not bed:
         raise InputError(f"{where} has no rows under its header.")
     if at:
         titles = [" ".join(filter(None, cells))[:40] for _, cells in rows[:at]]
         note(f"{where}: left out {counted(at, 'line')} above the header: {listing(titles, 2)}.")
     (line, written), usual = rows[at], usual_width(rows)
+    if bed:
+        note(f"{where} is read as BED, which has no header.")
+        return Header(bed, bed, line - 1, usual)
     below = [cells for _, cells in rows[at + 1 :] if cells != written and len(trimmed(cells)) > 1]
     short = all(len(cells) == len(written) + 1 for cells in below) and any(cells[-1] for cells in below)
     return Header([""] * short + written, written, line, usual)

@@ -8,6 +8,8 @@ from ctsdask.model.cpgs import plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import listing, plain_header
+from ctsdask.model.notes import note
+from ctsdask.readers.bed import counts_from_zero
 from ctsdask.readers.cells import whole_numbers
 from ctsdask.readers.columns import Table, read_columns
 from ctsdask.readers.effects import P_HEADERS
@@ -61,7 +63,8 @@ def read_mqtls(source: FilePath | pd.DataFrame, cpgs: pd.Index) -> Placed:
     for role, what in (("cpg", "CpG ids"), ("snp", "SNPs")):
         if role not in table:
             raise table.lacks(what, f"Call it {role}.")
-    rows = table.columns.assign(cpg=plain_cpg_ids(table["cpg"].fillna(""))).dropna(subset="snp")
+    rows = table.complete("cpg", "snp")
+    rows = rows.assign(cpg=plain_cpg_ids(rows["cpg"]))
     suffixes = rows["snp"].head(100).str.extract(r"_(b3[78])$")[0].dropna()
     # The first rows say how SNPs are named, even where none of them is wanted.
     rows = rows[rows["cpg"].isin(cpgs) | (rows.index < 100)]
@@ -77,7 +80,7 @@ def read_gwas(source: FilePath | pd.DataFrame) -> Placed:
     table = read_columns(source, roles, ["p"])
     if "snp" not in table:
         raise table.lacks("SNPs", "Call it snp.")
-    rows = table.columns.dropna(subset="snp")
+    rows = table.complete("snp")
     # The GWAS Catalog lists a haplotype or an interaction in one row; only the ids of such are used.
     rows = (
         rows.assign(snp=rows["snp"].str.split(r"\s*[;,]\s*|\s+x\s+", regex=True)).explode("snp").astype({"snp": "str"})
@@ -88,21 +91,44 @@ def read_gwas(source: FilePath | pd.DataFrame) -> Placed:
 
 def read_starts(source: FilePath | pd.DataFrame) -> Placed:
     """``gene`` (an Entrez id), ``chromosome`` and ``position`` of transcription starts."""
-    roles = {"gene": ("entrez", "entrezid", "entrezgeneid", "ncbigeneid", "geneid", "gene"), "build": _VARIANT["build"]}
-    roles |= {
-        "chromosome": (*_CHROMOSOME, "chromosomename"),
-        "position": ("tss", "transcriptionstartsite", "position", "pos"),
+    roles = {
+        "gene": ("entrez", "entrezid", "entrezgeneid", "ncbigeneid", "geneid", "gene", "name"),
+        "chromosome": (*_CHROMOSOME, "chromosomename", "chromosomescaffoldname", "seqnames"),
+        "position": ("tss", "transcriptionstartsite", "transcriptionstartsitetss", "position", "pos"),
+        "start": ("chromstart", "txstart", "start"),
+        "end": ("chromend", "txend", "end"),
+        "strand": ("strand",),
+        "build": _VARIANT["build"],
     }
     table = read_columns(source, roles)
-    for role in ("gene", "chromosome", "position"):
+    located = "start" if "position" not in table and "start" in table and "end" in table else "position"
+    for role in ("gene", "chromosome", located):
         if role not in table:
-            raise table.lacks(f"{role}s", "It needs gene (an Entrez id), chromosome and tss.")
-    gene, position = (whole_numbers(table[role]) for role in ("gene", "position"))
-    if len(unread := table["position"][position.isna()].dropna()):
-        raise InputError(f"{table.where}: the start {unread.iloc[0][:40]!r} is not a position. Correct it.")
+            raise table.lacks(f"{role}s", "It needs gene (an Entrez id), chromosome and tss; or give a BED file.")
+    gene = whole_numbers(table["gene"])
+    position = _positions(table, "position") if "position" in table else _five_prime_ends(table)
     rows = table.columns.assign(gene=gene.astype("Int64").astype("str").fillna(table["gene"]), position=position)
-    rows = rows.dropna(subset=["gene", "chromosome", "position"])
+    rows = rows.loc[table.complete("gene", "chromosome", located).index]
     return rows.assign(chromosome=plain_chromosomes(rows["chromosome"])), _stated_build(table)
+
+
+def _positions(table: Table, role: str) -> pd.Series:
+    positions = whole_numbers(table[role])
+    if len(unread := table[role][positions.isna()].dropna()):
+        raise InputError(f"{table.where}: the start {unread.iloc[0][:40]!r} is not a position. Correct it.")
+    return positions
+
+
+def _five_prime_ends(table: Table) -> pd.Series:
+    """Of genes or transcripts that are given as intervals."""
+    from_zero = counts_from_zero(table.headers["start"], table.all_headers, table.where)
+    start, end = _positions(table, "start") + from_zero, _positions(table, "end")
+    strand = table.columns.get("strand", pd.Series(index=start.index, dtype="str"))
+    reverse = strand.isin(["-", "−", "-1"])
+    if (~reverse & ~strand.isin(["+", "1", "+1"]) & (end > start)).any():
+        raise InputError(f"{table.where} has intervals without a strand, so either end could be the start. Add it.")
+    note(f"{table.where}: a transcription start is the 5' end of an interval, which counts from {1 - from_zero}.")
+    return start.mask(reverse, end)
 
 
 def _stated_build(table: Table, otherwise: pd.Series | None = None) -> str | None:

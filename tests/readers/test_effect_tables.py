@@ -14,6 +14,9 @@ LAYOUTS = {
     "cg00000001\ta\t1.5\t0.5\t1e-400\n",
     "semicolons": "Results of site A\n\nProbe ID;BETA;Std. Error\r\n"
     "CG00000002;-0,5;0,25\r\n;;\r\ncg00000001_BC11;1,5;0,5\r\n",
+    "CpGassoc": "CPG.Labels,T.statistic,effect.size,std.error\ncg00000002,-2,-0.5,0.25\ncg00000001,3,1.5,0.5\n",
+    "TOAST": '"",beta,beta_var,mu,effect_size\ncg00000002,-0.5,0.0625,0.4,-9\ncg00000001,1.5,0.25,0.4,9\n',
+    "any name for the ids": '"",locus,estimate,se\n1,cg00000002,-0.5,0.25\n2,cg00000001,1.5,0.5\n',
     "aligned": "  cpg         coef   se\n  cg00000002  -0.5   0.25\n  cg00000001   1.5   0.5\n",
     "joined": "cpg,estimate,se\ncg00000002,-0.5,0.25\ncpg,estimate,se\ncg00000001,1.5,0.5",
     "replicates": "cpg,estimate,se\ncg00000002,-0.5,0.25\ncg00000001_TC11,1,0.4\ncg00000001_TC12,2,0.6\n",
@@ -44,7 +47,7 @@ def test_row_numbers_are_not_cpgs(written):
     effects = read_effects(written('"","cohort","estimate","se"\n"1","a",1,1\n"2","b",2,1\n'))
     assert effects["estimate"].to_series().to_dict() == {"a": 1, "b": 2}
     with pytest.raises(InputError, match="several rows and no keys"):
-        read_effects(written('"","locus","estimate","se"\n"1","cg00000002",1,1\n"2","cg00000001",2,1\n'))
+        read_effects(written('"","locus","estimate","se"\n"1","APOE",1,1\n"2","TP53",2,1\n'))
 
 
 @pytest.mark.parametrize(

@@ -14,19 +14,22 @@ from ctsdask.model.names import counted, listing
 from ctsdask.readers.cells import NO_NUMBER, as_text, is_number
 from ctsdask.readers.files import EXTENSIONS
 from ctsdask.readers.matrices.matrix import check_sample_ids
+from ctsdask.readers.matrices.statistics import chosen_samples, statistics_among
 
 ID_HEADER = re.compile(
-    r"(?i)|id([\W_]?ref)?|(target|ilmn|probe|cpg|cg|site|marker)s?[\W_]?(id|name|site)?s?|name|row[\W_]?(name)?s?"
+    r"(?i)|id([\W_]?ref)?|(target|ilmn|illumina|probe|cpg|cg|site|marker|ref)s?[\W_]?(id|name|site)?s?|name"
+    r"|row[\W_]?(name)?s?|reporter.(ref|identifier)"
     r"|composite.element.ref|hybridization.ref|index|unnamed: 0|__index_level_0__|\.\.\.1"
 )
 """What the column of probe ids is called, where it is not left blank."""
 
-_SIGNAL = r"(?:[\W_]*(?:si[a-z]{2,6}|int[a-z]{3,9}))?"
+_SIGNAL = r"(?:[\W_]*(?:si[a-z]{2,6}|int[a-z]{3,9})){0,2}"
+_SIGNAL_FIRST = r"(?:(?:signal|intensity|noob)[\W_]*)?"
 _ROLES = {
-    "p": r"dec?t[a-z]*[\W_]*p[\W_]*(?:val[a-z]*)?|detection|p[\W_]*val(?:ue)?s?",
-    "unmethylated": rf"u[nm]?[\W_]?me?t[a-z]*{_SIGNAL}|signal[\W_]?a",
-    "methylated": rf"me?t[hy][a-z]*{_SIGNAL}|signal[\W_]?b",
-    "beta": r"(?:av[a-z]*[\W_]*)?beta(?:[\W_]*val(?:ue)?s?)?|value",
+    "p": r"(?:dec?t[a-z]*|poobah)[\W_]*p[\W_]*(?:val[a-z]*)?|detection|poobah|p[\W_]*val(?:ue)?s?",
+    "unmethylated": rf"{_SIGNAL_FIRST}u[nm]?[\W_]?me?t[a-z]*{_SIGNAL}|signal[\W_]?a",
+    "methylated": rf"{_SIGNAL_FIRST}me?t[hy][a-z]*{_SIGNAL}|signal[\W_]?b",
+    "beta": r"(?:(?:av[a-z]*|normali[sz]ed)[\W_]*)?beta(?:[\W_]*val(?:ue)?s?)?|value",
     "other": r"intensity|avg_nbeads_[ab]|bead_stderr_[ab]|signal_(?:red|grn|green)",
 }
 _ANY_ROLE = "|".join(f"(?P<{role}>{words})" for role, words in _ROLES.items())
@@ -37,6 +40,7 @@ ANNOTATION = re.compile(
     r"(?i)chr(om(osome)?)?(_\w+)?|mapinfo|pos(ition)?|start|end|strand|(genomic_)?coordinate(_\d+)?|index|ucsc_\w+"
     r"|gene([\W_]?(symbol|name|id|type))?|address[ab]?_id|probeid_[ab]|genome_?build|(ilmn|target)id|name"
     r"|transcript_id|position_to_tss|cgi_coordinate|feature_type|infinium_design_type|(color_)?channel|probe_type"
+    r"|#chr(om)?|chrom(start|end)|seqnames|width|cpg_(chrm|beg|end)|address[ab]|(start|end)_hg\d\d|relation_to_\w+"
 )
 
 
@@ -77,16 +81,17 @@ def find_layout(
         if at != id_column and is_aside(names[at], [row[at] for row in rows], at < id_column)
     ]
     columns = sorted(set(range(len(names))) - {id_column, *left_out})
-    roles = _roles(names, columns)
+    if {"MG", "MR", "UG", "UR"} <= set(names):
+        raise InputError(f"{where} is a SigDF of sesame, with raw signals. Save its β instead: sesame::getBetas(sdf)")
+    roles, statistics = _without_statistics(names, columns, where)
+    columns = [at for at in columns if at not in statistics]
     if unnamed := [at for at in columns if not names[at]]:
         raise InputError(f"{where}, column {unnamed[0] + 1}: there are values but no sample id. Name the column.")
     found: dict[str, list[tuple[str, int]]] = {role: [] for role in _ROLES}
     for at, (role, sample) in roles.items():
         found[role].append((sample, at))
     plain = [(names[at], at) for at in columns if at not in roles]
-    if found["beta"] or found["methylated"]:
-        left_out += [at for _, at in plain]
-    else:
+    if not (found["beta"] or found["methylated"]):
         found["beta"] = plain
     used = ["beta"] if found["beta"] else ["methylated", "unmethylated"]
     if not found[used[0]]:
@@ -95,6 +100,7 @@ def find_layout(
             "Give the file with the values."
         )
     stem = re.sub(EXTENSIONS, "", PurePath(where).name)
+    stem = stem.removesuffix("_processed") if "noob_meth" in names else stem
     samples = [sample or stem for sample, _ in found[used[0]]]
     check_sample_ids(samples, f"{where}, header")
     parts = {used[0]: np.array([at for _, at in found[used[0]]])}
@@ -102,8 +108,10 @@ def find_layout(
         parts[role] = _partners(found[role], found[used[0]], role, names, where)
 
     readings = []
-    if named := [names[at] for at in sorted(left_out) if names[at]]:
-        readings.append(f"Left out {counted(len(named), 'column')} without sample values: {listing(named)}.")
+    unused = set(columns).difference(np.concatenate(list(parts.values())).tolist())
+    for what, places in (("without sample values", [*left_out, *unused]), ("of statistics or the like", statistics)):
+        if named := [names[at] for at in sorted(places) if names[at]]:
+            readings.append(f"Left out {counted(len(named), 'column')} {what}: {listing(named, 12)}.")
     if not found[used[0]][0][0]:
         readings.append("The sample's id is the name of its file.")
     if "methylated" in parts:
@@ -118,7 +126,11 @@ def two_line_header(upper: list[str], lower: list[str]) -> list[str] | None:
     """One header, if ``upper`` names the samples and ``lower`` only the quantities, as in TCGA's legacy files."""
     bare = [bool(re.fullmatch(_ANY_ROLE, name, re.IGNORECASE)) for name in lower]
     named = [name for name, role in zip(lower[1:], bare[1:], strict=True) if not (role or ANNOTATION.fullmatch(name))]
-    if any(named) or not any(upper[1:]) or (sum(bare) < 2 and upper[0].lower() != "hybridization ref"):
+    if (
+        any(named)
+        or not any(upper[1:])
+        or (sum(bare) < 2 and upper[0].lower() not in ("hybridization ref", "scan ref"))
+    ):
         return None
     samples = pd.Series(upper).replace("", None).reindex(range(len(lower))).ffill()  # Cells can be merged.
     return [f"{sample} {name}" if role else name for sample, name, role in zip(samples, lower, bare, strict=True)]
@@ -141,6 +153,28 @@ def is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
         return False
     rest = list(known)
     return len(rest) >= min(2, len(cells) - 1) and not any(map(is_number, rest))
+
+
+def _without_statistics(
+    names: list[str], columns: list[int], where: str
+) -> tuple[dict[int, tuple[str, str]], set[int]]:
+    """The roles of the columns, and the columns that are of no sample."""
+    roles = _roles(names, columns)
+    bare = [at for at, role in roles.items() if role == ("beta", "")]
+    if len(bare) == 1 and any(re.fullmatch(r"(?i)c?m_value|noob_meth", name) for name in names):
+        # One sample, as methylprep writes it: the other columns are other measures of it.
+        return {at: role for at, role in roles.items() if not role[1]}, set()
+    named = {at: roles[at][1] if at in roles and roles[at][1] else names[at] for at in columns}
+    own = {at: name for at, name in named.items() if at not in roles or roles[at][1]}
+    if (chosen := chosen_samples(own, where)) is not None:
+        others = set(own) - chosen
+        # A nameless detection p goes with the column on its left.
+        others |= {at for at in columns if at not in own and (at - 1 in others or len(columns) == len(own) + 1 > 2)}
+    else:
+        others = statistics_among(named, where)
+        # A lone 'Avg_Beta' beside samples is their mean.
+        others |= set(bare) if len(roles) == len(bare) == 1 and len(columns) - len(others) > 2 else set()
+    return (_roles(names, [at for at in columns if at not in others]) if others else roles), others
 
 
 def _roles(names: list[str], columns: list[int]) -> dict[int, tuple[str, str]]:

@@ -17,7 +17,6 @@ from ctsdask.readers.tables import ROW_NAMES
 
 ID_NAME = re.compile(r"(?i)(sample[\W_]*(id|name)?|id|geo[\W_]*accession|basename|barcode)s?")
 _CHIP = re.compile(r"(?i)(sentrix|slide|chip|beadchip)[\W_]*(id|barcode)?")
-_PLACE = re.compile(r"(?i)(sentrix|array|chip)?[\W_]*(position|pos|id)?([\W_]*a)?")
 _CHIP_PLACE = re.compile(r"(?i)\d{9,}_R\d\dC\d\d")
 
 
@@ -107,8 +106,9 @@ def match_samples(
 def _id_columns(table: pd.DataFrame) -> Iterator[tuple[str, list[str]]]:
     texts = {str(name): as_text(column).fillna("") for name, column in table.items()}
     yield from ((name, text.tolist()) for name, text in texts.items())
-    places = [name for name in texts if _PLACE.fullmatch(name) and texts[name].str.match(r"(?i)R\d\dC").any()]
-    for chip in filter(_CHIP.fullmatch, texts):
+    places = [name for name, text in texts.items() if text.str.match(r"(?i)R\d\dC").any()]
+    chips = [name for name, text in texts.items() if _CHIP.fullmatch(name) or text.str.fullmatch(r"\d{9,}").any()]
+    for chip in chips:
         for place in places:
             yield f"{chip} + {place}", (texts[chip] + "_" + texts[place]).tolist()
 
