@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from ctsdask.model.errors import InputError
+from ctsdask.readers.files import decode
 
 Row = tuple[int, list[str]]
 """A line's number, from 1, and its cells."""
@@ -17,7 +18,7 @@ SPACES = "  "
 
 
 class Lines:
-    """The one place where bytes become text. They are UTF-8, as Windows saves text, or as a byte order mark says."""
+    """A stream of text as whole lines of UTF-8, each ending with a line feed."""
 
     def __init__(self, stream: IO[bytes], where: str) -> None:
         from bs4.dammit import EncodingDetector
@@ -34,17 +35,13 @@ class Lines:
 
     def read(self, size: int = 0) -> bytes:
         """At least ``size`` bytes, and on to the end of the line; nothing at the end of the file."""
-        from bs4.dammit import UnicodeDammit
-
         start, rest = self.stream.read(size), self.stream.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
             raise InputError(f"{self.where} has a line of over {LONGEST_LINE >> 20} MB. Check that it is a table.")
         content = start + rest  # type: ignore[operator]
         content = content.encode(errors="surrogateescape") if isinstance(content, str) else content
         content = content if content.endswith(b"\n") or not content else content + b"\n"
-        if content.isascii():
-            return content
-        return str(UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup).encode()
+        return content if content.isascii() else decode(content).encode()
 
 
 def split_line(line: str, separator: str) -> list[str]:

@@ -43,7 +43,7 @@ def test_statistics_are_not_samples_and_are_named(names, ingested, same):
         assert all(repr(name) in readings for name in names.split(","))
 
 
-@pytest.mark.parametrize("names", ["SD01,SE02,T1", "B,T,NK", "iPSC_1,iPSC_diff_1", "Meana,Coefield"])
+@pytest.mark.parametrize("names", ["SD01,SE02,T1", "B,T,NK", "iPSC_diff_1,iPSC_diff_2", "Meana,Coefield"])
 def test_samples_whose_names_are_like_statistics_stay(names, ingested):
     assert list(ingested(pd.DataFrame(0.5, ["cg1"], names.split(","))).sample.values) == names.split(",")
 

@@ -97,7 +97,7 @@ def find_layout(
     if not found[used[0]]:
         raise InputError(
             f"{where} has no column of β values or of signals; its columns are {listing(names)}. "
-            "Give the file with the values."
+            "Give the file with the values, or name the samples with --sample-columns."
         )
     stem = re.sub(EXTENSIONS, "", PurePath(where).name)
     stem = stem.removesuffix("_processed") if "noob_meth" in names else stem
@@ -164,7 +164,8 @@ def _without_statistics(
     if len(bare) == 1 and any(re.fullmatch(r"(?i)c?m_value|noob_meth", name) for name in names):
         # One sample, as methylprep writes it: the other columns are other measures of it.
         return {at: role for at, role in roles.items() if not role[1]}, set()
-    named = {at: roles[at][1] if at in roles and roles[at][1] else names[at] for at in columns}
+    stated = {at: sample for at, (_, sample) in roles.items() if sample.lower() not in ("", "adj", "adjusted", "raw")}
+    named = {at: stated.get(at, names[at]) for at in columns}
     own = {at: name for at, name in named.items() if at not in roles or roles[at][1]}
     if (chosen := chosen_samples(own, where)) is not None:
         others = set(own) - chosen

@@ -18,6 +18,7 @@ _WORDS = (
 )
 _HAS_WORD = re.compile(rf"\b(?:{_WORDS})\b")
 _WHOLE_NAME = re.compile(r"sd|se|sem|var|cv|mad|avg|range|rank|rho|r2|icc|df|score|(min|max)(imum)?(beta)?|[tfz]value")
+_ONE_DIGIT = str.maketrans("013456789", "2" * 9)
 _LETTER = re.compile(r"(?i)[tfzbpqnr]")
 _P_VALUE = re.compile(r"(raw|nominal)?pval(ue)?s?")
 
@@ -47,10 +48,12 @@ def chosen_samples(names: Mapping[int, str], where: str) -> set[int] | None:
 
 def statistics_among(names: Mapping[int, str], where: str) -> set[int]:
     """Of the columns that would be samples. One that could be either is a question."""
-    words = {at: " ".join(name_words(name)) for at, name in names.items()}
-    worded = {at for at, name in words.items() if _HAS_WORD.search(name)}
+    shapes = {at: name.translate(_ONE_DIGIT) for at, name in names.items()}  # few, even of a million samples
+    words = {shape: " ".join(name_words(shape)) for shape in set(shapes.values())}
+    with_word = {shape for shape, text in words.items() if _HAS_WORD.search(text)}
+    worded = {at for at, shape in shapes.items() if shape in with_word}
     # Samples are numbered, as in 'iPSC_diff_1'; statistics seldom are.
-    numbered = {at for at in worded if re.search(r"\d", _HAS_WORD.sub("", words[at]))}
+    numbered = {at for at in worded if re.search(r"\d", _HAS_WORD.sub("", words[shapes[at]]))}
     short = {at: plain_header(name) for at, name in names.items() if len(name) < 20}
     found = worded - numbered | {at for at, name in short.items() if _WHOLE_NAME.fullmatch(name)}
     p_values = {at for at, name in short.items() if _P_VALUE.fullmatch(name)}
@@ -60,7 +63,8 @@ def statistics_among(names: Mapping[int, str], where: str) -> set[int]:
     letters = {at for at, name in names.items() if len(name) == 1}
     if found and all(_LETTER.fullmatch(names[at]) for at in letters):
         found |= letters
-    if doubtful := (numbered if 2 * len(numbered) < len(names) - len(found) else set()):
+    samples = {at for at in names.keys() - found - p_values if not names[at].lower().startswith("detection")}
+    if doubtful := (numbered if len(numbered) < len(samples) else set()):
         raise InputError(
             f"{where}: {listing(names[at] for at in sorted(doubtful))} could be samples or statistics. "
             "Say which columns are samples, such as --sample-columns 'GSM*', or --sample-columns '*' for all."

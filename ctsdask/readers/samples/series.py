@@ -1,7 +1,6 @@
 """The sample sheet in the ``!Sample_`` lines of a GEO series matrix."""
 
 import re
-from itertools import dropwhile, islice
 
 import pandas as pd
 
@@ -61,11 +60,3 @@ def series_sheet(text: str, where: str) -> pd.DataFrame:
     if "geo_accession" not in sheet:
         raise InputError(f"{where} names no samples in its !Sample_geo_accession line. Download it again.")
     return sheet[["geo_accession", *sheet.columns.drop("geo_accession")]]
-
-
-def has_values(path: FilePath) -> bool:
-    """Whether a series matrix has rows in its table."""
-    with open_bytes(path) as stream, reading(path):
-        below = dropwhile(lambda line: not line.startswith(TABLE_BEGIN.encode()), iter(stream.readline, b""))
-        rows = list(islice(filter(bytes.strip, below), 2, 3))
-    return bool(rows) and not rows[0].startswith(b"!")
