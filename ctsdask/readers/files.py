@@ -107,15 +107,15 @@ def reading(path: FilePath, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"There is no file {path}. Check the path.") from error
     except (PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (OSError, UnicodeError, *_unpacking_errors(), *errors) as error:
+    except _damage(errors) as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         raise InputError(f"{path} is truncated or corrupt ({cause}). Download or save it again.") from error
 
 
-def _unpacking_errors() -> list[type[Exception]]:
+def _damage(others: tuple[type[Exception], ...]) -> tuple[type[Exception], ...]:
     """Which libraries xopen unpacks with depends on the platform; one that it has not loaded has raised nothing."""
     loaded = [getattr(sys.modules[module], name) for module, name in _UNPACKERS.items() if module in sys.modules]
-    return [EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *loaded]
+    return (OSError, UnicodeError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *loaded, *others)
 
 
 def kind_of(path: FilePath) -> Kind:

@@ -190,7 +190,7 @@ def _padded(rows: list[Row], header: Header, where: str) -> pd.DataFrame:
 
 def _body(cells: pd.DataFrame, header: Header, where: str) -> pd.DataFrame:
     """Without empty rows, remarks, and the headers of tables that were joined end to end."""
-    filled = sum(column.ne("").to_numpy(np.int32) for _, column in cells.items())
+    filled = cells.ne("").to_numpy().sum(axis=1)
     start = cells[0]
     remarks = start.str.startswith(("# ", "##")).to_numpy(copy=True)
     if header.usual > 1 and (alone := filled == 1).any():

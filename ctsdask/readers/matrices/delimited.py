@@ -72,6 +72,8 @@ def _matrix(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, 
 
 
 def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], None]) -> Generator[Slab]:
+    unread, ended = [head.body] * bool(head.body), False
+
     def parse(content: bytes) -> tuple[bytes, Scanned]:
         if not content.isascii():
             content = _MINUS_SIGN.sub(b"-", content).replace("\u00a0".encode(), b" ")
@@ -89,8 +91,6 @@ def _slabs(lines: Lines, head: Head, slots: np.ndarray, advance: Callable[[], No
             head.readings.append(f"The matrix is the section [{head.section}]; left out all from [{end['name']}] on.")
             return text[: end.start()].encode()
         return content
-
-    unread, ended = [head.body] * bool(head.body), False
 
     line, threads = head.first_line, min(max(1, thread_count() - 1), _MOST_THREADS)
     # One thread reads and inflates, in order, while the others parse.
