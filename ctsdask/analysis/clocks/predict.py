@@ -194,7 +194,7 @@ def predict(
 
 def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     """The clocks, and the names of those that came only through ``all``."""
-    if isinstance(clocks, str) and not is_file(clocks):
+    if isinstance(clocks, str) and ("#" in clocks or not is_file(clocks)):  # is_file ignores all after a #
         clocks = as_list(clocks)
     items = [clocks] if isinstance(clocks, str | os.PathLike | Clock) else list(clocks)
     named = [item for item in items if not (isinstance(item, str) and item.casefold() == "all")]

@@ -77,7 +77,7 @@ def enrichment(section: Section, entries: list[Entry]) -> None:
         if table["set"].duplicated().any():
             sets += f" over all {counted(table['p'].count(), 'test')}"
         section.findings.append(f"The hits of {subject} are enriched in {sets}{f': {joined(named, 3)}' * bool(named)}.")
-        columns = [*keys, "set", "size", "hits", "overlap", "expected", "odds_ratio", "p", "fdr"]
+        columns = [*keys, *COLUMNS["enrichment"]]
         section.add_table(f"The sets with the least p, for {subject}.", best.head(_TOP), columns)
         parts += [Part(entry.cohort, partial(_enrichment, entry))] * bool(len(best))
     if methods:

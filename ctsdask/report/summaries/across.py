@@ -16,6 +16,10 @@ COLUMNS = {
         *("cohort_a", "cell_type_a", "cohort_b", "cell_type_b"),
         *("hits_a", "hits_b", "overlap", "expected", "fdr", "concordant"),
     ],
+    "enrichment": [
+        *("set", "size", "hits", "overlap", "expected", "odds_ratio"),
+        *("shared_regions", "expected_regions", "p", "fdr"),
+    ],
     "links": ["cohort", "cell_type", "direction", "cpg", "gene", "snp", "trait", "mqtl_p", "gwas_p"],
 }
 """Those worth showing of each kind of result, here and in the report."""
@@ -53,7 +57,6 @@ def enrichment_summary(result: xr.Dataset) -> str:
             f"{found:,} of {counted(rows['p'].count(), 'set')} at FDR < {SIGNIFICANT}"
         )
         top = rows[(rows["overlap"] > 0) | (len(rows) == 1)].nsmallest(_TOP, "p")
-        top = top.assign(set=top["set"].str.slice(0, 60))
-        columns = ["set", "size", "overlap", "expected", "odds_ratio", "p", "fdr"]
-        parts.append(f"{heading}\n{shown(top, columns)}" if len(top) else heading)
+        top = top.assign(set=top["set"].str.slice(0, 60)).drop(columns="hits")
+        parts.append(f"{heading}\n{shown(top, COLUMNS['enrichment'])}" if len(top) else heading)
     return "\n\n".join([*parts, f"By {method_of(result)}."])
