@@ -64,7 +64,8 @@ def _matrix(node: RObject, shape: RObject, names: RObject | None, readings: list
 
 def _data_frame(columns: list[tuple[str, RObject]], rows: pd.Index, readings: list[str]) -> pd.DataFrame:
     found = [column for name, node in columns for column in _columns(name, node, len(rows), readings)]
-    table = pd.DataFrame({at: values for at, (_, values) in enumerate(found)}, pd.RangeIndex(len(rows)), copy=False)
+    wide = len(found) > len(rows)  # Then it pays to copy the columns into one array.
+    table = pd.DataFrame({at: values for at, (_, values) in enumerate(found)}, pd.RangeIndex(len(rows)), copy=wide)
     return table.set_axis([name for name, _ in found], axis=1).set_axis(rows)
 
 
