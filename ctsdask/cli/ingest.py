@@ -24,6 +24,7 @@ sheet_columns = options.together(
 @click.option("--values", type=options.choice(*choices.SCALES), help="The values' scale, where it is in doubt.")
 @click.option("--detection-p", type=float, metavar="P", help="A value with a higher p is missing; by default 0.01.")
 @click.option("--object", "r_object", metavar="NAME", help="The matrix or assay, if an R file holds several.")
+@options.list_option("--sample-columns", "NAME,...", "The columns that are samples, if in doubt; * is any text.")
 @click.option("--annotation", metavar="FILE", help="A manifest with the probes' chromosome, position or gene.")
 @sheet_columns
 @click.option("--scratch", metavar="FOLDER", help="For a temporary file of 4 bytes a value; by default beside --to.")

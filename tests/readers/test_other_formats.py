@@ -110,3 +110,11 @@ def test_the_line_for_a_pickle_converts_it(matrix, ingested, same, tmp_path, mon
         ingested("it's beta.pkl")
     eval(re.search(r"pandas\.read_pickle.*", str(raised.value))[0], {"pandas": pd})
     same(ingested("converted.parquet"), matrix())
+
+
+def test_a_workbook_gives_the_worksheet_with_probes_and_the_store_says_so(matrix, ingested, same, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx", engine="xlsxwriter") as book:
+        pd.DataFrame({"id": ["S1", "S2"], "age": [1, 2]}).to_excel(book, sheet_name="Ages")
+        matrix().to_excel(book, sheet_name="Values")
+    same(cohort := ingested(path), matrix())
+    assert "and not 'Ages'" in " ".join(cts.info(cohort.attrs["store"])["readings"])

@@ -1,7 +1,7 @@
 """Making a store from the files, tables or arrays that a cohort comes as."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TypeAlias, Unpack
@@ -19,11 +19,12 @@ from ctsdask.model.cloud import is_url
 from ctsdask.model.cohort import STORED_COHORT
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath, copied
-from ctsdask.model.names import choose, counted
+from ctsdask.model.names import Names, choose, counted
 from ctsdask.model.notes import collecting, current_notes, note
 from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.files import find_files
 from ctsdask.readers.matrices.gather import Reading, as_cohort, gather_array, gather_files
+from ctsdask.readers.matrices.statistics import choosing_samples
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import check_vacant, create_store
@@ -42,6 +43,7 @@ def ingest(
     values: str | None = None,
     detection_p: float = 0.01,
     r_object: str | None = None,
+    sample_columns: Names = None,
     annotation: FilePath | pd.DataFrame | None = None,
     id_column: str | None = None,
     age_column: str | None = None,
@@ -73,6 +75,8 @@ def ingest(
         Where a file has detection p-values, a value whose p is above this becomes missing.
     r_object
         The matrix, assay or experiment to take from an R file that holds several.
+    sample_columns
+        The columns of the matrix that are samples, where others are statistics; ``*`` stands for any text.
     annotation
         A manifest or other table that gives the probes' chromosome, position or gene.
     id_column, age_column, sex_column
@@ -113,7 +117,9 @@ def ingest(
             given = source if isinstance(source, pd.DataFrame) else find_files(source)
             stack.enter_context(copied([] if isinstance(given, pd.DataFrame) else given, folder))
             reading = Reading(scale, detection_p, r_object, options, cells)
-            cohort = stack.enter_context(gather_files(given, reading, folder))
+            with collecting(), choosing_samples(sample_columns) if sample_columns else nullcontext():
+                cohort = stack.enter_context(gather_files(given, reading, folder))
+                noted += current_notes()
         sheet, readings = cohort.sheet, noted + cohort.readings
         if cells is not None:
             read = read_sheet(cells, sheet.index, options)

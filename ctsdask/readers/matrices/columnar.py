@@ -14,12 +14,14 @@ from ctsdask.model.arrays import Float32, Mask
 from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
+from ctsdask.model.names import counted, listing
 from ctsdask.readers.arrow import arrow_schema, is_stream, read_arrow
 from ctsdask.readers.cells import NO_NUMBER, as_text
 from ctsdask.readers.files import reading
 from ctsdask.readers.matrices.layouts import ANNOTATION, Layout, find_layout
 from ctsdask.readers.matrices.matrix import Block, Matrix, check_sample_ids, check_size, no_probes
 from ctsdask.readers.matrices.other_rows import OtherRows
+from ctsdask.readers.matrices.statistics import chosen_samples
 from ctsdask.readers.probes import are_probes
 
 _BLOCK_VALUES = 2**23
@@ -52,10 +54,14 @@ def assay_matrix(parts: Mapping[str, pd.DataFrame], where: str, detection_p: flo
     samples = table.names[1 : 1 + first.shape[1]]
     check_sample_ids(samples, where)
     check_size(where, cpgs=table.height)
-    columns = {role: 1 + at * len(samples) + np.arange(len(samples)) for at, role in enumerate(parts)}
+    kept = sorted(chosen_samples(dict(enumerate(samples)), where) or range(len(samples)))
+    columns = {role: 1 + at * len(samples) + np.array(kept) for at, role in enumerate(parts)}
     readings = ["β is M / (M + U + 100), from the methylated and unmethylated signals."] * ("methylated" in parts)
     readings += [f"Values whose detection p is above {detection_p:g} are missing."] * ("p" in parts)
-    return _by_sample(table, Layout(0, samples, columns, readings), arrow_ids(first.index.fillna("")), detection_p)
+    if others := np.delete(samples, kept).tolist():
+        readings.append(f"Left out {counted(len(others), 'column')} that --sample-columns lacks: {listing(others)}.")
+    layout = Layout(0, [samples[at] for at in kept], columns, readings)
+    return _by_sample(table, layout, arrow_ids(first.index.fillna("")), detection_p)
 
 
 def _frame_table(frame: pd.DataFrame, where: str) -> _Table:

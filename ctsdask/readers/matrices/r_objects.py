@@ -71,7 +71,7 @@ def r_matrices(path: FilePath, wanted: str | None, detection_p: float) -> list[M
             matrix.readings.insert(0, f"The matrix is from the R {_objects(names)}.")
         beside = {}
         if (owner := owners.get(choice.owner)) and owner.samples.shape[1]:
-            beside[f"{choice.owner}${owner.samples_name}"] = _own_sheet(owner, matrix.samples)
+            beside[f"{choice.owner}${owner.samples_name}"] = _own_sheet(owner, tables[choice.values[0]])
         for name, table in tables.items():
             free = name not in candidates and name.rpartition("$")[0] not in owners
             if free and (sheet := _sheet_in(table, matrix.samples)) is not None:
@@ -83,7 +83,6 @@ def r_matrices(path: FilePath, wanted: str | None, detection_p: float) -> list[M
             used.append(name)
             for line in tables[name].attrs.get(READINGS, []):
                 note(line)  # at once, since it may explain a question that follows
-                matrix.readings.append(line)
         matrices.append(matrix)
     if set(everything) - set(used):
         for matrix in matrices:
@@ -218,8 +217,7 @@ def _matrix(
         for role, table in parts.items()
     }
     if isinstance(first.columns, pd.RangeIndex):
-        names = [f"V{at + 1}" for at in first.columns]
-        parts = {role: table.set_axis(names, axis=1) for role, table in parts.items()}
+        parts = {role: table.set_axis(_column_names(first), axis=1) for role, table in parts.items()}
         said.append("The matrix has no column names, so they are V1, V2 and so on.")
     if _is_assay(first) and (owner or len(parts) > 1):
         matrix = assay_matrix(parts, where, detection_p)
@@ -232,8 +230,15 @@ def _matrix(
     return matrix
 
 
-def _own_sheet(owner: Experiment, samples: list[str]) -> pd.DataFrame:
+def _column_names(table: pd.DataFrame) -> list[str]:
+    if isinstance(table.columns, pd.RangeIndex):
+        return [f"V{at + 1}" for at in table.columns]
+    return as_text(pd.Series(table.columns)).tolist()
+
+
+def _own_sheet(owner: Experiment, assay: pd.DataFrame) -> pd.DataFrame:
     """An experiment's rows of samples are in the order of its columns, by its definition."""
+    samples = _column_names(assay)
     if len(owner.samples) != len(samples):
         raise InputError(
             f"The {owner.kind} has {len(owner.samples):,} rows in {owner.samples_name} for {len(samples):,} samples. "

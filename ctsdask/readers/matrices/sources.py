@@ -18,7 +18,8 @@ from ctsdask.readers.files import kind_of, open_file, reading, unpacked
 from ctsdask.readers.matrices.columnar import feather_matrix, frame_matrix, parquet_matrix
 from ctsdask.readers.matrices.head import EmptySeriesError
 from ctsdask.readers.matrices.matrix import Matrix
-from ctsdask.readers.tables import excel_rows
+from ctsdask.readers.probes import has_probes
+from ctsdask.readers.workbooks import excel_rows
 
 _SMALL_BYTES = 2**25
 _MOST_FILES_AT_ONCE = 4
@@ -95,7 +96,7 @@ def _matrices_in(
 
 
 def _workbook_as_text(path: FilePath) -> io.BytesIO:
-    rows = dict(excel_rows(path))
+    rows = dict(excel_rows(path, has_probes))
     lines = (
         "\t".join(" ".join(cell.split()) for cell in rows.get(line, [])) for line in range(1, max(rows, default=0) + 1)
     )

@@ -14,7 +14,8 @@ _AS_MATRICES = "SummarizedExperiment::`assays<-`({0}, value = lapply(SummarizedE
 _FROM_CHANNELS = "minfi::getBeta(minfi::preprocessNoob({}))"
 # By class: what an object holds, and the R that makes a matrix of β from it.
 _CONVERSIONS = {
-    ("DelayedMatrix", "DelayedArray", "HDF5Matrix", "HDF5Array", "RleMatrix"): ("is computed on demand", _AS_MATRIX),
+    ("DelayedMatrix", "DelayedArray", "RleMatrix"): ("is computed on demand", _AS_MATRIX),
+    ("HDF5Matrix", "HDF5Array"): ("is in another file (see HDF5Array::loadHDF5SummarizedExperiment)", _AS_MATRIX),
     ("dgCMatrix", "dgTMatrix", "dgRMatrix"): ("is sparse", _AS_MATRIX),
     ("big.matrix", "ff_matrix", "FBM"): ("only points to a file", "{}[, ]"),
     ("gds.class",): ("only points to a file", "bigmelon::betas({})[, ]"),

@@ -64,6 +64,13 @@ def test_a_matrix_column_and_a_matrix_without_column_names(made, ingested, same)
     same(ingested(made / "workspace.RData", r_object="unnamed"), BETA.set_axis(["V1", "V2", "V3"], axis=1))
 
 
+def test_the_samples_of_an_experiment_can_be_chosen(made, ingested, same):
+    cohort = ingested(made / "MethylSet.rds", sample_columns="S1,S3")
+    same(cohort, BETA[["S1", "S3"]])
+    assert list(cohort.age.values) == [40, 60]
+    assert "--sample-columns lacks: 'S2'" in readings(cohort)
+
+
 def workspace(path, **tables):
     rdata.write_rda(path, {name: table.set_axis(table.index.astype(object)) for name, table in tables.items()})
     return path
