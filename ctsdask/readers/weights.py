@@ -12,7 +12,7 @@ from ctsdask.model.files import FilePath
 from ctsdask.model.names import choose, counted, listing, plain_header
 from ctsdask.model.notes import note
 from ctsdask.readers.cells import typed
-from ctsdask.readers.probes import PROBE, plain_cpg_ids
+from ctsdask.readers.probes import PROBE, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import read_cells
 
 _PROBE = rf"\s*(?:{PROBE})\s*"
@@ -23,6 +23,7 @@ _NO_WEIGHT = r"(se|sd|std|abs|mean|median).*|.*(?<!1)(se|sd|error|pval|pvalue|me
 _FILL = r"fill|(ref|training)?(mean|median|cent(er|re))(beta|bycpg)?"
 _SD = r"(ref|training)?(sd|std|stdev|scale)(beta|bycpg)?"
 _MODEL = r"(clock|model|predictor|trait|score)(name)?"
+_REMEDY = "Correct it, or delete it if it is no part of the clock."
 _LAYOUT = "It needs a column of CpG ids and one called 'weight'; a row called 'intercept' is optional."
 
 
@@ -41,7 +42,7 @@ def read_weights(
     path: FilePath, column: str | None = None, is_known: Callable[[pd.Series], object] = lambda weights: False
 ) -> Weights:
     """``column`` has the weights. Without it, of several that could, the one that ``is_known`` is taken."""
-    cells = read_cells(path)
+    cells = read_cells(path, holds=has_probes)
     if cells.columns.str.fullmatch(f"{_PROBE}|{_INTERCEPT}", case=False).any():  # the header is the first row
         cells = pd.DataFrame([cells.columns, *cells.to_numpy()]).rename(columns=lambda place: f"column {place + 1}")
     table = typed(cells)
@@ -121,7 +122,7 @@ def _check_rows(ids: pd.Series, weights: pd.Series, path: FilePath) -> None:
         (is_intercept & (is_intercept.cumsum() > 1), "comes twice"),
     ):
         if faulty.any():
-            raise InputError(f"In {path}, the row {ids[faulty].iloc[0]!r} {fault}. Correct it, or delete it.")
+            raise InputError(f"In {path}, the row {ids[faulty].iloc[0]!r} {fault}. {_REMEDY}")
 
 
 def _check_one_model(table: pd.DataFrame, path: FilePath) -> None:

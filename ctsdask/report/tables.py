@@ -38,7 +38,7 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
     if result.attrs.get("trained_here") and "clock" in main:
         result = result.assign(trained_on=_trained_on(result, by_sample="sample" in main))
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
-    names = [name for name in result.data_vars if details or name != "detectable"]
+    names = [name for name in result.data_vars if details or name not in ("detectable", "too_few")]
     names += [
         name
         for name, coord in result.coords.items()

@@ -131,6 +131,17 @@ def test_several_columns_of_weights_are_a_question(text, second, written):
     assert (clock.name, clock.intercept, clock.cpgs, clock.weights) == (f"mine-{second}", 30, [B], [7])
 
 
+def test_a_workbook_of_two_clocks_is_a_question(cohort, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "clock.xlsx") as book:
+        pd.DataFrame({"Marker": [A], "Coefficient": [100]}).to_excel(book, sheet_name="Primary", index=False)
+        pd.DataFrame({"Marker": [A, B], "Coefficient": [50, 60]}).to_excel(book, sheet_name="Other", index=False)
+    with pytest.raises(cts.InputError, match=r"'Primary' and 'Other'"):
+        cts.load_clock(path)
+    both = cts.predict(cohort, clocks=f"{path}#Primary#transform=none,{path}#Other")["dnam_age"]
+    np.testing.assert_allclose(both.sel(clock="clock-Primary"), 100 * cohort["beta"].sel(cpg=A))
+    np.testing.assert_allclose(both.sel(clock="clock-Other"), [50, 60] @ cohort["beta"].sel(cpg=[A, B]).values)
+
+
 def test_weights_beside_means_and_sds_are_a_question(cohort, written):
     path = written(f"cpg,weight,mean,sd\nintercept,50,,\n{A},3,0.4,0.1\n{B},-2,0.6,0.05\n")
     with pytest.raises(cts.InputError, match="#input=z"):

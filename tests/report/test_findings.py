@@ -11,8 +11,8 @@ from ctsdask.report.marks import TRAINED
 from ctsdask.report.page import across, effects, scores
 from ctsdask.report.page.parts import Section
 from ctsdask.report.summaries.across import enrichment_summary
-from ctsdask.report.summaries.effects import associations_summary, hits_summary
-from ctsdask.report.summaries.scores import acceleration_summary, ages_summary
+from ctsdask.report.summaries.effects import associations_summary, hits_summary, pooled_summary
+from ctsdask.report.summaries.scores import acceleration_summary, ages_summary, diagnostics_summary
 
 ABOUT = {"phenotype": "diagnosis", "contrast": "case vs control", "covariates": [], "samples": 50}
 
@@ -87,6 +87,11 @@ def clocks(truth):
             acceleration_summary,
             scores.acceleration,
         ),
+        (
+            lambda *given, **named: cts.diagnose(*given, phenotype="sex", **named).assign_attrs(trained_here=["own"]),
+            diagnostics_summary,
+            scores.diagnostics,
+        ),
     ],
 )
 def test_scores_in_the_training_cohort_are_marked_everywhere(analyse, summary, fill, truth, clocks):
@@ -103,6 +108,17 @@ def test_scores_in_the_training_cohort_are_marked_everywhere(analyse, summary, f
         assert column(shown, "remark") == [TRAINED * (name == "own") for name in column(shown, "clock")]
     texts = [[text.get_text() for text in axes.texts] for axes in cts.plots.dnam_ages(result).axes]
     assert texts == [[TRAINED], []]
+
+
+@pytest.mark.parametrize(("allow", "word"), [(None, "without"), ("training", "with")])
+def test_meta_says_whether_the_training_cohort_is_pooled(allow, word, truth, clocks):
+    others = [cts.simulate(600, 60, seed=seed, dmct_share=0.05).assign_attrs(cohort=f"c{seed}") for seed in (2, 3)]
+    tests = [cts.associate(cohort, clocks=clocks, phenotype="sex") for cohort in (truth, *others)]
+    pooled = cts.meta(tests, allow=allow)
+    remark = f"{word} {pooled.indexes['cohort'][0]}, which it was trained on"
+    assert f"own is pooled {remark}." in pooled_summary(pooled)
+    assert column(section_of(effects.pooled, a=pooled).tables[0], "remark") == [remark, ""]
+    assert [[text.get_text() for text in axes.texts] for axes in cts.plots.forest(pooled).axes] == [[TRAINED], []]
 
 
 def test_each_result_says_its_method_and_one_that_names_none_is_classic():

@@ -55,7 +55,8 @@ class Filler:
 
     blood: dict[str, Floats] = field(default_factory=dict)
     published: dict[str, pd.Series] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
+    unreachable: set[str] = field(default_factory=set)
+    """The tissues whose cohorts could not be downloaded."""
 
     def filling(self, clock: Clock, means: Floats, described: str | None) -> Filling:
         """``means`` has the samples' mean β of each of the clock's CpGs. ``described`` is their tissue, if given."""
@@ -81,9 +82,8 @@ class Filler:
         guessed = errors > 0
         worst = np.abs(weights[guessed]) @ np.maximum(values[guessed], 1 - values[guessed])
         doubt = min(_SDS * np.linalg.norm(weights * errors), worst)
-        cause = self._cause([cpg for cpg, guess in zip(clock.cpgs, guessed, strict=True) if guess], described, tissues)
-        if not described and not any(source.fit and source.distance for source in sources):
-            cause += " (a column 'tissue' in the sample sheet may help)"
+        cpgs = [cpg for cpg, guess in zip(clock.cpgs, guessed, strict=True) if guess]
+        cause = f"{counted(len(cpgs), 'CpG')} ({listing(cpgs, 3)}) {self._why_guessed(sources, described, tissues)}"
         return Filling(float(weights[gap] @ values[gap]), float(doubt), ", ".join(counts), cause)
 
     def _typical(self, clock: Clock, own: Floats, means: Floats, tissues: list[str]) -> list[_Source]:
@@ -95,11 +95,12 @@ class Filler:
             found.append(("blood", "blood", self.blood[clock.name]))
         for tissue in dict.fromkeys(tissues):
             for name, file in typical.COHORTS.get(tissue, {}).items():
-                if file not in self.published and tissue not in self.failures:
+                if file not in self.published and tissue not in self.unreachable:
                     try:
                         self.published[file] = typical.cohort_means(file)
                     except DownloadError as error:
-                        self.failures[tissue] = " ".join(str(error).splitlines())
+                        self.unreachable.add(tissue)
+                        note(f"Values typical of {tissue} are lacking. {error}")
                 if file in self.published:
                     found.append((tissue, name, self.published[file].reindex(clock.cpgs).to_numpy(float)))
 
@@ -114,11 +115,13 @@ class Filler:
                 sources.append(_Source(name, values, distance, fit))
         return sources
 
-    def _cause(self, guessed: list[str], described: str | None, tissues: list[str]) -> str:
-        lacks = f"{counted(len(guessed), 'CpG')} ({listing(guessed, 3)})"
-        if failed := [tissue for tissue in tissues if tissue in self.failures]:
-            return f"{lacks} whose values in {failed[0]} cannot be downloaded ({self.failures[failed[0]]})"
-        return f"{lacks} with no known value that suits these samples{f' of {described}' * bool(described)}"
+    def _why_guessed(self, sources: list[_Source], described: str | None, tissues: list[str]) -> str:
+        if failed := [tissue for tissue in tissues if tissue in self.unreachable]:
+            return f"whose values in {failed[0]} could not be downloaded"
+        if described:
+            return f"with no known value that suits these samples of {described}"
+        recognised = any(source.fit and source.distance for source in sources)
+        return "with no known value that suits these samples" + " (a column 'tissue' may help)" * (not recognised)
 
 
 def judge_gap(clock: Clock, filling: Filling, shift: float, strict: bool) -> str:

@@ -72,7 +72,7 @@ def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
         axes.scatter(estimate[rows], places, s=8 + 40 * weight[rows], marker="s", color=BLUE, linewidths=0)
         for place in places[trained[rows]]:
             across = axes.get_yaxis_transform()
-            axes.text(0.98, place, TRAINED, transform=across, ha="right", va="center", color=VERMILION, fontsize=8)
+            axes.text(0.98, place, TRAINED, transform=across, ha="right", va="bottom", color=VERMILION, fontsize=8)
         low, middle, high = (pooled[name].item() for name in ("ci_low", "estimate", "ci_high"))
         top += len(rows)
         axes.fill([low, middle, high, middle], top + np.array([0, 0.4, 0, -0.4]), color=VERMILION)

@@ -91,9 +91,10 @@ def test_without_a_network_only_a_large_gap_in_brain_costs_the_age(unreachable):
     assert middle(cohort_of(BLOOD, LARGE, tissue="blood")) == (true_age(BLOOD), "")
     assert not unreachable
     assert middle(cohort_of(BRAIN, SMALL))[1] == ""
-    age, reason = middle(cohort_of(BRAIN, LARGE))
-    assert np.isnan(age)
-    assert "Cannot get MurphyGSE88890.rda" in reason
+    result = cts.predict(cohort_of(BRAIN, LARGE), clocks=NEURONS)
+    assert result["dnam_age"].isnull().all()
+    assert "values in brain could not be downloaded" in result["reason"].values[0, 0]
+    assert "Cannot get MurphyGSE88890.rda" in result.attrs["provenance"]["notes"][0]
 
 
 def test_a_users_table_is_filled_from_the_samples_tissue(published, tmp_path):
