@@ -5,7 +5,7 @@ import pandas as pd
 from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
-from ctsdask.model.names import listing, plain_header
+from ctsdask.model.names import counted, listing, plain_header
 from ctsdask.readers.bed import counts_from_zero
 from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
 from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids
@@ -55,4 +55,6 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
     annotation = pd.DataFrame(columns).set_axis(plain_cpg_ids(table[ids]))
     said = ", ".join(f"{ours} from {name!r}" for ours, name in chosen.items())
     said += "; its positions count from 0, so 1 is added" * from_zero
-    return annotation[~annotation.index.duplicated()], f"The CpG annotation is {where}: {said}."
+    repeats = annotation.index.duplicated()
+    said += f"; left out {counted(int(repeats.sum()), 'row')} of CpGs that came before" * bool(repeats.any())
+    return annotation[~repeats], f"The CpG annotation is {where}: {said}."

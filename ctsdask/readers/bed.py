@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from ctsdask.readers.cells import is_number
+
 _COLUMNS = ("chrom", "chromStart", "chromEnd", "name", "score", "strand")
 _BED_FILE = re.compile(r"(?i)\.bed(\.\w+)?$")
 
 
 def bed_header(cells: list[str], where: str) -> list[str] | None:
     """The names of the columns, if these cells are a row of a BED file."""
-    if len(cells) < 3 or not (cells[1].isdecimal() and cells[2].isdecimal()):
+    if len(cells) < 3 or not (is_number(cells[1]) and is_number(cells[2])):
         return None
     if not (re.fullmatch(r"(?i)chr(\d+|[XYM]|Un)\w*", cells[0]) or _BED_FILE.search(where)):
         return None

@@ -13,6 +13,7 @@ NO_NUMBER = (*BLANKS, "n.a.", "-", "--", "?", "none", "unknown", "missing", "nd"
 NUMBER = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 
 _SPACES = "[ \u00a0\u202f'’]"
+_WIDE = {ord("−"): "-"} | {0xFF0B + at: sign for at, sign in enumerate("+,-./0123456789")}
 _GROUPED = {
     ".": rf"[+-]?[1-9]\d{{0,2}}(?:(?:,|{_SPACES})\d{{3}})+(?:\.\d+)?",
     ",": rf"[+-]?[1-9]\d{{0,2}}(?:(?:\.|{_SPACES})\d{{3}})+(?:,\d+)?",
@@ -32,7 +33,7 @@ def as_text(column: pd.Series) -> pd.Series:
         whole = [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in column]
         column = pd.Series(whole, index=column.index, dtype=object)
     text = column.astype("str").str.replace("\u00a0", " ").str.strip()
-    return text.str.replace(r"^'([=+\-@])", r"\1", regex=True)
+    return text.str.replace(r"^(?:'([=+\-@])|(\d{10,})\.0+$)", r"\1\2", regex=True)
 
 
 def whole_numbers(text: pd.Series) -> pd.Series:
@@ -60,7 +61,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     }
     # 1,234 can be read in two ways; the columns that can be read in only one say which is meant.
     sure = [[mark for mark in ".," if found[mark] is not None] for found in readings.values()]
-    marks = "," if [","] in sure and ["."] not in sure else ".,"
+    marks = "," if sure.count([","]) > sure.count(["."]) else ".,"
     columns = {}
     for name, column in table.items():
         if name not in texts:
@@ -87,7 +88,12 @@ def _plain(column: pd.Series) -> pd.Series:
 
 def _number_cells(text: pd.Series) -> pd.Series:
     known = text.reset_index(drop=True).dropna()
-    return known[~known.str.lower().isin(NO_NUMBER)].str.replace("−", "-")
+    return ascii_numbers(known[~known.str.lower().isin(NO_NUMBER)])
+
+
+def ascii_numbers(text: pd.Series) -> pd.Series:
+    """With hyphens for minus signs, and without the full-width forms of East Asian keyboards."""
+    return text.str.translate(_WIDE) if text.str.contains("[\u2212\uff0b-\uff19]").any() else text
 
 
 def _numbers(cells: pd.Series, mark: str) -> pd.Series | None:

@@ -1,5 +1,6 @@
 """A table of estimates and their errors as Effects: ours, or one from limma, METAL or a script."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.model.arrays import Positions
+from ctsdask.model.cpgs import arrow_ids
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import counted, listing, plain_header
 from ctsdask.model.notes import note
 from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
-from ctsdask.readers.probes import plain_cpg_ids
+from ctsdask.readers.probes import are_probes, plain_cpg_ids
 
 CPG_HEADERS = (
     *(
@@ -66,6 +68,7 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
     if "betavar" in top_headers(source):  # TOAST's effect_size is relative to the mean, and not of that variance.
         roles["estimate"] = ("beta", *(name for name in _NUMBERS["estimate"] if name != "beta"))
     table = read_columns(source, roles, _NUMBERS)
+    table = _probes_only(table) if "cpg" in table else table
     if "subgroup" in table and "cohort" not in table and table["subgroup"].nunique() > 1:
         raise InputError(f"{table.where} has several subgroups. Keep the rows of one.")
     values = _values(table)
@@ -110,6 +113,18 @@ def has_effects(source: FilePath | pd.DataFrame) -> bool:
     return bool(
         headers & {*_NUMBERS["estimate"]} and headers & {*_NUMBERS["se"], *_NUMBERS["variance"], *_NUMBERS["t"]}
     )
+
+
+def _probes_only(table: Table) -> Table:
+    """A table of CpGs without any row of totals or of units."""
+    probes = are_probes(arrow_ids(table["cpg"].fillna("")))
+    # A row with an estimate but no id is a fault, to be reported.
+    others = ~probes & (table["cpg"].notna() | table.columns.filter(["estimate"]).isna().all(axis=1))
+    if not others.any() or probes.mean() < 0.5:
+        return table
+    labels = listing(table["cpg"][others].fillna("").unique(), 3)
+    note(f"{table.where}: left out {counted(int(others.sum()), 'row')} without a probe id: {labels}.")
+    return replace(table, columns=table.columns[~others].reset_index(drop=True))
 
 
 def _values(table: Table) -> dict[str, np.ndarray]:

@@ -83,7 +83,9 @@ def list_rows(path: FilePath) -> list[list[str]]:
 
 
 def listed_probes(rows: list[list[str]], where: str) -> pd.Index:
-    table = pd.DataFrame(rows[0] if len(rows) == 1 else rows, dtype="str").fillna("")
+    width = max(map(len, rows), default=0)
+    padded = [cells + [""] * (width - len(cells)) for cells in rows]
+    table = pd.DataFrame(rows[0] if len(rows) == 1 else padded, dtype="str")
     columns = [arrow_ids(column) for _, column in table.items()]
     found = [are_probes(column) for column in columns]
     most = max((probes.sum() for probes in found), default=0)
@@ -93,9 +95,16 @@ def listed_probes(rows: list[list[str]], where: str) -> pd.Index:
     with_cpgs = [at for at, column in table.items() if column[found[at]].str.match("(?i)cg").any()]
     full = [at for at, probes in enumerate(found) if 2 * probes.sum() > most]
     chosen = next((at for at in full if at in with_cpgs), full[0])
+    if len(with_cpgs) > 1:
+        if all((probes | table[at].eq("")).all() for at, probes in enumerate(found)):
+            return plain_cpg_ids(cell for cells in rows for cell in cells if cell).unique()
+        lists = {frozenset(plain_cpg_ids(table[at][found[at]])) for at in with_cpgs}
+        titled = [at for at in with_cpgs if table[at].head(20).str.fullmatch(r"(?i)(cpg|probe)[\W_]?(id)?").any()]
+        if len(lists) > 1 and len(titled) != 1:
+            raise InputError(f"{where} has different CpGs in several columns. Keep one, or give it the header 'cpg'.")
+        chosen = titled[0] if titled else chosen
     if len(columns) > 1:
-        others = ", though other columns have CpGs too" * (len(with_cpgs) > 1)
-        note(f"{where}: the list is column {chosen + 1} of {len(columns)}{others}.")
+        note(f"{where}: the list is column {chosen + 1} of {len(columns)}.")
     below = table[chosen][~found[chosen]].loc[found[chosen].argmax() :]
     if len(below := below[below != ""]):
         note(f"{where}: left out {counted(len(below), 'row')} without a probe id: {listing(below.str[:40], 3)}.")

@@ -151,12 +151,12 @@ def _with_traits(rows: pd.DataFrame, results: Table, studies: list[Table], colum
 
 
 def _by_label(source: str, rows: pd.DataFrame) -> Memberships:
-    """Labels that differ only in letter case or spacing are one set, under their first spelling."""
+    """Labels that differ only in letter case, spacing or a full stop are one set, under their first spelling."""
     if unnamed := int(rows["set"].isna().sum()):
         note(f"{source}: left out {counted(unnamed, 'row')} without the name of a set.")
     rows = rows[rows["set"].notna()]
     codes, spelt = pd.factorize(rows["set"])
     labels = pd.Index([" ".join(label.split()) for label in spelt], dtype="str")
-    merged, _ = pd.factorize(labels.str.normalize("NFKC").str.casefold())
+    merged, _ = pd.factorize(labels.str.normalize("NFKC").str.casefold().str.removesuffix("."))
     names = labels[np.unique(merged, return_index=True)[1]].tolist()
     return Memberships(source, "fisher", names, arrow_ids(rows["cpg"]), merged[codes])

@@ -17,6 +17,7 @@ LAYOUTS = {
     "CpGassoc": "CPG.Labels,T.statistic,effect.size,std.error\ncg00000002,-2,-0.5,0.25\ncg00000001,3,1.5,0.5\n",
     "TOAST": '"",beta,beta_var,mu,effect_size\ncg00000002,-0.5,0.0625,0.4,-9\ncg00000001,1.5,0.25,0.4,9\n',
     "any name for the ids": '"",locus,estimate,se\n1,cg00000002,-0.5,0.25\n2,cg00000001,1.5,0.5\n',
+    "totals and units": "cpg,estimate,se\n,-,-\ncg00000002,-0.5,0.25\ncg00000001,1.5,0.5\nTotal,1,0.75\n",
     "aligned": "  cpg         coef   se\n  cg00000002  -0.5   0.25\n  cg00000001   1.5   0.5\n",
     "joined": "cpg,estimate,se\ncg00000002,-0.5,0.25\ncpg,estimate,se\ncg00000001,1.5,0.5",
     "replicates": "cpg,estimate,se\ncg00000002,-0.5,0.25\ncg00000001_TC11,1,0.4\ncg00000001_TC12,2,0.6\n",

@@ -74,7 +74,9 @@ def test_other_spellings_of_signals(forms, ingested, same):
     for name, beta in BETA.items():
         parts = beta * 8000, 7900 - beta * 8000, 0
         columns |= {form.format(name): part for form, part in zip(forms.split("|"), parts, strict=True)}
-    same(ingested(pd.DataFrame(columns).to_csv(index_label="Illumina ID")), BETA)
+    table = pd.DataFrame(columns).astype(int)
+    same(ingested(table.to_csv(index_label="Illumina ID")), BETA)
+    same(ingested(table.assign(probe=table.index).to_csv(index=False)), BETA)
 
 
 def test_a_processed_file_of_methylprep_is_one_sample(ingested, written):
@@ -120,7 +122,7 @@ def test_a_gmt_of_genes_is_refused(written):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("probes.txt", "track name=probes\nchr1\t99\t101\tcg1\t0\t+\nchrX\t199\t201\tcg2\t0\t-\n"),
+        ("probes.txt", "track name=probes\nchr1\t9.9e+01\t101\tcg1\t0\t+\nchrX\t199\t201\tcg2\t0\t-\n"),
         ("probes.bed", "1\t99\t101\tcg1\nX\t199\t201\tcg2\n"),
         ("probes.bed", "chr\tstart\tend\tprobe\n1\t99\t101\tcg1\nX\t199\t201\tcg2\n"),
         ("probes.txt", "#chrom\tstart\tend\tname\nchr1\t99\t101\tcg1\nchrX\t199\t201\tcg2\n"),

@@ -136,10 +136,31 @@ def test_files_are_read_where_there_is_no_isal(tmp_path):
 def test_fractions_can_have_their_types_in_rows(tmp_path):
     table = pd.DataFrame({"Gran": [0.75, 0.5], "NK": [0.25, 0.5]}, ["B", "A"])
     table.T.to_csv(tmp_path / "meffil.csv")
-    for source in (tmp_path / "meffil.csv", table.T):
+    for source in (tmp_path / "meffil.csv", table.T, table.T.assign(type=table.columns).reset_index(drop=True)):
         assert read_sample_table(source, pd.Index(["A", "B"])).to_dict() == table.to_dict()
 
 
 def test_categories_stay_labels_but_an_age_is_a_number():
     sheet, _ = harmonise(pd.DataFrame({"plate": [1, 2], "age": [40, 50]}, dtype="category"))
     assert sheet[["plate", "age"]].values.tolist() == [["1", 40], ["2", 50]]
+
+
+def test_numbers_of_other_keyboards_and_ids_that_became_floats():
+    sheet, _ = harmonise(pd.DataFrame({"bmi": ["\uff12\uff10\uff0e\uff15", "21"], "chip": "201868500150.0"}))
+    assert sheet.iloc[0].tolist() == [20.5, "201868500150"]
+
+
+def test_a_list_with_cpgs_in_several_columns_loses_none(tmp_path):
+    def listed(text):
+        (tmp_path / "list").write_text(text)
+        return list(read_probe_list(tmp_path / "list"))
+
+    assert listed("cg1,cg2\ncg3,cg4\ncg5\n") == ["cg1", "cg2", "cg3", "cg4", "cg5"]
+    assert listed("nearest,cpg\ncg1,cg2\ncg3,cg4\n") == ["cg2", "cg4"]
+    with pytest.raises(cts.InputError, match="several columns"):
+        listed("one,other\ncg1,cg2\ncg3,cg4\n")
+
+
+def test_most_columns_say_what_the_decimal_mark_is():
+    sheet, _ = harmonise(pd.DataFrame({"a": ["0,5"], "b": ["0,25"], "c": ["0.5"], "n": ["1.250"]}))
+    assert sheet.iloc[0].tolist() == [0.5, 0.25, 0.5, 1250]

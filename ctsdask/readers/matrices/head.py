@@ -151,9 +151,11 @@ def _header_row(above: list[Row], rows: list[Row], id_column: int) -> int | None
     values = max(len(cells) - cells.count("") for _, cells in rows) - 1
 
     def names_ids(cells: list[str]) -> int:
-        """Best if it has a name for the ids, and next if it leaves their cell empty."""
+        """Best if it has a name for the ids; next if it leaves their cell empty, and its names are distinct."""
         wide = len(cells) > id_column and 2 * (len(cells) - cells.count("")) > values and len(cells) > 1
-        return 1 + bool(cells[id_column]) if wide and ID_HEADER.fullmatch(cells[id_column]) else 0
+        if not wide or not ID_HEADER.fullmatch(cells[id_column]):
+            return 0
+        return 3 if cells[id_column] else 1 + (len(set(cells)) == len(cells))
 
     at = find_header(above + rows, names_ids)
     if at >= len(above) or not above:

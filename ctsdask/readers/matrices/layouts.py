@@ -145,6 +145,8 @@ def is_aside(name: str, cells: list[str], before_ids: bool) -> bool:
     first = next(known, None)
     if first is None:
         return not name
+    if (before_ids or not is_number(first)) and first[0].isdigit() and _role_in(name):
+        return False  # Signals are whole numbers too.
     if before_ids and all(cell.strip().isdigit() for cell in cells):
         numbers = [int(cell) for cell in cells]
         return bool(ID_HEADER.fullmatch(name)) or max(numbers) > 1 or numbers == [1]
@@ -178,12 +180,15 @@ def _without_statistics(
     return (_roles(names, [at for at in columns if at not in others]) if others else roles), others
 
 
+def _role_in(name: str) -> re.Match[str] | None:
+    return _SUFFIXED.fullmatch(name[-200:]) or _PREFIXED.fullmatch(name)
+
+
 def _roles(names: list[str], columns: list[int]) -> dict[int, tuple[str, str]]:
     """The role and the sample of each column whose name states a role; a bare role has the sample ''."""
     roles = {}
     for at in columns:
-        found = _SUFFIXED.fullmatch(names[at][-200:]) or _PREFIXED.fullmatch(names[at])
-        if found:
+        if found := _role_in(names[at]):
             role = next(role for role in _ROLES if found[role])
             if not found["copy"] or (role == "p" and not found["sample"]):
                 roles[at] = (role, found["sample"])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import choose, counted, find_name, listing, plain_header
-from ctsdask.readers.cells import NO_NUMBER, NUMBER, as_text, typed
+from ctsdask.readers.cells import NO_NUMBER, NUMBER, as_text, ascii_numbers, typed
 from ctsdask.readers.samples.chips import without_rounded
 from ctsdask.readers.samples.keys import characteristics, name_words, plain_name, with_plain_names
 
@@ -206,7 +206,7 @@ def _unit_in(name: str) -> float:
 
 def _years(column: pd.Series) -> pd.Series:
     unit = _unit_in(str(column.name))
-    parts = as_text(column).str.lower().str.extract(rf"^({NUMBER})\s*([a-z]*)\.?(?:[ -]old)?$")
+    parts = ascii_numbers(as_text(column)).str.lower().str.extract(rf"^({NUMBER})\s*([a-z]*)\.?(?:[ -]old)?$")
     numbers = parts[0].str.replace(",", ".").astype(float)
     if column.dtype.kind in "iuf":
         numbers = column.astype(float)

@@ -12,7 +12,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
 from ctsdask.model.names import as_list, counted, distinct_names, find_name, listing
 from ctsdask.model.notes import note
-from ctsdask.readers.cells import as_text, typed
+from ctsdask.readers.cells import NO_NUMBER, as_text, is_number, typed
 from ctsdask.readers.files import kind_of
 from ctsdask.readers.samples.keys import characteristics
 from ctsdask.readers.samples.matching import Match, match_samples, r_name
@@ -101,16 +101,23 @@ def _samples_in_rows(cells: SheetCells, samples: pd.Index) -> SheetCells:
     """Turned round, if the samples are its columns, as meffil gives cell counts."""
     table = cells.table
     try:
-        across = match_samples(pd.DataFrame({"sample": table.columns[1:]}), samples, cells.where).count
+        across = match_samples(pd.DataFrame({"sample": table.columns}), samples, cells.where).count
     except InputError:
         return cells
     with suppress(InputError):
         if cells.match(samples).count >= across:
             return cells
-    names = distinct_names(as_text(table.iloc[:, 0]).fillna(""))
-    turned = table.iloc[:, 1:].set_axis(names).T.infer_objects().rename_axis("sample")
+    labels = next((name for name in table if name not in samples and _is_words(table[name])), None)
+    if labels is None:
+        raise InputError(f"{cells.where} has the samples in columns, but no column that names its rows. Add one.")
+    names = distinct_names(as_text(table[labels]).fillna(""))
+    turned = table.drop(columns=labels).set_axis(names).T.infer_objects().rename_axis("sample")
     note(f"In {cells.where}, each column is a sample.")
     return SheetCells(flattened(turned), cells.where, cells.is_series)
+
+
+def _is_words(column: pd.Series) -> bool:
+    return any(not is_number(cell) and cell.lower() not in NO_NUMBER for cell in as_text(column).dropna())
 
 
 def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions, partial: bool = False) -> Sheet:
