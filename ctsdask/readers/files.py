@@ -144,14 +144,9 @@ def kind_of(path: FilePath) -> Kind:
 
 
 def decode(content: bytes) -> str:
-    """As UTF-8, as Windows saves text, or as a byte order mark says."""
+    """As UTF-8, or as Windows saves text."""
     from bs4.dammit import UnicodeDammit
 
     if not content:  # bs4 warns of damage when given empty input.
         return ""
     return str(UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup)
-
-
-def read_text(path: FilePath) -> str:
-    with open_bytes(path) as stream, reading(path):
-        return decode(stream.read())

@@ -1,7 +1,6 @@
 """The table in a text file of any size or in a worksheet, as cells of text."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -23,7 +22,7 @@ from ctsdask.readers.separators import find_separator
 ROW_NAMES = "row"
 """The name of a first column that has none."""
 
-SLAB_BYTES = 2**22
+SLAB_BYTES = 2**23
 MOST_COLUMNS = 100_000
 TOP_LINES = 300
 _MOST_LINES_A_CELL = 1000
@@ -148,30 +147,40 @@ def _header(rows: list[Row], known: Collection[str], where: str) -> Header:
 
 
 def _grid(text: str, first: int, separator: str, header: Header, where: str) -> pd.DataFrame:
-    """Indexed by line. Where each line is a row and all are as wide, Arrow splits them, which is much faster."""
+    """The cells, indexed by line."""
+    cells = _regular_grid(text, separator, len(header.names))
+    if cells is None:
+        return _padded(split_rows(text.split("\n"), separator, where, first), header, where)
+    return cells.set_axis(range(first, first + len(cells)))
+
+
+def _regular_grid(text: str, separator: str, width: int) -> pd.DataFrame | None:
+    """What ``split_rows`` gives, but much faster; None unless each line is a row of that width."""
     from pyarrow import csv
 
-    quoted_after_space = ' "' in text and separator != " " and (separator == SPACES or f'{separator} "' in text)
-    if not quoted_after_space:
-        content = re.sub(r"(?m)^ +| +(?=[ \r]|$)", "", text) if separator == SPACES else text
-        widths = Counter(line.count(separator[0]) + 1 for line in content.split("\n", 20)[:20])
-        # Some programs end each row with a separator.
-        width = len(header.names) + (widths.most_common(1)[0][0] == len(header.names) + 1 and '"' not in content)
-        names = list(map(str, range(width)))
-        try:
-            table = csv.read_csv(
-                pa.py_buffer(content.encode()),
-                csv.ReadOptions(column_names=names),
-                csv.ParseOptions(delimiter=separator[0], ignore_empty_lines=False),
-                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-        except pa.ArrowInvalid:
-            table = None
-        if table is not None and len(table) == text.count("\n") and not text.rsplit("\n", 2)[-2].count('"') % 2:
-            columns = {at: pd.Series(column, dtype="str").str.strip() for at, column in enumerate(table.columns)}
-            if width == len(header.names) or columns.pop(width - 1).eq("").all():
-                return pd.DataFrame(columns).set_axis(range(first, first + len(table)))
-    return _padded(split_rows(text.split("\n"), separator, where, first), header, where)
+    spaced = " " in text
+    if spaced and separator != " " and (' "' if separator == SPACES else f'{separator} "') in text:
+        return None
+    if separator == SPACES:
+        text = re.sub(r"(?m)^ +| +(?=[ \r]|$)", "", text)
+    # Some programs end each row with a separator.
+    spare = text.partition("\n")[0].count(separator[0]) == width and '"' not in text
+    names = list(map(str, range(width + spare)))
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(text.encode()),
+            csv.ReadOptions(column_names=names),
+            csv.ParseOptions(delimiter=separator[0], ignore_empty_lines=False),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != text.count("\n") or text.count('"', text.rfind("\n", 0, -1) + 1) % 2:
+        return None
+    columns = {at: pd.Series(column, dtype="str") for at, column in enumerate(table.columns)}
+    if spaced or not text.isascii() or (separator != "\t" and "\t" in text):
+        columns = {at: column.str.strip() for at, column in columns.items()}
+    return None if spare and columns.pop(width).ne("").any() else pd.DataFrame(columns)
 
 
 def _padded(rows: list[Row], header: Header, where: str) -> pd.DataFrame:

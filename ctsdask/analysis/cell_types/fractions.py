@@ -42,14 +42,15 @@ class Fractions:
     columns: list[str] = field(default_factory=list)
     """The sheet's columns that they came from."""
     unmerged: pd.DataFrame | None = None
-    """The table before ``merge``; None where nothing was merged."""
+    """The table before types were summed; None where nothing was merged."""
 
     @property
     def fingerprint(self) -> str:
         return table_fingerprint(self.table)
 
     def inputs(self) -> dict[str, Any]:
-        return {"fractions": self.fingerprint, "results": self.results}
+        finer = {} if self.unmerged is None else {"unmerged": table_fingerprint(self.unmerged)}
+        return {"fractions": self.fingerprint, "results": self.results, **finer}
 
     def distinction(self) -> Any:
         """For default names: what ``label`` leaves unsaid."""
@@ -87,7 +88,10 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
             results = {given.attrs["saved"]["name"]: given.attrs.get("provenance", {}).get("fingerprint")}
     table = _checked(_by_sample(given, sheet.index), label)
     merges = merges_of(merge, list(table))
-    return Fractions(merged(table, merges), label, recipe, merges, results, columns, table if merges else None)
+    unmerged = table if merges else None
+    if isinstance(given, xr.Dataset) and "unmerged_fraction" in given:
+        unmerged = _checked(_by_sample(given["unmerged_fraction"], sheet.index), label)
+    return Fractions(merged(table, merges), label, recipe, merges, results, columns, unmerged)
 
 
 def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset | str | list[str]:
