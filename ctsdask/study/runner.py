@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, Unpack
@@ -18,7 +19,7 @@ from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, SEND, File, Job, JobId, links
 from ctsdask.study.outputs import Outputs
-from ctsdask.study.plan import Mistakes, Plan, read_plan
+from ctsdask.study.plan import Mistakes, read_plan
 from ctsdask.study.record import BLOCKED, CURRENT, FAILED, RAN, WILL_RUN, Study, write_report
 from ctsdask.study.work import plan_jobs
 
@@ -58,30 +59,21 @@ def run_study(
         mistakes.refuse(parsed.source)
         folder.check_own()
         execution = Execution(parsed, jobs, folder, Outputs(folder, _input_files(jobs)), dry_run)
-        before, versions = folder.last_run, _plan_versions(parsed)
+        before = folder.last_run
         manifest: dict[str, Any] = {"title": parsed.title, "description": parsed.description}
         if not dry_run:
             folder.write_manifest({"steps": [], **before, **manifest, "finished": False})
-            # One folder may serve several sites, while the plan stays the same for each.
-            here = {key.cohort for key in jobs}
-            others = [name for name in parsed.cohorts if site and name not in here]
-            resting = [name for name in others if before.get("plans", {}).get(name) == versions[name]]
-            manifest["plans"] = {name: versions[name] for name in parsed.cohorts if name in here or name in resting}
-            execution.outputs.sweep(jobs, resting)
+            manifest["plans"] = _withdraw_outdated(execution, site)
         done = _run_jobs(execution)
         steps = [done[key] for key in jobs]
         manifest |= {"steps": steps, "finished": True}
         study = Study(folder, manifest)
         if dry_run:
             return study
-        manifest["send"] = []
-        for key, columns in sent.items():
-            if done[key]["status"] in (FAILED, BLOCKED):
-                continue
-            if reason := _failure(partial(execution.send, key, columns), key):
-                steps.append(_step(key, SEND) | {"label": f"sharing {key}", "status": FAILED, "reason": reason})
-            else:
-                manifest["send"].append(f"{key.stem}.parquet")
+        ready = {key: columns for key, columns in sent.items() if done[key]["status"] in (RAN, CURRENT)}
+        refused = _send(execution, ready)
+        steps += refused.values()
+        manifest["send"] = [f"{key.stem}.parquet" for key in ready if key not in refused]
         if _outline(before) == _outline(manifest) and folder.holds(REPORT, before.get("report")):
             manifest["findings"] = before["findings"]
         else:
@@ -101,9 +93,33 @@ def _input_files(jobs: dict[JobId, Job]) -> set[str]:
     return {absolute(split_worksheet(link.path)[0]) for link in found if isinstance(link, File)}
 
 
-def _plan_versions(plan: Plan) -> dict[str, str]:
-    """For each cohort, a fingerprint of all that the plan says of it."""
-    return {name: fingerprint([repr(plan.analyses), entry.model_dump()]) for name, entry in plan.cohorts.items()}
+def _withdraw_outdated(execution: Execution, site: str | None) -> dict[str, str]:
+    """Before any work, so that even a run that is stopped leaves no results of two versions of the plan.
+
+    Returns, for each cohort that the folder goes on to hold, a fingerprint of all that the plan says of it.
+    """
+    plan, before = execution.plan, execution.folder.last_run.get("plans", {})
+    now = {name: fingerprint([repr(plan.analyses), entry.model_dump()]) for name, entry in plan.cohorts.items()}
+    here = {key.cohort for key in execution.jobs}
+    # One folder may serve several sites, while the plan stays the same for each.
+    resting = [name for name in now if site and name not in here and before.get(name) == now[name]]
+    execution.outputs.sweep(execution.jobs, resting)
+    now = {name: version for name, version in now.items() if name in here or name in resting}
+    if execution.folder.last_run and now != before:
+        for key, step in _run_jobs(replace(execution, dry=True, keys={}, cohorts={})).items():
+            if step["status"] == WILL_RUN and step["run"] not in (INGEST, COHORT):
+                execution.outputs.withdraw(key)
+    return now
+
+
+def _send(execution: Execution, sent: dict[JobId, list[str]]) -> dict[JobId, dict[str, Any]]:
+    """Write a site's summaries. Returns a failed step for each that could not be written."""
+    reasons = {key: _failure(partial(execution.send, key, columns), key) for key, columns in sent.items()}
+    return {
+        key: _step(key, SEND) | {"label": f"sharing {key}", "status": FAILED, "reason": reason}
+        for key, reason in reasons.items()
+        if reason
+    }
 
 
 def _outline(manifest: dict[str, Any]) -> Any:

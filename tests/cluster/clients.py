@@ -52,4 +52,4 @@ def save_forever(store, ready):
 def save_together(store, number, barrier):
     barrier.wait(120)
     for name in (f"own-{number}", "shared"):
-        cts.save(numbered(number), store, name=name)
+        cts.save(numbered(number), store, name=name, create=True)

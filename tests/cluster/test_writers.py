@@ -56,8 +56,11 @@ def test_a_save_killed_at_any_point_leaves_a_whole_result_or_none(place):
         xr.testing.assert_equal(cts.open_result(store, name), clients.numbered(int(name.partition("-")[2])))
 
 
-def test_eight_processes_saving_at_once_lose_nothing(place):
-    clients.ingest(store := f"{place}/a.zarr")
+@pytest.mark.parametrize("new", [False, True])
+def test_eight_processes_saving_at_once_lose_nothing(place, new):
+    store = f"{place}/a.zarr"
+    if not new:
+        clients.ingest(store)
     barrier = clients.PROCESSES.Barrier(8)
     for process in [clients.start(clients.save_together, store, number, barrier) for number in range(8)]:
         process.join(120)
@@ -74,6 +77,21 @@ def test_a_writer_whose_files_were_cleared_publishes_nothing(place, monkeypatch)
     with pytest.raises(cts.StoreError, match="nothing was saved"):
         cts.save(clients.numbered(1), store, name="mine")
     assert cts.info(store)["results"] == []
+
+
+def test_nothing_of_a_users_is_deleted_or_overwritten_and_a_lost_record_shows(place, command):
+    cohort, location = clients.ingest(store := f"{place}/a.zarr"), Location.of(f"{place}/a.zarr")
+    cts.save(clients.numbered(1), store, name="mine")
+    cts.export(cohort, f"{store}/results/sheet.csv", samples=True)
+    (revision,) = location.entries("tables/samples")
+    assert "a file of the store" in command("export", store, "samples", "--out", f"{store}/{revision}", code=1).stderr
+    location.write("tables/probes.csv", b"cg00000001\n")
+    probes = f"{store}/tables/probes.csv"
+    assert "is an input" in command("export", store, "mine", "--exclude", probes, "--out", probes, code=1).stderr
+    location.delete_files([f"results/{cts.list_results(store)['id'][0]}/zarr.json"])
+    assert "mine: results/" in command("verify", store, code=1).stderr
+    cts.remove(store)
+    assert location.entries().keys() == {"results/sheet.csv", "tables/probes.csv"}
 
 
 def test_clean_waits_for_the_idle_time_and_touches_nothing_else(store, command):

@@ -51,6 +51,19 @@ def test_renamed_and_deleted_steps_and_cohorts_leave_what_a_new_folder_would_hol
     assert cts.verify(folder / "cohorts/c.zarr")  # Its matrix may be gone.
 
 
+def test_a_run_that_is_stopped_leaves_no_result_of_the_plan_before(done, monkeypatch):
+    def stop(*given):
+        raise KeyboardInterrupt
+
+    plan, folder = done
+    before = made(folder)
+    edit(plan, 'phenotype = "diagnosis"', 'phenotype = "sex"')
+    monkeypatch.setattr(execution.Execution, "_analyse", stop)
+    with pytest.raises(KeyboardInterrupt):
+        cts.run_study(plan)
+    assert before - made(folder) == {"disease in a", "disease in b", "pooled-disease in pooled"}
+
+
 def test_a_users_files_and_results_in_the_folder_stay(done):
     plan, folder = done
     cts.export(result := cts.open_study(folder).result("disease", "a"), folder / "tables/disease.a.csv")
