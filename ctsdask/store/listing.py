@@ -101,5 +101,5 @@ def list_results(store: StorePath) -> pd.DataFrame:
             state = "superseded"
         else:
             state = "stale" if staleness(record, current, sheet) else "current"
-        rows.append((record["name"], state, record.get("created"), sizes[record["id"]], record["id"]))
+        rows.append((record["name"], state, record.get("created", ""), sizes[record["id"]], record["id"]))
     return pd.DataFrame(rows, columns=["result", "state", "created", "bytes", "id"])

@@ -95,6 +95,7 @@ def test_a_lost_record_is_damage_and_not_a_return_to_the_version_before(store, c
             read()
     assert cts.open_result(store, "other")["x"].item() == 0
     assert cts.list_results(store)["state"].tolist() == ["superseded", "damaged", "current"]
+    assert "NaN" not in command("list", store, "--json").stdout
     assert cts.clean(store, idle="0s", superseded=True).empty
 
     if remedy == "save":
