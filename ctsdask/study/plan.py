@@ -45,6 +45,7 @@ class CohortEntry(_Table):
     values: str | None = None
     detection_p: float | None = None
     r_object: str | None = None
+    sample_columns: Texts = []
     annotation: str | None = None
     id_column: str | None = None
     age_column: str | None = None

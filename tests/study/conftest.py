@@ -1,3 +1,6 @@
+import tarfile
+from pathlib import Path
+
 import pytest
 
 import ctsdask as cts
@@ -54,6 +57,18 @@ def planned(tmp_path):
         return tmp_path / "study.toml"
 
     return write
+
+
+@pytest.fixture
+def unpacked(tmp_path):
+    """Gives a folder with the files of a frozen fixture."""
+
+    def unpack(name):
+        with tarfile.open(Path(__file__).with_name("fixtures") / name) as archive:
+            archive.extractall(tmp_path, filter="data")
+        return tmp_path
+
+    return unpack
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,13 @@
 """What a plan checks, of its own columns and in its cohorts."""
 
+from inspect import signature
+
 import pandas as pd
 import pytest
 
 import ctsdask as cts
 from ctsdask.study import sheets
+from ctsdask.study.plan import CohortEntry
 
 
 def findings(study, cohort):
@@ -32,3 +35,21 @@ def test_none_is_no_column(monkeypatch, option):
     sheet = pd.DataFrame({"plate": [1]})
     assert [list(sheets.lacking(sheet, {option: value})) for value in ("none", "None", ["none"], "plate")] == [[]] * 4
     assert "Did you mean 'plate'" in next(sheets.lacking(sheet, {option: "plat"}))
+
+
+def test_a_plan_names_a_worksheet_and_follows_a_change_to_another(planned, tmp_path):
+    plan = planned("a", "b")
+    sheet = pd.read_csv(tmp_path / "b.csv")
+    with pd.ExcelWriter(tmp_path / "b.xlsx") as book:
+        sheet.to_excel(book, sheet_name="Old", index=False)
+        sheet.assign(age=sheet["age"] + 1).to_excel(book, sheet_name="New", index=False)
+    for before, name, older in (("b.csv", "Old", 0), ("b.xlsx#Old", "New", 1)):
+        plan.write_text(plan.read_text().replace(before, f"b.xlsx#{name}"))
+        ages = cts.run_study(plan).result("fractions", "b")["age"]
+        assert ages.values == pytest.approx(sheet["age"].to_numpy() + older)
+
+
+def test_a_cohort_takes_each_option_of_ingest_that_says_how_to_read_files():
+    others = {"source", "to", "name", "cpgs", "sample_ids", "scratch", "run"}
+    assert signature(cts.ingest).parameters.keys() - others <= CohortEntry.model_fields.keys()
+    assert CohortEntry(sample_columns="A").ingest_options().keys() <= signature(cts.ingest).parameters.keys()

@@ -3,9 +3,6 @@
 It is never written again.
 """
 
-import tarfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,10 +12,8 @@ import ctsdask as cts
 
 
 @pytest.fixture
-def released(tmp_path):
-    with tarfile.open(Path(__file__).with_name("fixtures") / "study1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+def released(unpacked):
+    return unpacked("study1.tar.gz")
 
 
 def pooled_by_hand(folder):

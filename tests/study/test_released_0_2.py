@@ -5,8 +5,6 @@ It has a study's folder with a clock, a summary file, and the store ``b.zarr`` w
 """
 
 import json
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +14,8 @@ import ctsdask as cts
 
 
 @pytest.fixture
-def released(tmp_path):
-    with tarfile.open(Path(__file__).with_name("fixtures") / "study-0.2.0.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
+def released(unpacked):
+    return unpacked("study-0.2.0.tar.gz")
 
 
 def test_the_cohort_opens_whole_with_its_corrected_sheet(released):
