@@ -68,7 +68,12 @@ def test_a_store_with_unread_keys_is_told_so_and_can_be_reread(kind, tmp_path):
 
 
 def test_a_colon_in_a_level_and_a_second_channel_stay(sheet_of):
-    given = {"diagnosis": ["AD: early", "AD: late", "AD: late"], "dye_ch1": list("aab"), "dye_ch2": list("bba")}
+    given = {
+        "diagnosis": ["AD: early", "AD: late", "AD: late"],
+        "title": [f"donor {at}, age: 4{at}" for at in "123"],
+        "dye_ch1": list("aab"),
+        "dye_ch2": list("bba"),
+    }
     assert sheet_of(given).to_dict("list") == given
 
 
@@ -123,3 +128,9 @@ def test_a_duration_is_an_age_in_years_or_a_number_of_days(name):
     spans = pd.to_timedelta([730.5, 1461], unit="D")
     sheet, _ = harmonise(pd.DataFrame({name: spans, "stored": spans}))
     np.testing.assert_allclose(sheet[["age", "stored"]], [[2, 730.5], [4, 1461]])
+
+
+def test_the_lines_of_a_series_matrix_can_be_columns(ingested):
+    header = "!Sample_geo_accession,!Sample_title,!Sample_characteristics_ch1,!Sample_characteristics_ch1\n"
+    cohort = ingested("id,GSM1,GSM2\ncg1,0.1,0.2\n", header + "GSM1,a,age: 4,bmi: 20\nGSM2,b,age: 5,bmi: 21\n")
+    assert sample_sheet(cohort).to_dict("list") == {"title": ["a", "b"], "age": [4, 5], "bmi": [20, 21]}

@@ -164,3 +164,13 @@ def test_a_list_with_cpgs_in_several_columns_loses_none(tmp_path):
 def test_most_columns_say_what_the_decimal_mark_is():
     sheet, _ = harmonise(pd.DataFrame({"a": ["0,5"], "b": ["0,25"], "c": ["0.5"], "n": ["1.250"]}))
     assert sheet.iloc[0].tolist() == [0.5, 0.25, 0.5, 1250]
+
+
+@pytest.mark.parametrize("separator", "\t, ")
+@pytest.mark.parametrize("corner", [["locus"], []])
+@pytest.mark.parametrize(
+    "top", ["Study:|Ours\nDate:|2020\n\n", "# ID_REF = id\n# VALUE = beta\n", "Made by us in 2024\n"]
+)
+def test_a_title_as_wide_as_the_table_is_not_its_header(top, corner, separator, cells, ingested):
+    text = (top + "|".join([*corner, "A", "B"]) + "\ncg1|0.1|0.2\ncg2|0.3|0.4\n").replace("|", separator)
+    assert list(cells(text))[1:] == list(ingested(text).sample.values) == ["A", "B"]

@@ -26,7 +26,7 @@ from ctsdask.readers.matrices.matrix import Block, Matrix, check_size
 from ctsdask.readers.matrices.other_rows import OtherRows
 from ctsdask.readers.matrices.scan import MOST_ODD_LINES, SKIP, TEXT, Scanned, scan
 from ctsdask.readers.probes import are_probes, is_probe
-from ctsdask.readers.samples.series import TABLE_END, series_sheet
+from ctsdask.readers.samples.series import TABLE_END, hidden_fields, series_sheet
 
 SLAB_BYTES = 2**21
 _MOST_THREADS = 8
@@ -67,6 +67,7 @@ def _matrix(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndarray, 
     matrix.is_beta = layout.has_signals
     if head.series:
         matrix.sheets.append(series_sheet(head.series, where).set_index("geo_accession"))
+        matrix.readings += hidden_fields(matrix.sheets[-1])
     matrix.blocks = _probe_rows(slabs, lines, head, layout, detection_p, matrix)
     return matrix
 

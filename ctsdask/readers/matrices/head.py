@@ -160,6 +160,9 @@ def _header_row(above: list[Row], rows: list[Row], id_column: int) -> int | None
     at = find_header(above + rows, names_ids)
     if at >= len(above) or not above:
         return None
+    if values == 1 and not names_ids(above[at][1]):
+        # Any title is as wide as a matrix of one sample; a row of phenotypes tends to have a number.
+        at = max((place for place, (_, cells) in enumerate(above) if not is_number(cells[-1])), default=at)
     cells = above[at][1]
     return at if names_ids(cells) or len(cells) - cells.count("") >= values else None
 

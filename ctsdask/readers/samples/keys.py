@@ -107,7 +107,9 @@ def _pairs_in(column: pd.Series) -> list[list[tuple[str, str]]] | None:
         return None
     # Elsewhere a colon can be part of a level, as in 'AD: early'.
     words = {word for key in keys for word in name_words(key)}
-    if words & {"age", "sex", "gender"} or (_MEANINGLESS.fullmatch(name) and 2 * len(keys) <= max(len(cells), 2)):
+    numbered = len(keys) > 1 and any(map(str.isdigit, words))  # as the titles 'donor 1, age: 40' are
+    recurring = 2 * len(keys) <= max(len(cells), 2)
+    if (words & {"age", "sex", "gender"} and not numbered) or (_MEANINGLESS.fullmatch(name) and recurring):
         return [parsed.get(cell, []) for cell in cells]
     if len({key.casefold() for key in keys}) == 1 and words & set(name_words(name)):
         return [[(plain_name(name), value) for _, value in parsed.get(cell, [])] for cell in cells]

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
+from ctsdask.model.names import listing
 from ctsdask.readers.files import open_bytes, reading
 from ctsdask.readers.lines import Lines, split_rows
 from ctsdask.readers.samples.keys import free_key, key_values
@@ -19,7 +20,7 @@ _KEPT = ("geo_accession", "title", "source_name", "description", "platform_id")
 
 
 def is_series(text: str) -> bool:
-    return re.search(r'(?im)^"?!Sample_geo_accession\b', text) is not None
+    return re.search(r'(?im)^"?!Sample_geo_accession\b(?!.*!Sample_)', text) is not None
 
 
 def read_series_text(path: FilePath) -> str | None:
@@ -60,3 +61,9 @@ def series_sheet(text: str, where: str) -> pd.DataFrame:
     if "geo_accession" not in sheet:
         raise InputError(f"{where} names no samples in its !Sample_geo_accession line. Download it again.")
     return sheet[["geo_accession", *sheet.columns.drop("geo_accession")]]
+
+
+def hidden_fields(sheet: pd.DataFrame) -> list[str]:
+    """A reading that names them, if there are any."""
+    fields = dict.fromkeys(re.sub(r"_\d+$", "", name[1:]) for name in sheet if name.startswith(HIDDEN))
+    return [f"GEO's other fields are not in the sheet: {listing(fields)}."] * bool(fields)

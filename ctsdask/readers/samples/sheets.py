@@ -1,6 +1,7 @@
 """Tables with one row a sample: sample sheets, and others such as fractions."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ctsdask.readers.files import kind_of
 from ctsdask.readers.samples.keys import characteristics
 from ctsdask.readers.samples.matching import Match, match_samples, r_name
 from ctsdask.readers.samples.phenotypes import harmonise, one_spelling
-from ctsdask.readers.samples.series import HIDDEN, read_series_text, series_sheet
+from ctsdask.readers.samples.series import HIDDEN, hidden_fields, read_series_text, series_sheet
 from ctsdask.readers.tables import ROW_NAMES, flattened, frame_cells, read_cells
 
 SheetSource: TypeAlias = FilePath | pd.DataFrame
@@ -70,7 +71,10 @@ class SheetCells:
             return cls(flattened(read_r_table(source, of_samples=True)), str(source), False)
         if kind == "text" and (text := read_series_text(source)):
             return cls(series_sheet(text, str(source)), str(source), True)
-        return cls(read_cells(source), str(source), False)
+        table = read_cells(source)
+        # The lines of a series matrix, which someone has turned into columns.
+        names = distinct_names(re.sub(r"(?i)^!(sample_)?(?=.)", "", name) for name in table)
+        return cls(table.set_axis(names, axis=1), str(source), False)
 
     def match(self, samples: pd.Index, column: str | None = None) -> Match:
         """The ids can also be the values of a characteristic, as in 'sample id: S1'."""
@@ -91,29 +95,29 @@ class Sheet:
 
 def read_sample_table(source: SheetSource, samples: pd.Index) -> pd.DataFrame:
     """A table indexed by exactly ``samples``, without its id column; a sample that it lacks is all NaN."""
-    cells = _samples_in_rows(SheetCells.read(source), samples)
-    match = cells.match(samples)
+    cells, match = _samples_in_rows(SheetCells.read(source), samples)
     rows = _matched_rows(cells.table.drop(columns=match.column, errors="ignore"), match, samples)
     return typed(rows).reindex(samples)
 
 
-def _samples_in_rows(cells: SheetCells, samples: pd.Index) -> SheetCells:
+def _samples_in_rows(cells: SheetCells, samples: pd.Index) -> tuple[SheetCells, Match]:
     """Turned round, if the samples are its columns, as meffil gives cell counts."""
-    table = cells.table
-    try:
-        across = match_samples(pd.DataFrame({"sample": table.columns}), samples, cells.where).count
-    except InputError:
-        return cells
+    table, down, across = cells.table, None, 0
     with suppress(InputError):
-        if cells.match(samples).count >= across:
-            return cells
+        down = cells.match(samples)
+    if down is None or down.count < table.shape[1]:
+        with suppress(InputError):
+            across = match_samples(pd.DataFrame({"sample": table.columns}), samples, cells.where).count
+    if across <= (down.count if down else 0):
+        return cells, down or cells.match(samples)
     labels = next((name for name in table if name not in samples and _is_words(table[name])), None)
     if labels is None:
         raise InputError(f"{cells.where} has the samples in columns, but no column that names its rows. Add one.")
     names = distinct_names(as_text(table[labels]).fillna(""))
     turned = table.drop(columns=labels).set_axis(names).T.infer_objects().rename_axis("sample")
     note(f"In {cells.where}, each column is a sample.")
-    return SheetCells(flattened(turned), cells.where, cells.is_series)
+    cells = SheetCells(flattened(turned), cells.where, cells.is_series)
+    return cells, cells.match(samples)
 
 
 def _is_words(column: pd.Series) -> bool:
@@ -136,7 +140,7 @@ def read_sheet(cells: SheetCells, samples: pd.Index, options: SheetOptions, part
     if spare := sorted(set(range(len(cells.table))) - set(match.rows.tolist())):
         ids = [match.ids[row] for row in spare]
         said.append(f"{_SPARE} {counted(len(spare), 'row')} without a sample: {listing(ids)}.")
-    return Sheet(table, spellings, said + readings)
+    return Sheet(table, spellings, said + hidden_fields(cells.table) + readings)
 
 
 def spare_rows(readings: Sequence[str]) -> str | None:
