@@ -6,7 +6,6 @@ import pytest
 
 import ctsdask as cts
 from ctsdask.readers.annotation import read_annotation
-from ctsdask.readers.matrices.statistics import choosing_samples
 from ctsdask.readers.sets import read_memberships
 from ctsdask.readers.variants import read_starts
 
@@ -53,8 +52,7 @@ def test_a_column_that_could_be_either_is_a_question(ingested, same):
     with pytest.raises(cts.InputError, match=r"'mean_group1' could be.*--sample-columns"):
         ingested(table.to_csv())
     for patterns, expected in (("S*", BETA), ("S1,S2", BETA), ("*", table)):
-        with choosing_samples(patterns):
-            same(ingested(table.to_csv()), expected)
+        same(ingested(table.to_csv(), sample_columns=patterns), expected)
 
 
 @pytest.mark.parametrize(
