@@ -1,7 +1,7 @@
 """Making a store from the files, tables or arrays that a cohort comes as."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import gettempdir
 from typing import TypeAlias, Unpack
@@ -117,7 +117,7 @@ def ingest(
             given = source if isinstance(source, pd.DataFrame) else find_files(source)
             stack.enter_context(copied([] if isinstance(given, pd.DataFrame) else given, folder))
             reading = Reading(scale, detection_p, r_object, options, cells)
-            with collecting(), choosing_samples(sample_columns) if sample_columns else nullcontext():
+            with collecting(), choosing_samples(sample_columns):
                 cohort = stack.enter_context(gather_files(given, reading, folder))
                 noted += current_notes()
         sheet, readings = cohort.sheet, noted + cohort.readings
