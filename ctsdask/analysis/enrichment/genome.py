@@ -10,6 +10,7 @@ from ctsdask.analysis.inputs.hits import Hits
 from ctsdask.catalog.annotation import GENOME_BUILD, TSS200, probe_genes, probe_positions, promoter_probes
 from ctsdask.catalog.references import Reference
 from ctsdask.kernels.overlaps import HYPER, UNTESTED, are_near
+from ctsdask.model.arrays import Positions
 from ctsdask.model.cpgs import places_in
 from ctsdask.model.errors import InputError
 from ctsdask.model.files import FilePath
@@ -25,6 +26,21 @@ _CHROMOSOME_SPAN = 2**33
 LONGEST_DISTANCE = 2**31
 
 
+def known_positions(annotation: TableLike | None) -> pd.DataFrame:
+    """Of a manifest, or else of the 450K array."""
+    if annotation is None:
+        return probe_positions()
+    positions = read_annotation(annotation)[0]
+    if not {"chromosome", "position"} <= set(positions):
+        raise InputError("--annotation needs each probe's chromosome and position. Give the array's manifest.")
+    return positions.dropna(subset=["chromosome", "position"])
+
+
+def genome_places(positions: pd.DataFrame) -> Positions:
+    """One number for each, on a line along which the chromosomes lie far apart."""
+    return pd.factorize(positions["chromosome"])[0] * _CHROMOSOME_SPAN + positions["position"].to_numpy(np.int64)
+
+
 def near_markers(
     hits: Hits,
     reference: Reference,
@@ -32,13 +48,9 @@ def near_markers(
     annotation: TableLike | None,
     tss: TableLike | None,
     build: str | None,
-) -> tuple[Hits, Memberships]:
-    """The query on those CpGs that have a position, and the set of all that lie near a marker."""
-    positions = probe_positions() if annotation is None else read_annotation(annotation)[0]
-    if not {"chromosome", "position"} <= set(positions):
-        raise InputError("--annotation needs each probe's chromosome and position. Give the array's manifest.")
-    positions = positions.dropna(subset=["chromosome", "position"])
-    markers = reference.markers
+) -> tuple[Hits, Memberships, Positions]:
+    """The query on the CpGs that have a position; the set of all that lie near a marker; and their places, or −1."""
+    positions, markers = known_positions(annotation), reference.markers
     if tss is not None and not reference.by_gene:
         raise InputError(f"--tss places genes, and the markers of {reference.name} are CpGs. Leave it out.")
     if tss is not None:
@@ -69,12 +81,12 @@ def near_markers(
         if count < total:
             note(f"Left out {total - count:,} of {counted(total, noun)}, whose position is not known. {remedy}")
 
-    both = pd.concat([positions[["chromosome", "position"]], sites[["chromosome", "position"]]])
-    places = pd.factorize(both["chromosome"])[0] * _CHROMOSOME_SPAN + both["position"].to_numpy(np.int64)
+    places = genome_places(pd.concat([table[["chromosome", "position"]] for table in (positions, sites)]))
     near = are_near(places[rows], places[len(positions) :], distance) & (rows >= 0)
     name = f"within {distance:,} bp of the markers of {reference.name}"
     placed = replace(hits, states=np.where((rows >= 0)[:, None], hits.states, np.int8(UNTESTED)))
-    return placed, Memberships.of_one(name, "permutation", hits.cpgs[near], reference.name)
+    members = Memberships.of_one(name, "permutation", hits.cpgs[near], reference.name)
+    return placed, members, np.where(rows >= 0, places[rows], -1)
 
 
 def _build_of(positions: pd.DataFrame) -> str | None:

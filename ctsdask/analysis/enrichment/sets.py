@@ -80,12 +80,21 @@ class CpgSets:
         members = hashlib.sha256(self.members.data).hexdigest()
         return fingerprint([members, self.table.reset_index().to_numpy().tolist(), self.other_ids.to_pylist()])
 
-    def count(self, hits: Hits) -> Positions:
-        """set × query × state: how many members are in each state."""
-        ids = arrow_ids(hits.cpgs)
-        numbers, states = _plain_numbers(ids), hits.states
+    def _numbers(self, cpgs: pd.Index) -> np.ndarray:
+        ids = arrow_ids(cpgs)
+        numbers = _plain_numbers(ids)
         others = pc.index_in(ids.filter(numbers < 0), value_set=self.other_ids)
         numbers[numbers < 0] = pc.add(others.cast(pa.int64()), PLAIN_IDS).fill_null(2 * PLAIN_IDS + len(self.other_ids))
+        return numbers
+
+    def spans(self, cpgs: pd.Index) -> tuple[Positions, Positions]:
+        """Where the memberships of each CpG start and end in ``members``."""
+        first = self._numbers(cpgs) << SET_BITS
+        return np.searchsorted(self.members, first), np.searchsorted(self.members, first + 2**SET_BITS)
+
+    def count(self, hits: Hits) -> Positions:
+        """set × query × state: how many members are in each state."""
+        numbers, states = self._numbers(hits.cpgs), hits.states
         if (numbers[1:] < numbers[:-1]).any():
             order = np.argsort(numbers, kind="stable")
             numbers, states = numbers[order], states[order]

@@ -47,7 +47,7 @@ def test_fishers_tail_is_scipys_at_any_size():
 def test_each_cell_type_and_direction_is_held_against_what_it_tested(effects, monkeypatch, store):
     monkeypatch.setattr(sets, "_BLOCK_ROWS", 130)
     lists = {"near": [*IDS[30:160], *IDS[30:40], "cg99999999"], "far": [*IDS[90:100], *IDS[1400:]], "none": ["cg1"]}
-    result = cts.enrich(effects.isel(cpg=slice(None, None, -1)), sets=lists, direction="both,hypo")
+    result = cts.enrich(effects.isel(cpg=slice(None, None, -1)), sets=lists, direction="both,hypo", classic=True)
     assert list(result.indexes["set"]) == ["near", "far"]
     for kind, direction, hits, tested in (
         ("a", "both", IDS[:100], 1500),
@@ -72,7 +72,7 @@ def test_the_real_catalogs_match_scipy(data):
             "48639-non-specific-probes-Illumina450k.csv",
         )
     ]
-    table = cts.to_table(cts.enrich("hannum", sets=[*files, "horvath2013", "hannum"])).set_index("set")
+    table = cts.to_table(cts.enrich("hannum", sets=[*files, "horvath2013", "hannum"], classic=True)).set_index("set")
     hits = cts.load_clock("hannum").cpgs
     catalog = pd.read_csv(files[0], sep="\t", encoding="latin-1", usecols=["Trait", "CpG"])
     traits = {
@@ -123,15 +123,15 @@ def test_no_test_exceeds_its_level_under_the_null(test, manifest):
         {"cpg": IDS, "cell_type": range(queries)},
     )
     if test == "permutation":
-        p = cts.enrich(null, near=reference(IDS[::20]), annotation=manifest)["p"]
+        p = cts.enrich(null, near=reference(IDS[::20]), annotation=manifest, classic=True)["p"]
     else:
         lists = {number: random.choice(IDS, random.integers(5, 600), replace=False) for number in range(300)}
-        p = cts.enrich(null, sets=lists, test=test)["p"]
+        p = cts.enrich(null, sets=lists, test=test, classic=True)["p"]
     assert 0.015 < (p <= 0.05).mean() <= 0.05
 
 
 def test_hits_near_markers_are_counted_on_their_own_chromosome(manifest):
-    options = {"near": reference(IDS[[10, 50, 90]]), "annotation": manifest, "background": IDS}
+    options = {"near": reference(IDS[[10, 50, 90]]), "annotation": manifest, "background": IDS, "classic": True}
     result = cts.enrich(IDS[[8, 9, 12, 13, 51, 1010, 1050]], **options)
     assert (result["overlap"].item(), result["size"].item(), result["p"].item()) == (4, 15, 1 / 1001)
     chance = [cts.enrich(IDS[5::45], **options, seed=seed, permutations=20_000)["p"].item() for seed in (0, 0, 1)]

@@ -56,13 +56,13 @@ def test_a_tau_that_varies_between_cpgs_and_missing_cohorts_keep_the_level_and_t
 
 
 @pytest.mark.parametrize("se", [[1, 1, 1], [0.15] + [1] * 12])
-def test_each_clock_keeps_its_level_alone(se):
-    effects = cohorts(se, 1.0, 10_000, dim="clock")
+def test_a_test_that_is_not_of_a_cpg_keeps_its_level_alone(se):
+    effects = cohorts(se, 1.0, 10_000, dim="measure")
     ours = cts.meta(effects)
     assert (ours["p"] < 0.05).mean() < 0.065  # With one dominant cohort it is about 0.056.
     assert not too_many(ours["p"].values, 1e-3)
     assert too_many(cts.meta(effects, classic=True)["p"].values, 1e-3)
-    assert cts.meta(effects.isel(clock=[7]))["p"].item() == pytest.approx(ours["p"].values[7], rel=1e-6)
+    assert cts.meta(effects.isel(measure=[7]))["p"].item() == pytest.approx(ours["p"].values[7], rel=1e-6)
 
 
 @pytest.mark.parametrize("tests", [40, 3000])
