@@ -25,6 +25,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row(job, bench.python(_ours, folder, False), _PEER, bench.python(_theirs, folder, False), "20x")
     from_file = bench.python(_theirs, folder, True, repeats=1)
     yield Row("The same from the catalog's file", bench.python(_ours, folder, True), f"pandas and {_PEER}", from_file)
+    yield Row("The same in memory, allowing for neighbours", bench.python(_with_neighbours, folder))
 
 
 def _write_inputs(folder: Path, cpgs: int, count: int) -> None:
@@ -44,7 +45,16 @@ def _write_inputs(folder: Path, cpgs: int, count: int) -> None:
 def _ours(folder: Path, from_file: bool) -> Callable[[], Any]:
     effects = xr.Dataset(pd.read_parquet(folder / "effects").rename_axis("cpg"))
     sets = folder / "catalog.tsv" if from_file else cts.read_sets(folder / "catalog.tsv")
-    return partial(cts.enrich, effects, sets=sets, quiet=True)
+    return partial(cts.enrich, effects, sets=sets, classic=True, quiet=True)
+
+
+def _with_neighbours(folder: Path) -> Callable[[], Any]:
+    """The CpGs lie in runs, as on an array. The peer has no such test."""
+    effects, random = xr.Dataset(pd.read_parquet(folder / "effects").rename_axis("cpg")), np.random.default_rng(0)
+    along = random.permutation(np.cumsum(random.lognormal(6.5, 1.8, effects.sizes["cpg"]).astype(int) + 2))
+    chromosome, position = np.divmod(along, 150_000_000)
+    effects = effects.assign_coords(chromosome=("cpg", (chromosome + 1).astype(str)), position=("cpg", position))
+    return partial(cts.enrich, effects, sets=cts.read_sets(folder / "catalog.tsv"), quiet=True)
 
 
 def _theirs(folder: Path, from_file: bool) -> Callable[[], Any]:

@@ -30,7 +30,7 @@ def find_regions(places: Positions, is_hit: Mask) -> Regions:
 
     chosen = at(_GAPS[0])
     for wider in map(at, _GAPS[1:]):
-        before, after = np.count_nonzero(chosen.hits), np.count_nonzero(wider.hits)
+        before, after = (int(np.count_nonzero(each.hits)) for each in (chosen, wider))
         by_chance = _regions_hit(chosen.sizes, before, wider.sizes)
         if by_chance - after > 0.05 * before + 2 * np.sqrt(max(before - by_chance, 0)):
             chosen = wider

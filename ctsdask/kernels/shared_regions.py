@@ -31,7 +31,8 @@ class Shared(NamedTuple):
     def p(self, binomial: Mask) -> Floats:
         """One-tailed. Where each CpG is a region of its own, these are the usual Fisher and binomial tests."""
         some = self.overlap > 0
-        overlap, expected, variance, hits, size = (array[some] for array in self[:5])
+        overlap, hits, size = self.overlap[some], self.hits[some], self.size[some]
+        expected, variance = self.expected[some], self.variance[some]
         # Fisher's test takes the background in which so many hits and members would overlap as expected.
         background = np.floor(hits * (size / expected) + 1e-6).astype(np.intp)
         too_narrow = expected * (1 - hits / background) * (1 - size / background) < variance * (1 - 1e-9)

@@ -207,7 +207,7 @@ def _tested(
     if places is None:
         p = _classic_p(cells, np.where(testable, tests, ""), permutations, seed)
     else:
-        shared = Shared(*(field[:, kept].ravel() for field in count_regions(hits, sets, places)))
+        shared = Shared._make(field[:, kept].ravel() for field in count_regions(hits, sets, places))
         # A set none of whose CpGs has a position has no test.
         p = np.where(testable & ((shared.size > 0) | (values["size"] == 0)), shared.p(tests == "binomial"), np.nan)
         values |= {"shared_regions": shared.overlap, "expected_regions": shared.expected}
