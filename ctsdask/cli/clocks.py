@@ -70,7 +70,7 @@ def associate(store: str, **given: Any) -> None:
 @click.command(cls=outputs.Writing)
 @options.together(options.store, _clocks())
 @click.option("--phenotype", metavar="COLUMN", help="Test it with and without age, as a check for confounding.")
-@options.together(options.baseline, options.adjustment)
+@options.together(options.baseline, options.testing)
 @options.list_option("--probes", "FILE", "Look for these probes, such as sites of 5hmC, among the clocks' CpGs.")
 @click.option("--figures", metavar="DIR", help="Draw the figures here, and write tables by CpG and sample.")
 @options.fractions("For intrinsic clocks; by default they estimate their own.")

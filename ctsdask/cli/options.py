@@ -65,10 +65,22 @@ adjustment = together(
         type=choice(*choices.AGE_MODELS),
         help="How age is adjusted for; by default a spline from 100 samples up, linear below.",
     ),
-    click.option("--donor", metavar="COLUMN|none", help="Says which samples are of one person; by default 'donor'."),
+    click.option(
+        "--donor",
+        metavar="COLUMN|none",
+        help="Says which samples are of one person; by default a column called donor, subject, family or the like.",
+    ),
 )
 classic = click.option("--classic", is_flag=True, help="Use the published method exactly, as R computes it.")
-model = together(phenotype, adjustment)
+testing = together(
+    adjustment,
+    list_option(
+        "--numeric", "COLUMN,...", "The columns whose whole numbers are amounts, whatever their names suggest."
+    ),
+    list_option("--batches", "COLUMN,...|none", "The batches, plates and chips; by default the columns so called."),
+    classic,
+)
+model = together(phenotype, testing)
 quiet = click.option("--quiet", is_flag=True, help="Show no progress or notes.")
 running = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),

@@ -11,11 +11,9 @@ A row is fitted in several parts of the samples at once: those of the folds of a
 import numpy as np
 
 from ctsdask.kernels.compiling import compiled
-from ctsdask.kernels.triangles import backward, cholesky, dot, forward
+from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
 from ctsdask.model.arrays import Floats, Positions
 
-_REDUNDANT = 1e-10
-_DOUBTFUL = 1e-5  # a pivot of I − ZZᵀ under which a column may be redundant
 _FEW = 0.7  # missing values a column, up to which Woodbury's way is the faster
 
 # Sums may be reordered, so that they vectorise; NaN keeps its meaning.
@@ -79,7 +77,7 @@ def solve_rows(
                 summed = True
             rss[part, row] += dot(u, u, 0, columns)
             _gram(complete[part], grams, part, downdate, lower)
-            rank[part, row] = cholesky(lower, columns, _REDUNDANT)
+            rank[part, row] = cholesky(lower, columns, REDUNDANT)
             b, change = w[0], changes[part]
             for i in range(columns):
                 b[i] = u[i]
@@ -151,7 +149,7 @@ def _woodbury(
         for j in range(i + 1):
             lower[i, j] = (i == j) - dot(z[i], z[j], 0, columns)
         v[i] = dot(z[i], u, 0, columns)
-    if cholesky(lower, count, _DOUBTFUL) < count:
+    if cholesky(lower, count, DOUBTFUL) < count:
         return False
     forward(lower, v, 0, count)
     rss[0] -= dot(v, v, 0, count)
@@ -222,41 +220,5 @@ def _variances(lower: Floats, contrasts: Floats, change: Floats, w: Floats, out:
                 w[first + j] += contrasts[effect, a] * change[first + a, first + j]
         size = dot(w, w, first, columns)
         # An effect can be estimated only if its contrast asks nothing of the redundant columns.
-        estimable = forward(lower, w, first + effect, columns) <= _REDUNDANT * size
+        estimable = forward(lower, w, first + effect, columns) <= REDUNDANT * size
         out[effect] = dot(w, w, first, columns) if estimable else np.nan
-
-
-@_compiled
-def cluster_covariance(
-    values: np.ndarray, basis: Floats, contrasts: Floats, coordinates: Floats, clusters: Positions
-) -> tuple[Floats, Floats]:
-    """For each row, Σ sᵍsᵍᵀ over its clusters, and their number; sᵍ is a cluster's pull on the effects."""
-    (samples, columns), tested = basis.shape, contrasts.shape[0]
-    lower, identity, gram = np.empty((columns, columns)), np.eye(columns), np.empty((1, columns, columns))
-    gathered, which = np.empty((samples, columns)), np.empty(samples + 1, np.intp)
-    covariance, groups = np.empty((len(values), tested, tested)), np.empty(len(values))
-    padded = np.zeros((tested, columns))
-    padded[:, columns - tested :] = contrasts
-    complete = basis @ padded.T
-    scores, seen = np.empty((clusters.max() + 1, tested)), np.empty(clusters.max() + 1)
-    for row in range(len(values)):
-        y, influence = values[row], complete
-        if not np.isfinite(y.sum()):
-            count, downdate = _listed(y, which)
-            _product(basis, which, count, gathered, gram[0])
-            _gram(identity, gram, 0, downdate, lower)
-            cholesky(lower, columns, _REDUNDANT)
-            solved = padded.copy()
-            for effect in range(tested):
-                forward(lower, solved[effect], columns - tested, columns)
-                backward(lower, solved[effect], columns)
-            influence = basis @ solved.T
-        fitted = basis @ coordinates[row]
-        scores[:], seen[:] = 0, 0
-        for i in range(samples):
-            if abs(y[i]) < np.inf:
-                seen[clusters[i]] = 1
-                for effect in range(tested):
-                    scores[clusters[i], effect] += influence[i, effect] * (y[i] - fitted[i])
-        covariance[row], groups[row] = scores.T @ scores, seen.sum()
-    return covariance, groups

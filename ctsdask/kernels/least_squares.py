@@ -25,8 +25,6 @@ class Design:
     """tested × tested: the last block of R⁻¹, which turns the last coordinates in Q into the effects."""
     samples: Positions | None
     """The columns of a block that the rows of the design are; None for all of them."""
-    clusters: Positions | None
-    """For cluster-robust errors: the cluster of each sample, numbered from 0."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Projection:
 
 @dataclass(frozen=True)
 class Fit:
-    """``estimate``, ``se``, ``t`` and ``p`` are tested × row; the others are by row."""
+    """``estimate``, ``se``, ``t`` and ``p`` are tested × row; the others are by row, as is ``df`` in a classic test."""
 
     estimate: Floats
     se: Floats
@@ -70,17 +68,15 @@ def dependent_columns(matrix: Floats) -> list[int]:
     return [*np.flatnonzero(np.abs(shares) > _COLLINEAR).tolist(), last]
 
 
-def factor(
-    matrix: Floats, tested: int = 0, samples: Positions | None = None, clusters: Positions | None = None
-) -> Design:
+def factor(matrix: Floats, tested: int = 0, samples: Positions | None = None) -> Design:
     """``matrix`` is sample × column, of full rank, with the ``tested`` columns last."""
     basis, upper = np.linalg.qr(matrix)
     first = matrix.shape[1] - tested
-    return Design(np.ascontiguousarray(basis), np.linalg.inv(upper[first:, first:]), samples, clusters)
+    return Design(np.ascontiguousarray(basis), np.linalg.inv(upper[first:, first:]), samples)
 
 
 def fit_block(beta: np.ndarray, design: Design) -> Fit:
-    """Tests of the design's tested columns, for each row of ``beta`` (cpg × sample).
+    """The classic tests of the design's tested columns, for each row of ``beta`` (cpg × sample).
 
     A row that is constant, or has too few values, is NaN throughout.
     """
@@ -92,13 +88,9 @@ def fit_block(beta: np.ndarray, design: Design) -> Fit:
     estimate = design.contrasts @ fitted.coordinates[:, columns - tested :].T
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        if design.clusters is None:
-            noise = fitted.rss / df
-            se = np.sqrt(np.ascontiguousarray(fitted.variance.T) * noise)
-            terms = np.where(np.isnan(se).any(axis=0), np.nan, tested)
-            f = fitted.explained / terms / noise
-        else:
-            se, f, df = _cluster_robust(values, design, fitted, estimate, df)
+        noise = fitted.rss / df
+        se = np.sqrt(np.ascontiguousarray(fitted.variance.T) * noise)
+        f = fitted.explained / np.where(np.isnan(se).any(axis=0), np.nan, tested) / noise
         estimate[np.isnan(se)] = np.nan
         t = estimate / se
     p = t_test_p(t, df)
@@ -108,8 +100,13 @@ def fit_block(beta: np.ndarray, design: Design) -> Fit:
 def residual_df(fitted: Projection, samples: int, columns: int) -> Floats:
     """NaN for a row that is constant, or has too few values to test."""
     df = fitted.n - fitted.rank
-    df[fitted.constant | (df < max(1, min(_LEAST_DF, (samples - columns) / 2)))] = np.nan
+    df[fitted.constant | ~enough_df(df, samples - columns)] = np.nan
     return df
+
+
+def enough_df(df: Floats, complete_df: int) -> Mask:
+    """Whether missing values have left a row enough residual degrees of freedom to be tested."""
+    return df >= max(1, min(_LEAST_DF, complete_df / 2))
 
 
 def residuals(beta: np.ndarray, design: Design) -> tuple[Floats, Projection]:
@@ -159,25 +156,3 @@ def _project(values: np.ndarray, design: Design) -> Projection:
         rss[close] = np.nansum((exact - coordinates[close] @ design.basis.T) ** 2, axis=1)
         constant[close] = ~(np.fmin.reduce(exact, axis=1) < np.fmax.reduce(exact, axis=1))
     return Projection(coordinates, rss, n, rank, variance, explained, constant)
-
-
-def _cluster_robust(
-    values: np.ndarray, design: Design, fitted: Projection, estimate: Floats, df: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The errors, Wald F and degrees of freedom of Stata's and statsmodels' clustered sandwich (CR1)."""
-    from ctsdask.kernels.incomplete import cluster_covariance
-
-    assert design.clusters is not None
-    tested = len(design.contrasts)
-    covariance, groups = cluster_covariance(values, design.basis, design.contrasts, fitted.coordinates, design.clusters)
-    covariance *= (groups / (groups - 1) * (fitted.n - 1) / df)[:, None, None]
-    df = np.where(np.isfinite(df) & (groups > 2), groups - 1, np.nan)
-    known = np.isfinite(fitted.variance.T) & np.isfinite(df)
-    se = np.where(known, np.sqrt(np.diagonal(covariance, axis1=1, axis2=2).T), np.nan)
-    # The clusters' scores sum to 0, so their covariance has full rank only with more clusters than terms.
-    whole = (se > 0).all(axis=0) & (groups > tested)
-    f = np.full(len(df), np.nan)
-    t = (estimate / se).T[whole]
-    correlation = covariance[whole] / (se.T[whole, :, None] * se.T[whole, None, :]) + 1e-14 * np.eye(tested)
-    f[whole] = np.vecdot(t, np.linalg.solve(correlation, t[..., None])[..., 0]) / tested
-    return se, f, df

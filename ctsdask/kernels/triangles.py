@@ -14,6 +14,11 @@ import numpy as np
 from ctsdask.kernels.compiling import compiled
 from ctsdask.model.arrays import Floats
 
+REDUNDANT = 1e-10
+"""A pivot of a row's Gram matrix, in an orthonormal basis, under which its column is left out of that row's fit."""
+DOUBTFUL = 1e-5
+"""A pivot of Woodbury's smaller matrix under which a column may be redundant."""
+
 
 def _compiled(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """With its types stated, each is compiled only once. Unsigned sizes spare Numba its tests for negative indices."""

@@ -25,6 +25,7 @@ SCORES = {
     "relative": "the clock is standardised within the cohort, so only differences between samples count",
     "unit": "unit of the clock's prediction",
     "target": "what the clock predicts",
+    "unmerged_fraction": "the fractions before any types were summed",
     "own_fraction": "the cell fractions that an intrinsic clock was scored with",
     "formula": "how the measure of acceleration is computed",
 }
@@ -37,7 +38,7 @@ EFFECTS = {
     "p": "two-sided p-value",
     "fdr": "Benjamini-Hochberg adjusted p-value",
     "n": "samples in the fit",
-    "joint_p": "p-value of the F test that the effect is 0 in every cell type",
+    "joint_p": "p-value of the test that the effect is 0 in every cell type",
     "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
     "ci_low": "lower limit of the 95% confidence interval",
     "ci_high": "upper limit of the 95% confidence interval",
@@ -78,6 +79,7 @@ EFFECTS = {
     "trained_on": "1 where the clock was trained on this cohort, whose accelerations it has fitted away",
     "shared_regions": "regions of neighbouring CpGs that hold a CpG of both",
     "expected_regions": "such regions that chance would give",
+    "too_few": "1 where missing values leave so few people that the estimate is not shared",
     "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
 }
 

@@ -52,6 +52,7 @@ class _About(BaseModel):
     baseline: str | None = None
     contrast: str | None = None
     phenotype_unit: str | None = None
+    inference: Literal["calibrated", "classic"] | None = None
     covariates: list[str] | None = None
     panel: list[str] | None = None
     samples: int | None = None
@@ -109,7 +110,7 @@ def is_summary(path: FilePath) -> bool:
 def read_summary(path: FilePath) -> xr.Dataset:
     """Effects whose numbers are read when they are needed."""
     path = absolute(path)
-    with reading(path, pa.ArrowException, ValueError), _opened(path, read_dictionary=[0]) as file:
+    with reading(path, pa.ArrowException, ValueError, RecursionError), _opened(path, read_dictionary=[0]) as file:
         text = file.schema_arrow.metadata[_KEY]
         version = json.loads(text).get("version")
         if version != VERSION:

@@ -24,7 +24,7 @@ CHOICES = {
     "test": choices.TESTS,
     "allow": choices.DIFFERENCES,
 }
-COLUMNS = ("phenotype", "covariates", "categorical", "by", "donor", "immune", "folds")
+COLUMNS = ("phenotype", "covariates", "categorical", "numeric", "by", "donor", "batches", "immune", "folds")
 """The options that name columns of the sample sheet."""
 
 

@@ -18,7 +18,7 @@ def problem(seed=0, rows=30):
     return random, matrix, beta
 
 
-def assert_as_statsmodels(fit, beta, matrix, clusters=None):
+def assert_as_statsmodels(fit, beta, matrix):
     for row, y in enumerate(beta.astype(float)):
         known = np.isfinite(y)
         x = matrix[known]
@@ -28,12 +28,7 @@ def assert_as_statsmodels(fit, beta, matrix, clusters=None):
             if np.linalg.matrix_rank(x[:, : j + 1])
             > np.linalg.matrix_rank(x[:, :j].reshape(len(x), -1) if j else np.zeros((1, 1)))
         ]
-        options = (
-            {}
-            if clusters is None
-            else {"cov_type": "cluster", "cov_kwds": {"groups": np.unique(clusters[known], return_inverse=True)[1]}}
-        )
-        ols = sm.OLS(y[known], x[:, independent]).fit(use_t=True, **options)
+        ols = sm.OLS(y[known], x[:, independent]).fit()
         for ours, theirs in ((fit.estimate, ols.params), (fit.se, ols.bse), (fit.p, ols.pvalues)):
             np.testing.assert_allclose(ours[:, row], theirs[-3:], rtol=1e-6)
         assert fit.n[row] == known.sum()
@@ -41,15 +36,13 @@ def assert_as_statsmodels(fit, beta, matrix, clusters=None):
 
 
 @pytest.mark.parametrize("missing", [0, 0.01, 0.05, 0.15, 0.6])
-@pytest.mark.parametrize("clustered", [False, True])
-def test_each_row_is_fitted_as_statsmodels_fits_its_observed_samples(missing, clustered):
+def test_each_row_is_fitted_as_statsmodels_fits_its_observed_samples(missing):
     random, matrix, beta = problem()
     beta[random.random(beta.shape) < missing] = np.nan
     beta[3, PLATE == 2] = beta[4, PLATE == 0] = beta[5, PLATE < 2] = np.nan
     if missing > 0.5:
         beta = np.delete(beta, 5, axis=0)
-    clusters = np.arange(N) // 3 if clustered else None
-    assert_as_statsmodels(fit_block(beta, factor(matrix, 3, clusters=clusters)), beta, matrix, clusters)
+    assert_as_statsmodels(fit_block(beta, factor(matrix, 3)), beta, matrix)
 
 
 def test_a_plate_of_two_samples_can_be_all_missing():

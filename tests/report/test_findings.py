@@ -88,7 +88,7 @@ def clocks(truth):
             scores.acceleration,
         ),
         (
-            lambda *given, **named: cts.diagnose(*given, phenotype="sex", **named).assign_attrs(trained_here=["own"]),
+            lambda *given, **named: cts.diagnose(*given, phenotype="sex", **named),
             diagnostics_summary,
             scores.diagnostics,
         ),

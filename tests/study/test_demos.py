@@ -34,4 +34,5 @@ def test_the_blood_demo_pools_twelve_real_cohorts(command, data, tmp_path):
     study = cts.open_study(tmp_path / "demo/output")
     elovl2 = study.result("pooled-cpgs").sel(cpg="cg16867657")
     assert (elovl2["k"], elovl2["ci_low"] > 0) == (12, True)
-    assert study.result("pooled-composition")["ci_high"].sel(cell_type="CD8T") < 0
+    composition = study.result("pooled-composition")
+    assert composition["estimate"].sel(cell_type="CD8T") < 0 < composition["ci_low"].sel(cell_type="Mono")

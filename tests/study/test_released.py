@@ -44,6 +44,6 @@ def test_the_clock_gives_the_ages_that_it_gave(released):
 
 
 def test_the_summary_pools_with_a_new_result(released):
-    new = cts.ewas(cts.open_cohort(released / "study1/cohorts/a.zarr"), phenotype="age")
+    new = cts.ewas(cts.open_cohort(released / "study1/cohorts/a.zarr"), phenotype="age", classic=True)
     pooled = cts.meta([new, released / "summary1.parquet"], model="fixed")
     np.testing.assert_allclose(pooled["estimate"], pooled_by_hand(released), rtol=1e-5)

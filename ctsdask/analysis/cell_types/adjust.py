@@ -44,7 +44,7 @@ def adjust(
         columns = design_columns(model, sheet, selection.chosen, resolved.table)
     used = [column_fingerprint(sheet[name]) for name in model.required]
     token = fingerprint([values_token(beta), resolved.fingerprint, used, columns.names, columns.samples.tolist()])
-    values = map_lazily(partial(_adjusted, columns.factored(sheet)), beta, len(columns.samples), token)
+    values = map_lazily(partial(_adjusted, columns.factored(len(sheet))), beta, len(columns.samples), token)
     return cohort.drop_vars("beta").isel(sample=columns.samples).assign(beta=(("cpg", "sample"), values))
 
 

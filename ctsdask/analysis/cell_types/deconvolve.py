@@ -65,6 +65,7 @@ def deconvolve(
     -------
     Scores: ``fraction`` (sample × cell_type), and by sample ``coverage`` of the markers, ``fit_error`` and the
     ``reason`` for any that has no fractions. With subtypes, ``even_split`` marks where they are a guess.
+    Where types were summed, ``unmerged_fraction`` keeps them apart, for tests to adjust for.
     """
     with running(**run):
         beta_of(cohort)
@@ -77,16 +78,18 @@ def deconvolve(
         kept = kept_rows(cohort, exclude)
         top, *lower = fit_layers(cohort, selection.chosen, kept, loaded, method, sum_to_one)
         table, even, reason = _combined(top, dict(zip(loaded.splits, lower, strict=True)), loaded)
-        table = merged(table, loaded.merge)
+        unmerged, table = table, merged(table, loaded.merge)
         merges = merges_of(merge, list(table))
         table = merged(table, merges)
         _note_quality(top, reason, even, loaded, selection.sheet.index[selection.chosen])
 
+        finer: dict[Any, Any] = {"unmerged_type": list(unmerged)} if unmerged.shape != table.shape else {}
         variables = {
             "fraction": (("sample", "cell_type"), table.to_numpy()),
             "coverage": ("sample", top.coverage),
             "fit_error": ("sample", top.error),
             "reason": ("sample", reason),
+            **({"unmerged_fraction": (("sample", "unmerged_type"), unmerged.to_numpy())} if finer else {}),
             **({"even_split": ("sample", even)} if loaded.splits else {}),
         }
         choices = {
@@ -105,7 +108,7 @@ def deconvolve(
         return make_scores(
             cohort.isel(sample=selection.chosen),
             variables,
-            {"cell_type": list(table)},
+            {"cell_type": list(table), **finer},
             about={"reference": loaded.name, "method": method, "recipe": recipe if published else None},
             name=default_name(["fractions", loaded.name], rest | {"subset": variant(cohort)}),
             provenance=provenance("deconvolve", rest | {"reference": loaded.name, "method": method}, inputs),

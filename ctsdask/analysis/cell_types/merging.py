@@ -8,6 +8,7 @@ import xarray as xr
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import as_list, choose, find_name, listing
 from ctsdask.model.provenance import default_name, provenance
+from ctsdask.model.variables import described
 
 Merge = str | Iterable[str] | Mapping[str, Iterable[str]] | None
 """``"NEW=A+B"``, several of those, or ``{"NEW": ["A", "B"]}``."""
@@ -20,6 +21,9 @@ def merge_types(fractions: xr.Dataset, merge: Merge) -> xr.Dataset:
     summed = merged(table, merges)
     result = fractions.drop_dims("cell_type").assign_coords(cell_type=list(summed))
     result["fraction"] = ("sample", "cell_type"), summed.to_numpy(), fractions["fraction"].attrs
+    if "unmerged_fraction" not in result:
+        result = result.assign_coords(unmerged_type=list(table))
+        result = result.assign(described({"unmerged_fraction": (("sample", "unmerged_type"), table.to_numpy())}))
     attrs = {key: value for key, value in fractions.attrs.items() if key not in ("saved", "recipe")}
     if "recipe" in fractions.attrs and "merge" not in fractions.attrs["recipe"]:
         attrs["recipe"] = fractions.attrs["recipe"] | {"merge": merges}

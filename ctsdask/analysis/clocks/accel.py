@@ -20,6 +20,7 @@ from ctsdask.analysis.clocks.ages import (
     take_scoring,
 )
 from ctsdask.analysis.clocks.controls import Controls, ControlsLike, MeanTest, find_controls
+from ctsdask.analysis.clocks.own_fractions import OWN_FRACTIONS, designs_by_clock
 from ctsdask.analysis.clocks.predict import Clocks
 from ctsdask.analysis.inputs.columns import as_numbers, recorded_age
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs
@@ -129,10 +130,10 @@ def accel(
             "where": selection.where,
             "by": selection.by,
         }
-        used = [*model.columns, *selection.columns, *markers, *(found.columns if found else [])]
-        inputs = cohort_inputs(data, sheet, used) | (resolved.inputs() if resolved else {})
+        read = [*model.columns, *selection.columns, *markers, *(found.columns if found else [])]
+        inputs = cohort_inputs(data, sheet, read) | (resolved.inputs() if resolved else {})
         inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
-        variables = {
+        variables: dict[str, Any] = {
             "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
             "dnam_age": (("sample", "clock"), work.values.T[selection.chosen]),
         }
@@ -142,13 +143,16 @@ def accel(
             "formula": ("measure", list(formulas)),
         }
         coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+        if "own_fraction" in ages:
+            used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
+            variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
         return make_scores(
             data.isel(sample=selection.chosen),
             variables,
             coords | selection.group_coords(),
             about={
                 "means": [record for records in means for record in records],
-                **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples")},
+                **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples", "scored_apart")},
             },
             name=default_name(["accel", *measures, ages_label(ages)], parameters),
             provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
@@ -215,8 +219,9 @@ class _Work:
             delta = self.values[:, samples] - self.age[samples]
             return samples, delta, "DNAm age − age", MeanTest.of(delta, sheet.iloc[samples], self.model.donor)
         if name == "control" and self.controls:
-            values, test = self.controls.deviations(self.values, self.age, sheet, samples, self.model.donor)
-            return samples, values, f"DNAm age − its line on age in the controls ({self.controls.label})", test
+            values, test = self.controls.deviations(self.ages, sheet, samples, self.model.donor)
+            own = f", and for an intrinsic clock {OWN_FRACTIONS}," * any(own.size for own in self.controls.fractions)
+            return samples, values, f"DNAm age − its line on age{own} in the controls ({self.controls.label})", test
 
         table = self.fractions.table if name == "ieaa" and self.fractions else None
         columns = design_columns(self.model, sheet, samples, table, prefix=prefix)
@@ -224,11 +229,14 @@ class _Work:
         if name == "eeaa":
             values = self._with_immune(values, columns.samples)
             subject = f"the Klemera–Doubal mean of DNAm age, {', '.join(self.immune)}"
-        left, fit = residuals(values, factor(columns.matrix))
-        left[fit.n - fit.rank < 2] = np.nan
+        left, designs = np.empty_like(values), designs_by_clock(self.ages, sheet, columns)
+        for clocks, design in designs:
+            rest, fit = residuals(values[clocks], factor(design.matrix))
+            left[clocks] = np.where((fit.n - fit.rank < 2)[:, None], np.nan, rest)
         age = "a natural spline of age" if columns.names.count(str(self.model.age)) > 1 else "age"
         terms = [age, *(term for term in self.model.covariates if term in columns.names)]
         terms += [] if table is None else [f"the fractions of {', '.join(table)}"]
+        terms += [f"for an intrinsic clock {OWN_FRACTIONS}"] * any(OWN_FRACTIONS in each.names for _, each in designs)
         return columns.samples, left, f"residual of {subject} on {' + '.join(terms)}", None
 
     def _with_immune(self, values: Floats, samples: Positions) -> Floats:

@@ -17,15 +17,17 @@ from ctsdask.analysis.clocks.ages import (
     in_years,
     take_scoring,
 )
+from ctsdask.analysis.clocks.own_fractions import designs_by_clock, own_fractions
 from ctsdask.analysis.clocks.predict import Clocks
 from ctsdask.analysis.inputs.columns import recorded_age
 from ctsdask.analysis.inputs.fingerprints import variant
 from ctsdask.analysis.inputs.seen import seen_in
+from ctsdask.analysis.regression.design import Columns
+from ctsdask.analysis.regression.inference import fit_outcomes
 from ctsdask.analysis.regression.testing import ModelOptions, PhenotypeTest, split_options
 from ctsdask.engine.scheduler import running
-from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.arrays import Floats, Mask
+from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.cohort import coords_table
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
@@ -33,6 +35,8 @@ from ctsdask.model.notes import note
 from ctsdask.model.provenance import provenance
 
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+Designs = list[tuple[Positions, Columns]]
+"""Some of the outcomes, each set with its design."""
 
 
 class AssociateOptions(ModelOptions, ScoringOptions, total=False):
@@ -50,7 +54,8 @@ def associate(
     """Test clocks, or else cell fractions, against ``phenotype``, each in one model with age in it.
 
     DNAm age ~ phenotype + age + covariates is the test of ``delta``, ``residual`` and ``control`` acceleration
-    alike. With ``fractions`` in the model too, it is the test of ``ieaa``.
+    alike. With ``fractions`` in the model too, it is the test of ``ieaa``. An intrinsic clock is always
+    adjusted for the fractions that it was scored with, unless the test is ``classic``.
 
     Parameters
     ----------
@@ -117,7 +122,16 @@ def _of_clocks(
         outcomes = np.where(differences[:, None], outcomes - age, outcomes)
         if ageless := sum(int(np.isnan(age[group.samples]).sum()) for group in test.groups.values()):
             note(f"That leaves out {counted(ageless, 'sample')} without an age.")
-    variables = _tested(test, outcomes, "clock", labels.index)
+    designs, intrinsic = None, []
+    if not test.model.classic:
+        extra = np.arange(ages.sizes["clock"], len(labels))
+        designs = [[*designs_by_clock(ages, sheet, columns), (extra, columns)] for columns in test.groups.values()]
+        intrinsic = [
+            name for name, own in zip(labels.index, own_fractions(ages, sheet.index), strict=False) if own.size
+        ]
+    if intrinsic:
+        note(f"The tests of {listing(intrinsic, 12)} are adjusted for the cell fractions that each was scored with.")
+    variables = _tested(test, outcomes, "clock", labels.index, designs)
     lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
     variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
@@ -128,7 +142,7 @@ def _of_clocks(
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages),)
     effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
-    return _with_inputs(effects, ages_inputs(ages))
+    return _with_inputs(effects, ages_inputs(ages)).assign_attrs({"own_fractions": intrinsic} if intrinsic else {})
 
 
 def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
@@ -152,12 +166,18 @@ def _with_inputs(effects: xr.Dataset, more: dict[str, Any]) -> xr.Dataset:
     return effects.assign_attrs(provenance=provenance(made["function"], made["parameters"], made["inputs"] | more))
 
 
-def _tested(test: PhenotypeTest, values: Floats, dim: str, names: pd.Index) -> Variables:
-    """``values`` is outcome × sample."""
-    fits = [fit_block(values, design) for design in test.designs]
+def _tested(
+    test: PhenotypeTest, values: Floats, dim: str, names: pd.Index, designs: list[Designs] | None = None
+) -> Variables:
+    """``values`` is outcome × sample. Without ``designs`` for each group, all outcomes take the group's own."""
     arrays = {
-        name: np.array([getattr(fit, name).ravel() for fit in fits]) for name in ("estimate", "se", "t", "df", "p", "n")
+        name: np.full((len(test.groups), len(values)), np.nan) for name in ("estimate", "se", "t", "df", "p", "n")
     }
+    for group, shared in enumerate(test.groups.values()):
+        for rows, columns in designs[group] if designs else [(np.arange(len(values)), shared)]:
+            fit = fit_outcomes(values[rows], columns, test.model.classic)
+            for name, array in arrays.items():
+                array[group, rows] = getattr(fit, name).ravel()
     untested = np.isnan(arrays["p"]).all(axis=0)
     if untested.all():
         raise InputError(f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes.")
@@ -165,4 +185,6 @@ def _tested(test: PhenotypeTest, values: Floats, dim: str, names: pd.Index) -> V
         note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
     arrays["fdr"] = benjamini_hochberg(arrays["p"].ravel()).reshape(arrays["p"].shape)
     arrays["n"] = arrays.pop("n").astype(np.int32)
+    if (too_few := np.array([exposure(values)["too_few"] for exposure in test.exposures]) & ~untested).any():
+        arrays["too_few"] = too_few.astype(np.int8)
     return {name: ((dim,), array) for name, array in arrays.items()}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.analysis.clocks.ages import age_values, ages_inputs, ages_of
+from ctsdask.analysis.clocks.own_fractions import own_fractions
 from ctsdask.analysis.clocks.predict import Clocks
-from ctsdask.analysis.inputs.columns import cluster_column, recorded_age
+from ctsdask.analysis.inputs.columns import recorded_age
+from ctsdask.analysis.inputs.donors import cluster_column
 from ctsdask.analysis.inputs.samples import Selection, matching, select
-from ctsdask.analysis.regression.design import NothingToFit, donor_clusters
-from ctsdask.kernels.least_squares import factor, fit_block
+from ctsdask.analysis.regression.design import Columns, NothingToFit, donor_clusters
+from ctsdask.analysis.regression.inference import fit_outcomes
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.errors import InputError
@@ -39,14 +41,14 @@ class MeanTest:
 
     @classmethod
     def of(cls, values: Floats, sheet: pd.DataFrame, donor: str | None, others: Floats | None = None) -> "MeanTest":
-        """Of the intercept of each row of ``values``, beside the column ``others``. ``sheet`` has its samples."""
+        """Of the intercept of each row of ``values``, beside the columns ``others``. ``sheet`` has its samples."""
         matrix = np.column_stack([*([] if others is None else [others]), np.ones(len(sheet))])
         if len(sheet) <= matrix.shape[1]:
             unknown = np.full(len(values), np.nan)
             return cls(unknown, unknown, unknown, np.zeros(len(values)))
         clusters = None if donor is None else donor_clusters(sheet[donor], "")
-        fit = fit_block(values, factor(matrix, 1, clusters=clusters))
-        return cls(fit.estimate[0], fit.se[0], fit.df, fit.n)
+        fit = fit_outcomes(values, Columns(matrix, [], 1, np.arange(len(sheet)), clusters))
+        return cls(fit.estimate[0], fit.se[0], fit.df[0], fit.n)
 
     def record(self, row: np.intp) -> dict[str, Any]:
         p = t_test_p(self.mean / self.se, self.df)
@@ -63,16 +65,18 @@ class Controls:
     chosen: Mask
     values: Floats
     """clock × sample."""
+    fractions: list[Floats]
+    """Each clock's own."""
     donor: str | None
     columns: list[str]
     """Those of the analysed cohort's sheet that choose them."""
     inputs: dict[str, Any] | None
 
     def deviations(
-        self, values: Floats, age: Floats, sheet: pd.DataFrame, samples: Positions, donor: str | None
+        self, ages: xr.Dataset, sheet: pd.DataFrame, samples: Positions, donor: str | None
     ) -> tuple[Floats, MeanTest]:
         """Of the ``samples`` of the analysed cohort from the controls' line; and the test of the non-controls."""
-        own_age = recorded_age(self.sheet)
+        values, age, own_age = age_values(ages, sheet.index), recorded_age(sheet), recorded_age(self.sheet)
         fitted = np.flatnonzero(self.chosen & np.isfinite(own_age))
         tested = np.isfinite(age[samples])
         if not self.external:
@@ -82,12 +86,21 @@ class Controls:
                 f"A line on age needs {_LEAST_CONTROLS} or more controls of different ages, and {self.label} gives "
                 f"{counted(len(fitted), 'sample')} with an age. Widen --controls or --where."
             )
-        # Centred at the tested samples' mean age, the line's intercept is what their mean is compared with.
-        centre = age[samples][tested].mean() if tested.any() else own_age[fitted].mean()
-        x, y = own_age[fitted] - centre, self.values[:, fitted]
-        line = MeanTest.of(y, self.sheet.iloc[fitted], self.donor, x)
-        slope = fit_block(y, factor(np.column_stack([np.ones(len(x)), x]), 1)).estimate[0]
-        left = values[:, samples] - line.mean[:, None] - slope[:, None] * (age[samples] - centre)
+        left, lines = np.full((len(values), len(samples)), np.nan), []
+        for clock, (ours, theirs) in enumerate(zip(own_fractions(ages, sheet.index), self.fractions, strict=True)):
+            if ours.shape[1] != theirs.shape[1]:
+                raise InputError(f"The controls' {ages.indexes['clock'][clock]} was scored with other cell fractions.")
+            x, fitted_x = (
+                np.column_stack([age, ours[:, 1:]])[samples],
+                np.column_stack([own_age, theirs[:, 1:]])[fitted],
+            )
+            # Centred at the tested samples' means, the line's intercept is what their mean is compared with.
+            centre, y = (x[tested] if tested.any() else fitted_x).mean(axis=0), self.values[clock, fitted]
+            lines.append(MeanTest.of(y[None], self.sheet.iloc[fitted], self.donor, fitted_x - centre))
+            if np.isfinite(mean := lines[-1].mean[0]):
+                slopes = np.linalg.lstsq((fitted_x - centre)[np.isfinite(y)], y[np.isfinite(y)] - mean)[0]
+                left[clock] = values[clock, samples] - mean - (x - centre) @ slopes
+        line = MeanTest(*(np.concatenate(each) for each in zip(*map(astuple, lines), strict=True)))
         own = MeanTest.of(left[:, tested], sheet.iloc[samples[tested]], donor)
         # The line is itself an estimate, so its error counts too, with Welch's degrees of freedom.
         variance = own.se**2 + line.se**2
@@ -110,7 +123,8 @@ def find_controls(
     if not cohorts:
         chosen, conditions, columns = matching(selection.sheet, where)
         values, person = age_values(ages, selection.sheet.index), cluster_column(selection.sheet, donor)
-        return Controls(", ".join(conditions), False, selection.sheet, chosen, values, person, columns, None)
+        fractions = own_fractions(ages, selection.sheet.index)
+        return Controls(", ".join(conditions), False, selection.sheet, chosen, values, fractions, person, columns, None)
     if len(cohorts) > 1:
         raise InputError("--controls takes one other cohort. To use several, combine them first.")
 
@@ -132,6 +146,7 @@ def find_controls(
         sheet=picked.sheet,
         chosen=np.isin(np.arange(len(picked.sheet)), picked.chosen),
         values=age_values(theirs.sel(clock=names), picked.sheet.index),
+        fractions=own_fractions(theirs.sel(clock=names), picked.sheet.index),
         donor=cluster_column(picked.sheet, None),
         columns=[],
         inputs=ages_inputs(theirs),

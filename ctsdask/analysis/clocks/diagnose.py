@@ -99,10 +99,12 @@ def diagnose(
             for name in ("estimate", "se", "p"):
                 variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
             about = {"phenotype": adjusted.attrs["phenotype"], "comparison": adjusted.attrs["contrast"]}
+            about["inference"] = adjusted.attrs["inference"]
             parameters |= adjusted.attrs["provenance"]["parameters"]
         used = ["age", *(adjusted.attrs["provenance"]["inputs"]["columns"] if about else [])]
         inputs = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages)
         attrs = identity(cohort) | about | {"kind": "diagnostics"}
+        attrs |= {key: ages.attrs[key] for key in ("trained_here", "trained_samples") if key in ages.attrs}
         attrs["name"] = default_name(["diagnose", ages_label(ages)], parameters)
         attrs["provenance"] = provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs)
         return xr.Dataset(described(variables), coords=coords, attrs=attrs)

@@ -25,6 +25,7 @@ from ctsdask.analysis.cohorts.identity import (
 )
 from ctsdask.analysis.cohorts.suitability import clock_findings, reference_findings
 from ctsdask.analysis.inputs.columns import recorded_age
+from ctsdask.analysis.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.analysis.inputs.probes import places
 from ctsdask.analysis.inputs.samples import Where, select
 from ctsdask.catalog.clocks import ClockLike, load_clock
@@ -190,12 +191,13 @@ def _duplicates(
     measured["nearest"], measured["distance"] = ids[nearest].where(compared), np.where(compared, distance, np.nan)
     # A SNP's β is near 0, 0.5 or 1, so that two people differ by about 0.4.
     alike = distance < (0.12 if by_snps else max(0.005, 0.2 * np.median(distance[compared])))
-    if donor := find_column(sheet, "donor"):
-        alike &= sheet[donor].to_numpy() != sheet[donor].to_numpy()[nearest]
+    donors = [name for name in sheet if names_donors(name) and (name == "donor" or sheet[name].nunique() > 2)]
+    for codes in (group_codes(donor_ids(sheet[name])) for name in donors):
+        alike &= codes != codes[nearest]
     pairs = sorted({(min(at, nearest[at]), max(at, nearest[at])) for at in np.flatnonzero(alike)})
     evidence = "the same genotypes at the SNP probes" if by_snps else "almost the same values"
     if not pairs:
-        return Finding("duplicates", "ok", f"No two {'donors' if donor else 'samples'} have {evidence}.")
+        return Finding("duplicates", "ok", f"No two {'donors' if donors else 'samples'} have {evidence}.")
     shown = listing(f"{ids[one]} = {ids[other]}" for one, other in pairs)
     return Finding(
         "duplicates",

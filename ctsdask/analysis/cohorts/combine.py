@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import xarray as xr
 
 from ctsdask.analysis.inputs.cohorts import Cohorts, opened
+from ctsdask.analysis.inputs.donors import names_donors
 from ctsdask.engine.joined import side_by_side
 from ctsdask.model.arrays import Positions
 from ctsdask.model.cohort import beta_of, cohort_ids, cohort_name, coords_table, find_column, make_cohort, sample_sheet
@@ -110,6 +111,7 @@ def _sheet(members: dict[str, xr.Dataset]) -> pd.DataFrame:
             )
         note(f"Sample ids such as {ids[ids.duplicated()][0]!r} are in several cohorts, so all are now COHORT:ID.")
         joined.index = labelled
-    if (donor := find_column(joined, "donor")) and joined.groupby(donor)["cohort"].nunique().max() > 1:
-        note(f"Samples of different cohorts that have the same {donor!r} count as one person's.")
+    for donor in filter(names_donors, joined):
+        if joined.groupby(donor)["cohort"].nunique().max() > 1:
+            note(f"Samples of different cohorts that have the same {donor!r} count as one person's.")
     return joined

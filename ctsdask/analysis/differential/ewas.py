@@ -20,7 +20,8 @@ def ewas(
 ) -> xr.Dataset:
     """Test each CpG for an effect of ``phenotype``, adjusted for any cell ``fractions`` and covariates.
 
-    It is R's ``lm`` for each CpG on the samples that it has, and takes the parameters of ``celldmc``.
+    Each CpG is fitted on the samples that it has; with ``classic``, as by R's ``lm``. It takes the parameters of
+    ``celldmc``.
 
     Returns
     -------

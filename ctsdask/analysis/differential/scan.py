@@ -11,12 +11,11 @@ from scipy.special import stdtrit
 from ctsdask.analysis.cell_types.fractions import FractionsLike
 from ctsdask.analysis.inputs.fingerprints import kept_fingerprint, variant
 from ctsdask.analysis.inputs.probes import Exclude, kept_rows
+from ctsdask.analysis.regression.inference import fit_cpgs
 from ctsdask.analysis.regression.testing import ModelOptions, PhenotypeTest, split_options
-from ctsdask.engine.blocks import stream_blocks
 from ctsdask.engine.scheduler import on_threads, running
-from ctsdask.kernels.least_squares import Design, Fit, fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.arrays import Floats, Positions
+from ctsdask.model.arrays import Floats
 from ctsdask.model.cohort import beta_of
 from ctsdask.model.effects import SIGNIFICANT
 from ctsdask.model.names import counted
@@ -39,14 +38,19 @@ def regress_cpgs(
         beta = beta_of(cohort)
         test = PhenotypeTest(cohort, phenotype, fractions, by_type=by_type, **terms)
         rows = kept_rows(cohort, exclude)
-        values = _fits(beta, rows, test.designs, function)
+        groups, classic = list(test.groups.values()), test.model.classic
+        fits, marks = fit_cpgs(beta, rows, groups, classic, function, list(test.exposures))
+        values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
+        values["n"] = values["n"].astype(np.int32)
         _add_families(values, by_type)
-        untested = int(np.isnan(values["df"]).all(axis=0).sum())
+        untested = int(np.isnan(values["p"]).all(axis=(0, 1)).sum())
         if untested:
-            note(f"Not tested, being constant or nearly empty: {counted(untested, 'CpG')}.")
+            note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
 
+        names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())]
+        values["too_few"] = _stacked([each["too_few"] for each in marks]).view(np.int8)
         variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
-        for name in ("estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())):
+        for name in names + ["too_few"] * bool(values["too_few"].any()):
             array = values[name]
             if array.ndim == 3:
                 variables[name] = (("cpg", "cell_type"), array.swapaxes(1, 2)) if by_type else (("cpg",), array[:, 0])
@@ -66,23 +70,8 @@ def regress_cpgs(
         return test.effects(function, variables, coords, outcome="beta", distinction=distinction)
 
 
-def _fit_groups(designs: list[Design], block: np.ndarray, span: slice) -> list[Fit]:
-    return [fit_block(block, design) for design in designs]
-
-
-def _fits(beta: xr.DataArray, rows: Positions | None, designs: list[Design], label: str) -> dict[str, np.ndarray]:
-    """The fields of ``Fit``, each as group × [tested ×] cpg."""
-    cpgs, values = len(beta) if rows is None else len(rows), dict[str, np.ndarray]()
-
-    def receive(span: slice, fits: list[Fit]) -> None:
-        for group, fit in enumerate(fits):
-            for name, array in vars(fit).items():
-                if name not in values:
-                    values[name] = np.empty((len(fits), *array.shape[:-1], cpgs), np.int32 if name == "n" else float)
-                values[name][group, ..., span] = array
-
-    stream_blocks(partial(_fit_groups, designs), beta, receive, rows=rows, label=label)
-    return values
+def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
 
 
 def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
@@ -92,7 +81,7 @@ def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
 
     def finish_type(index: tuple[int, ...]) -> None:
         values["fdr"][index] = benjamini_hochberg(values["p"][index])
-        values["detectable"][index] = _detectable(values["se"][index], values["df"][index[0]])
+        values["detectable"][index] = _detectable(values["se"][index], values["df"][index[: values["df"].ndim - 1]])
 
     def finish_joint(group: int) -> None:
         values["joint_fdr"][group] = benjamini_hochberg(values["joint_p"][group])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.model.arrays import Floats
-from ctsdask.model.cohort import choose_column, find_column
+from ctsdask.model.cohort import find_column
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import find_name
 
@@ -45,16 +45,3 @@ def recorded_age(sheet: pd.DataFrame, needed_by: str | None = None) -> Floats:
             f"{needed_by} needs each sample's age, which the sheet lacks. Add it: ctsdask samples STORE SHEET"
         )
     return age
-
-
-def donor_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
-    """The column that says whose each sample is."""
-    if donor is None:
-        return find_column(sheet, "donor")
-    return None if donor.casefold() == "none" else choose_column(sheet, donor)
-
-
-def cluster_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
-    """As ``donor_column``, if some person has several of these samples."""
-    column = donor_column(sheet, donor)
-    return column if column is not None and as_levels(sheet[column]).dropna().duplicated().any() else None

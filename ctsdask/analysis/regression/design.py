@@ -1,18 +1,29 @@
 """From a model and a group of samples to a factored design, or to the reason why there is none."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ctsdask.analysis.inputs.columns import as_levels, as_numbers
+from ctsdask.analysis.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.analysis.inputs.samples import Selection
+from ctsdask.analysis.regression.adjustments import (
+    Adjustments,
+    Term,
+    add_batches,
+    add_subtypes,
+    add_within_types,
+    confounded,
+)
+from ctsdask.analysis.regression.meanings import names_batches
 from ctsdask.analysis.regression.terms import Model
 from ctsdask.kernels.least_squares import Design, dependent_columns, factor
 from ctsdask.kernels.spline import natural_spline
 from ctsdask.model.arrays import Floats, Positions
+from ctsdask.model.cohort import STORED_COHORT
 from ctsdask.model.errors import InputError
 from ctsdask.model.names import counted, listing
 from ctsdask.model.notes import note
@@ -23,7 +34,6 @@ SPLINE_FROM = 100
 """Samples from which age is a spline, unless the user says otherwise."""
 
 _LEAST_DF = 2
-_FEW_DONORS = 20
 _CODES = (-9, -99, -999, -9999, 999, 9999)
 _INTERCEPT = "the intercept"
 
@@ -42,11 +52,43 @@ class Columns:
     tested: int
     samples: Positions
     """The sample of each row, among those of the sheet."""
-    clusters: Positions | None
+    clusters: Positions | None = None
+    """Of each row, where some samples are not independent."""
+    mean_fractions: Floats | None = None
+    """Of the tested cell types, in CellDMC."""
+    added: dict[str, list[str]] = field(default_factory=dict)
+    """Columns that are ``batches``, make ``clusters`` or act ``within_types``, and the ``unmerged`` types."""
 
-    def factored(self, sheet: pd.DataFrame) -> Design:
-        every = len(self.samples) == len(sheet)
-        return factor(self.matrix, self.tested, None if every else self.samples, self.clusters)
+    @classmethod
+    def of(cls, terms: list[Term], tested: list[Term], samples: Positions, **more: Any) -> "Columns":
+        names = [name for name, columns in terms + tested for _ in columns.T]
+        return cls(np.hstack([columns for _, columns in terms + tested]), names, len(tested), samples, **more)
+
+    @property
+    def effects(self) -> Floats:
+        """effect × tested column: each of those alone, and in CellDMC then their mean in a typical sample."""
+        alone = np.eye(self.tested)
+        return alone if self.mean_fractions is None else np.vstack([alone, self.mean_fractions])
+
+    def places(self, width: int) -> Positions | None:
+        """``samples``, or None if they are all the ``width`` that there are."""
+        return None if len(self.samples) == width else self.samples
+
+    def factored(self, width: int) -> Design:
+        return factor(self.matrix, self.tested, self.places(width))
+
+    def adjusted_for(self, name: str, values: Floats) -> "Columns":
+        """With what ``values`` (row × column) add to the columns that are not tested."""
+        first = len(self.names) - self.tested
+        grown = Adjustments([("", self.matrix[:, :first])], self.matrix[:, first:])
+        if not grown.add(name, values):
+            raise NothingToFit(
+                f"The model of an intrinsic clock needs {name}, and these {counted(len(values), 'sample')} are too few "
+                "for that, or the phenotype is one of them. Use a semi-intrinsic clock."
+            )
+        matrix = np.hstack([*(columns for _, columns in grown.terms), grown.tested])
+        names = [*self.names[:first], *[name] * (matrix.shape[1] - len(self.names)), *self.names[first:]]
+        return replace(self, matrix=matrix, names=names)
 
 
 def for_each_group(selection: Selection, build: Callable[[Positions, str], T]) -> dict[str | None, T]:
@@ -75,12 +117,13 @@ def design_columns(
     fractions: pd.DataFrame | None = None,
     *,
     by_type: bool = False,
+    unmerged: pd.DataFrame | None = None,
     prefix: str = "",
 ) -> Columns:
     """The design of ``model`` on those of ``samples`` that have all its values.
 
     ``fractions`` has the rows of ``sheet`` and sums to 1. With ``by_type``, the phenotype is tested within
-    each cell type, as CellDMC does.
+    each cell type, as CellDMC does. ``unmerged`` has the fractions that some of those are sums of.
     """
     values = pd.DataFrame({name: _coded(model, sheet[name]) for name in model.required}, index=sheet.index)
     samples = _complete(values, fractions, samples, model, prefix)
@@ -89,12 +132,9 @@ def design_columns(
     if fractions is not None:
         fractions = fractions.iloc[samples]
         terms += _fraction_terms(fractions, by_type, prefix)
-    for name in model.covariates + ((model.age,) if model.age else ()):
-        if values[name].nunique() == 1:
-            note(f"{prefix}{name!r} is the same in all {counted(len(samples), 'sample')}, so it is dropped.")
-        else:
-            terms.append((name, _covariate_columns(model, values[name])))
-    tested = []
+    covariates = _covariate_terms(model, values, prefix)
+    terms += covariates
+    tested: list[Term] = []
     if model.phenotype is not None:
         x = values[model.phenotype].to_numpy(dtype=float)[:, None]
         if np.ptp(x) == 0:
@@ -105,11 +145,42 @@ def design_columns(
         if by_type and fractions is not None:
             tested = [(f"{name} × {model.phenotype}", x * f.to_numpy()[:, None]) for name, f in fractions.items()]
 
-    matrix = np.hstack([columns for _, columns in terms + tested])
-    names = [name for name, columns in terms + tested for _ in columns.T]
-    _check(matrix, names, model, by_type)
-    clusters = None if model.donor is None else donor_clusters(sheet[model.donor].iloc[samples], prefix)
-    return Columns(matrix, names, len(tested), samples, clusters)
+    columns = Columns.of(terms, tested, samples)
+    _check(columns.matrix, columns.names, model, by_type)
+    if model.classic:
+        return columns
+
+    design, sheet = Adjustments(terms, columns.matrix[:, -len(tested) :]), sheet.iloc[samples]
+    donors = None if model.donor is None else donor_clusters(sheet[model.donor], prefix)
+    clusters = add_batches(design, sheet[list(model.batches)], values[model.phenotype].astype(float), donors, prefix)
+    panels = [] if fractions is None else [fractions.to_numpy()]
+    if unmerged is not None:
+        panels += [unmerged.to_numpy()[samples]] * add_subtypes(design, unmerged.iloc[samples], prefix)
+    if by_type:
+        of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
+        add_within_types(design, of_people, model.age, panels, prefix)
+    means = panels[0].mean(axis=0) if by_type else None
+    return Columns.of(design.terms, tested, samples, clusters=clusters, mean_fractions=means, added=design.added)
+
+
+def _is_technical(name: str, model: Model) -> bool:
+    return name in (*model.batches, model.donor, STORED_COHORT) or name.casefold() == "cohort" or names_batches(name)
+
+
+def _covariate_terms(model: Model, values: pd.DataFrame, prefix: str) -> list[Term]:
+    """Those that vary; and beside a term for each person, those that vary within people."""
+    people = next(
+        (name for name in model.categorical & set(model.covariates) if name == model.donor or names_donors(name)), None
+    )
+    terms = []
+    for name in model.covariates + ((model.age,) if model.age else ()):
+        if values[name].nunique() == 1:
+            note(f"{prefix}{name!r} is the same in all {counted(len(values), 'sample')}, so it is dropped.")
+        elif people not in (None, name) and values.groupby(people)[name].nunique().max() == 1:
+            note(f"{prefix}{name!r} does not vary within a {people!r}, which is in the model, so it is dropped.")
+        else:
+            terms.append((name, _covariate_columns(model, values[name])))
+    return terms
 
 
 def _coded(model: Model, column: pd.Series) -> pd.Series:
@@ -193,6 +264,9 @@ def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> Non
         )
     culprits = [name for name in dict.fromkeys(names[i] for i in dependent_columns(matrix)) if name != _INTERCEPT]
     if culprits:
+        if model.phenotype and names[dependent_columns(matrix)[-1]].endswith(model.phenotype):
+            for batch in filter(names_batches, culprits[:-1]):
+                raise InputError(f"{confounded(model.phenotype, batch)} Take it out of --covariates too.")
         if model.age in culprits:
             remedy += " or leave age out with --age-model none,"
         raise InputError(
@@ -203,16 +277,11 @@ def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> Non
 
 def donor_clusters(donors: pd.Series, prefix: str) -> Positions | None:
     """A sample whose donor is not known is taken to be a donor of its own."""
-    codes, known = pd.factorize(as_levels(donors))
-    codes[codes < 0] = len(known) + np.arange((codes < 0).sum())
+    codes = group_codes(donor_ids(donors))
     count = int(codes.max()) + 1
     if count == len(codes):
         return None
     if count < 3:
-        raise NothingToFit(f"The samples come from {counted(count, 'donor')}, too few to estimate errors.")
-    caution = " With so few donors, p-values tend to be too small." if count < _FEW_DONORS else ""
-    note(
-        f"{prefix}{counted(len(codes), 'sample')} come from {count:,} donors ({donors.name!r}), "
-        f"so errors are cluster-robust.{caution}"
-    )
+        raise NothingToFit(f"The samples come from {counted(count, 'donor')}, too few to estimate standard errors.")
+    note(f"{prefix}The tests allow for {counted(len(codes), 'sample')} being of {count:,} donors ({donors.name!r}).")
     return codes

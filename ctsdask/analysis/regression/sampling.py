@@ -13,7 +13,7 @@ import xarray as xr
 from ctsdask.analysis.inputs.columns import as_levels, level_name, recorded_age
 from ctsdask.analysis.inputs.samples import matching
 from ctsdask.analysis.inputs.seen import LEAST_AGES
-from ctsdask.model.arrays import Positions
+from ctsdask.analysis.regression.exposure import Exposure
 from ctsdask.model.cohort import cohort_ids, opened_sheet
 from ctsdask.model.errors import CtsdaskError, InputError
 from ctsdask.model.names import counted, listing
@@ -27,19 +27,21 @@ People = dict[str, dict[str, float | None]]
 
 
 def describe_samples(
-    data: xr.Dataset, sheet: pd.DataFrame, groups: Mapping[str | None, Positions], donor: str | None
+    data: xr.Dataset, sheet: pd.DataFrame, groups: Mapping[str | None, Exposure], donor: str | None
 ) -> dict[str, Any]:
     """The attribute ``sampling`` of Effects. It has counts, and hashes of whole groups; nothing of one sample."""
     cohorts = cohort_ids(data.attrs)
     donors = None if donor is None else as_levels(sheet[donor])
     described = {}
-    for label, samples in groups.items():
+    for label, exposure in groups.items():
+        samples = exposure.columns.samples
         people, inside = _people(sheet.iloc[samples], donor), np.isin(np.arange(len(sheet)), samples)
         described[label or ""] = {
             "samples": len(samples),
             "fingerprints": _fingerprints(people, cohorts),
             "donors_elsewhere": donors is not None and bool(donors[~inside].isin(people["donor"]).any()),
             "shared": shared_values(sheet.iloc[samples]),
+            **exposure.described,
         }
     return {"cohorts": cohorts, "store": data.attrs.get("store"), "donor": donor, "groups": described}
 
@@ -103,9 +105,8 @@ class Sampled:
             sheet = opened_sheet(read_sheet(location, read_root(location)))
             shared = {name: value for name, value in self.group["shared"].items() if name in sheet}
             sheet = sheet[matching(sheet, self.about.get("where"))[0] & matching(sheet, shared)[0]]
-            people = _people(
-                sheet.dropna(subset=[self.about["phenotype"], *self.about["covariates"]]), sampling["donor"]
-            )
+            needed = [name for name in self.about["covariates"] if name not in self.about.get("batches", [])]
+            people = _people(sheet.dropna(subset=[self.about["phenotype"], *needed]), sampling["donor"])
         except (CtsdaskError, KeyError):
             return None
         return people if _fingerprints(people, sampling["cohorts"]) == self.group["fingerprints"] else None

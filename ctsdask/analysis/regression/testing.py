@@ -1,23 +1,31 @@
 """What every test of a phenotype shares: its options, samples and designs, and the labels of its effects."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ctsdask.analysis.cell_types.fractions import FractionsLike, optional_fractions
 from ctsdask.analysis.cell_types.merging import Merge
-from ctsdask.analysis.inputs.columns import as_levels, donor_column
+from ctsdask.analysis.inputs.columns import as_levels
+from ctsdask.analysis.inputs.donors import donor_column, donor_ids, group_codes
 from ctsdask.analysis.inputs.fingerprints import cohort_inputs
 from ctsdask.analysis.inputs.samples import Selection, Where, select
-from ctsdask.analysis.regression.design import Columns, design_columns, for_each_group
+from ctsdask.analysis.regression.adjustments import confounded
+from ctsdask.analysis.regression.design import Columns, NothingToFit, design_columns, for_each_group
+from ctsdask.analysis.regression.exposure import Exposure
 from ctsdask.analysis.regression.sampling import describe_samples
 from ctsdask.analysis.regression.terms import Model, specify
 from ctsdask.engine.scheduler import RunOptions
-from ctsdask.kernels.least_squares import Design
+from ctsdask.kernels.sandwich import prepare
+from ctsdask.model.arrays import Positions
 from ctsdask.model.cohort import identity
 from ctsdask.model.effects import make_effects
-from ctsdask.model.names import Names
+from ctsdask.model.errors import InputError
+from ctsdask.model.names import Names, as_list, listing
+from ctsdask.model.notes import note
 from ctsdask.model.provenance import default_name, provenance
 
 
@@ -27,8 +35,11 @@ class ModelOptions(RunOptions, total=False):
     baseline: object
     covariates: Names
     categorical: Names
+    numeric: Names
     age_model: str | None
     donor: str | None
+    batches: Names
+    classic: bool
     merge: Merge
     where: Where
     by: str | None
@@ -47,20 +58,51 @@ class PhenotypeTest:
         merge: Merge = None,
         where: Where = None,
         by: str | None = None,
+        classic: bool = False,
         **terms: Any,
     ) -> None:
         self.data = data
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
-        self.model: Model = specify(sheet.iloc[self.selection.chosen], phenotype, by=self.selection.by, **terms)
-        self._donor = donor_column(sheet, terms.get("donor"))
+        chosen = sheet.iloc[self.selection.chosen]
+        self.model: Model = specify(chosen, phenotype, by=self.selection.by, classic=classic, **terms)
+        self._donor = self.model.donor or donor_column(sheet, terms.get("donor"))
+        self._asked = {key: sorted(as_list(terms.get(key))) for key in ("numeric", "batches")}
         self.fractions = optional_fractions(data, fractions, merge)
-        table = None if self.fractions is None else self.fractions.table
-        self.groups: dict[str | None, Columns] = for_each_group(
-            self.selection,
-            lambda samples, prefix: design_columns(self.model, sheet, samples, table, by_type=by_type, prefix=prefix),
+        self._by_type = by_type
+        self.groups: dict[str | None, Columns] = for_each_group(self.selection, self._design)
+        if classic and self.model.donor:
+            note(f"The classic test takes all samples to be independent, although {self.model.donor!r} has repeats.")
+        people = np.arange(len(sheet)) if self._donor is None else group_codes(donor_ids(sheet[self._donor]))
+        self.exposures = [
+            Exposure(columns, people[columns.samples], self.model.level is not None) for columns in self.groups.values()
+        ]
+
+    def _design(self, samples: Positions, prefix: str) -> Columns:
+        model, found = self.model, self.fractions
+        table, unmerged = (None, None) if found is None else (found.table, found.unmerged)
+        columns = design_columns(
+            model, self.selection.sheet, samples, table, by_type=self._by_type, unmerged=unmerged, prefix=prefix
         )
-        self.designs: list[Design] = [columns.factored(sheet) for columns in self.groups.values()]
+        if model.classic:
+            return columns
+        unseen = np.isnan(prepare(columns.matrix, np.eye(columns.tested), columns.clusters).seen)
+        why = f"rests on one {'donor' if model.donor else 'sample'}, whose own noise nothing shows"
+        if unseen.all():
+            technical = columns.added.get("clusters", []) + columns.added.get("batches", [])
+            if technical and self._is_seen_without_batches(samples, table):
+                raise InputError(confounded(str(model.phenotype), technical[0]))
+            remedy = "merge cell types with --merge" if self._by_type else "drop a covariate"
+            raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
+        if unseen.any():
+            names = np.array(columns.names[-columns.tested :])[unseen]
+            note(f"{prefix}There is no test of {listing(names)}, which {why}. Merge that type into another.")
+        return columns
+
+    def _is_seen_without_batches(self, samples: Positions, fractions: pd.DataFrame | None) -> bool:
+        model, sheet = replace(self.model, batches=()), self.selection.sheet
+        columns = design_columns(model, sheet, samples, fractions, by_type=self._by_type)
+        return bool(np.isfinite(prepare(columns.matrix, np.eye(columns.tested), columns.clusters).seen).any())
 
     def effects(
         self,
@@ -86,17 +128,25 @@ class PhenotypeTest:
             "donor": model.donor,
             "where": selection.where,
             "by": selection.by,
+            **self._asked,
         }
         columns = [*model.columns, *selection.columns, *(fractions.columns if fractions else [])]
         inputs = cohort_inputs(self.data, selection.sheet, columns) | (fractions.inputs() if fractions else {})
         parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **distinction}
+        parameters["classic"] = model.classic
         if fractions is not None:
             parameters |= {"fractions": fractions.label, "merge": fractions.merge}
         fitted = {name for columns in self.groups.values() for name in columns.names}
+        added = {
+            kind: list(dict.fromkeys(name for columns in self.groups.values() for name in columns.added.get(kind, [])))
+            for kind in ("batches", "clusters", "within_types", "unmerged")
+        }
+        added["batches"] = [name for name in added["batches"] if name not in model.covariates]
         about = {
             **identity(self.data),
             **model.about(),
-            "covariates": [name for name in (*model.covariates, model.age) if name in fitted],
+            "covariates": [name for name in (*model.covariates, model.age) if name in fitted] + added["batches"],
+            **{kind: names or None for kind, names in added.items()},
             "outcome": outcome,
             "panel": fractions and list(fractions.table),
             "samples": sum(len(columns.samples) for columns in self.groups.values()),
@@ -104,12 +154,13 @@ class PhenotypeTest:
             "by": selection.by,
             "groups_share_donors": self._groups_share_donors(),
             "sampling": describe_samples(
-                self.data, selection.sheet, {label: each.samples for label, each in self.groups.items()}, self._donor
+                self.data, selection.sheet, dict(zip(self.groups, self.exposures, strict=True)), self._donor
             ),
         }
         rest = options | distinction | {"fractions": fractions and fractions.distinction()}
         rest["baseline"] = model.baseline if model.chosen_baseline else None
-        name = default_name([function, model.phenotype, *words, fractions.label if fractions else None], rest)
+        words = (*words, fractions.label if fractions else "", "classic" * model.classic)
+        name = default_name([function, model.phenotype, *words], rest)
         return make_effects(
             labelled, coords, about=about, name=name, provenance=provenance(function, parameters, inputs)
         )

@@ -1,4 +1,7 @@
-"""Choosing the CpGs that change with age, in every fold's training part, in one scan."""
+"""Choosing the CpGs that change with age, in every fold's training part, in one scan.
+
+The test is the classic one: it only proposes CpGs, and cross-validation judges them.
+"""
 
 from functools import partial
 
@@ -8,7 +11,6 @@ from ctsdask.analysis.regression.design import Columns
 from ctsdask.analysis.training.matrix import Matrix
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, factor_folds, t_tests
-from ctsdask.kernels.least_squares import Design, factor, fit_block
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats, Mask, Positions
 from ctsdask.model.errors import InputError
@@ -42,27 +44,12 @@ def evidence(matrix: Matrix, columns: Columns, term: int, fold: Positions | None
     Where p underflows to 0 it is −|t| instead, so that those rows still rank.
     """
     design = np.column_stack([np.delete(columns.matrix, term, axis=1), columns.matrix[:, term]])
-    folds = factor_folds(design, fold)
-    if columns.clusters is None:
-        kernel = partial(_by_subtraction, folds)
-    else:  # Cluster-robust errors need each part's own residuals.
-        designs = [
-            factor(design[part.training][:, part.columns], 1, part.training, columns.clusters[part.training])
-            if part.columns[-1] == design.shape[1] - 1
-            else None
-            for part in folds.parts
-        ]
-        kernel = partial(_part_by_part, designs)
+    kernel = partial(_by_subtraction, factor_folds(design, fold))
     return [np.concatenate(blocks) for blocks in zip(*matrix.scan(kernel, "choosing CpGs"), strict=True)]
 
 
 def _by_subtraction(folds: Folds, block: np.ndarray, span: slice) -> list[Floats]:
     return [_ranked(p, t) for t, p in t_tests(block, folds)]
-
-
-def _part_by_part(designs: list[Design | None], block: np.ndarray, span: slice) -> list[Floats]:
-    fits = [design and fit_block(block, design) for design in designs]
-    return [_ranked(fit.p[0], fit.t[0]) if fit else np.full(len(block), np.nan) for fit in fits]
 
 
 def _ranked(p: Floats, t: Floats) -> Floats:

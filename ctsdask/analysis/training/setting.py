@@ -1,6 +1,6 @@
 """The samples that a clock learns from, and the two designs: one to choose CpGs, one to adjust its inputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -56,20 +56,21 @@ def prepare(
     if model.level is not None:
         raise InputError(f"{model.phenotype!r} must hold numbers, not labels such as {model.level!r}. Correct it.")
 
-    tested = model if features != "all" else replace(model, donor=None)
-    columns = design_columns(tested, sheet, samples, fractions, by_type=features == "dmct")
+    columns = design_columns(model, sheet, samples, fractions, by_type=features == "dmct")
     samples = columns.samples
     if len(samples) < LEAST_SAMPLES:
         raise InputError(f"{counted(len(samples), 'sample')} are too few to train on; it takes {LEAST_SAMPLES}.")
     # An effect of disease that is regressed out of the inputs could never be found with the clock. So covariates
     # go there only where they have no test to adjust.
     adjusted = list(model.covariates) if intrinsic and features == "all" else []
-    inputs = Columns(np.ones((len(samples), 1)), ["the intercept"], 0, samples, None)
+    inputs = Columns(np.ones((len(samples), 1)), ["the intercept"], 0, samples)
     if intrinsic:
         grouped = sheet.assign(cohort=_groups(sheet))
         levels = sorted(model.categorical.intersection(adjusted))
-        own = specify(grouped.iloc[samples], None, covariates=adjusted, categorical=levels, age_model="none")
-        inputs = design_columns(replace(own, donor=None), grouped, samples, fractions)
+        own = specify(
+            grouped.iloc[samples], None, covariates=adjusted, categorical=levels, age_model="none", donor="none"
+        )
+        inputs = design_columns(own, grouped, samples, fractions)
     ages = as_numbers(sheet[model.phenotype]).to_numpy()[samples]
     return Setting(model, samples, ages, None if features == "all" else columns, inputs, adjusted)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.analysis.inputs.columns import as_levels
+from ctsdask.analysis.inputs.donors import donor_ids
 from ctsdask.model.arrays import Floats, Positions
 from ctsdask.model.cohort import choose_column
 from ctsdask.model.errors import InputError
@@ -18,7 +19,8 @@ def assign_folds(sheet: pd.DataFrame, ages: Floats, folds: int | str, donor: str
     """The fold of each row of ``sheet``, from 0. ``folds`` is their number, or a column that names them."""
     people = "sample " + sheet.index.to_series().astype(str)
     if donor is not None:
-        people = ("donor " + as_levels(sheet[donor]).astype(str)).where(as_levels(sheet[donor]).notna(), people)
+        ids = donor_ids(sheet[donor])
+        people = ("donor " + ids.astype(str)).where(ids.notna(), people)
     if isinstance(folds, str):
         fold = _given(sheet[choose_column(sheet, folds)], people)
     else:

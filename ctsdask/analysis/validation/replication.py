@@ -10,11 +10,11 @@ from ctsdask.analysis.inputs.cohorts import opened
 from ctsdask.analysis.inputs.effects import EffectsLike, effects_fingerprint, one_effects
 from ctsdask.analysis.inputs.hits import Hits, hits_of
 from ctsdask.analysis.pooling.comparable import allowed
+from ctsdask.analysis.regression.inference import fit_outcomes
 from ctsdask.analysis.regression.sampling import Sampled, are_opposite, check_independent
 from ctsdask.analysis.regression.testing import PhenotypeTest
 from ctsdask.analysis.validation.results import correlation, group_names, make_validation
 from ctsdask.engine.blocks import map_blocks
-from ctsdask.kernels.least_squares import fit_block
 from ctsdask.kernels.overlaps import HYPER
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.model.arrays import Floats, Mask, Positions
@@ -63,8 +63,9 @@ def replication(
         inputs.append(about["provenance"]["fingerprint"])
         contrasts.add(about["contrast"])
         expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, Sampled(about).contrast, name)
-        for (label, columns), design in zip(test.groups.items(), test.designs, strict=True):
-            fit, r = fit_block(means, design), correlation(means[:, columns.samples], columns.matrix[:, -1])
+        for label, columns in test.groups.items():
+            fit = fit_outcomes(means, columns, test.model.classic)
+            r = correlation(means[:, columns.samples], columns.matrix[:, -1])
             groups.append((name, label))
             row = {key: getattr(fit, key).ravel() for key in _FITTED}
             rows.append(row | {"r": r, "hits": counts, "agrees": row["estimate"] * expected > 0})
@@ -84,6 +85,7 @@ def replication(
         parameters,
         made_of,
         phenotype=phenotype,
+        inference=about["inference"],
         contrast=", ".join(sorted(contrasts)),
     )
 

@@ -35,6 +35,7 @@ def specificity(
     controls: str | Iterable[str] | None = None,
     where: Where = None,
     by: str | None = None,
+    classic: bool = False,
 ) -> xr.Dataset:
     groups, labels, rows, inputs = [], [], [], []
     for cohort in opened(data):
@@ -72,14 +73,21 @@ def specificity(
             "cohorts, some of the target and some not."
         )
     r, n = (pd.DataFrame([row[name] for row in rows]) for name in ("r", "n"))
-    tests = _lead(r.to_numpy(), np.where(r.isna(), 0, n), is_target)
+    tests = _lead(r.to_numpy(), np.where(r.isna(), 0, n), is_target, classic)
     variables: dict[str, Any] = {"r": (("cohort", "clock"), r.to_numpy())}
     variables["n"] = ("cohort", "clock"), n.fillna(0).to_numpy(np.int32)
     variables |= {name: ("clock", values) for name, values in tests.items()}
     coords = {"cohort": names, "clock": list(r.columns), "is_target": ("cohort", is_target)}
-    parameters = {"clocks": list(r.columns), "cohorts": names, "target": is_target.tolist(), "by": by}
+    parameters = {
+        "clocks": list(r.columns),
+        "cohorts": names,
+        "target": is_target.tolist(),
+        "by": by,
+        "classic": classic,
+    }
     parameters["where"] = [each["where"] for each in inputs]
-    return make_validation("specificity", variables, coords, parameters, {"ages": inputs})
+    inference = "classic" if classic else "calibrated"
+    return make_validation("specificity", variables, coords, parameters, {"ages": inputs}, inference=inference)
 
 
 def _applicable(controls: str | Iterable[str] | None, sheet: pd.DataFrame, name: str) -> list[str]:
@@ -115,7 +123,7 @@ def _correlations(values: Floats, age: Floats) -> dict[str, Any]:
     return {"r": np.where(n >= _LEAST_SAMPLES, correlation(values, age), np.nan), "n": n}
 
 
-def _lead(r: Floats, weights: Floats, is_target: Mask) -> dict[str, Floats]:
+def _lead(r: Floats, weights: Floats, is_target: Mask, classic: bool) -> dict[str, Floats]:
     """Weighted least squares of each clock's r on being of the target, which is a difference of weighted means."""
     r = np.nan_to_num(r)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -124,6 +132,21 @@ def _lead(r: Floats, weights: Floats, is_target: Mask) -> dict[str, Floats]:
         df = np.count_nonzero(weights, axis=0) - 2.0
         df[df < 1] = np.nan
         se = np.sqrt((weights * (r - means[is_target.astype(int)]) ** 2).sum(axis=0) / df * (1 / totals).sum(axis=0))
+        for clock in () if classic else np.flatnonzero(np.isfinite(se)):
+            has = weights[:, clock] > 0
+            se[clock], df[clock] = _calibrated_error(r[has, clock], weights[has, clock], is_target[has])
         t = (means[1] - means[0]) / se
     p = t_test_p(t, df)
     return {"estimate": means[1] - means[0], "se": se, "t": t, "df": df, "p": p, "fdr": benjamini_hochberg(p)}
+
+
+def _calibrated_error(r: Floats, weights: Floats, is_target: Mask) -> tuple[float, float]:
+    """The standard error of the lead, and its degrees of freedom. Cohorts differ in r by more than their sizes explain.
+
+    Each side's cohorts give that side's variance, as in Welch's test. A cohort that is alone takes the other side's.
+    """
+    sides = [is_target, ~is_target]
+    variances = np.array([r[side].var(ddof=1) if side.sum() > 1 else r[~side].var(ddof=1) for side in sides])
+    parts = variances * [(weights[side] ** 2).sum() / weights[side].sum() ** 2 for side in sides]
+    df = np.array([side.sum() - 1 for side in sides])
+    return np.sqrt(parts.sum()), parts.sum() ** 2 / (parts**2 / df).sum() if df.all() else df.sum()

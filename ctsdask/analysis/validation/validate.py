@@ -16,7 +16,7 @@ from ctsdask.model.errors import InputError
 from ctsdask.model.names import Names
 
 _TAKES = {
-    "specificity": {"clocks", "target", "sorted", "controls", "where", "by"},
+    "specificity": {"clocks", "target", "sorted", "controls", "where", "by", "classic"},
     "replication": {
         "cohorts",
         "result",

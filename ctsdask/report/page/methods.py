@@ -4,6 +4,7 @@ from typing import Any
 
 from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.catalog.references import REFERENCES
+from ctsdask.kernels.moderation import LEAST_TESTS
 from ctsdask.model.clock import Clock
 from ctsdask.model.names import joined
 from ctsdask.model.provenance import versions
@@ -13,6 +14,7 @@ _TONG = "Tong et al. 2024, Aging, doi:10.18632/aging.206184"
 _CELLDMC = "Zheng et al. 2018, Nature Methods, doi:10.1038/s41592-018-0213-x"
 _EL_KHOURY = "El Khoury et al. 2019, Genome Biology, doi:10.1186/s13059-019-1810-4"
 _GLMNET = "Friedman et al. 2010, Journal of Statistical Software, doi:10.18637/jss.v033.i01"
+_SANDWICH = "Bell and McCaffrey 2002, Survey Methodology 28:169-181"
 _FITS = {"rpc": "robust partial correlations", "cp": "constrained projection", "cbs": "support vector regression"}
 _POOLS = {
     "reml": "random effects, with τ² by REML",
@@ -64,21 +66,21 @@ class Methods:
             case "celldmc":
                 return (
                     f"Each CpG was tested against {given['phenotype']} within each cell type by CellDMC "
-                    f"{self._cite(_CELLDMC)}{_model(given, result)}."
+                    f"{self._cite(_CELLDMC)}{self._model(given, result)}."
                 )
             case "ewas":
-                return f"Each CpG was regressed on {given['phenotype']}{_model(given, result)}."
+                return f"Each CpG was regressed on {given['phenotype']}{self._model(given, result)}."
             case "associate":
                 what = (
                     f"DNAm ages were tested {self._cite(_EL_KHOURY)}"
                     if "clock" in result.dims
                     else "Cell fractions were tested"
                 )
-                return f"{what} against {given['phenotype']}, each in one linear model{_model(given, result)}."
+                return f"{what} against {given['phenotype']}, each in one linear model{self._model(given, result)}."
             case "predict":
                 cited = self._cite(*(load_clock(name).citation for name in given["clocks"] if name in clock_names()))
                 clocks = f"{joined(given['clocks'], 30)} {cited}".strip()
-                rule = "took the cohort's mean, or a typical value" if given["missing"] == "fill" else "counted as 0"
+                rule = "counted as 0" if given["missing"] == "drop" else "took the cohort's mean, or the tissue's"
                 normalised = " Samples were first normalised to Horvath's gold standard." * bool(given.get("normalise"))
                 return (
                     f"DNAm ages were predicted by {clocks}. Missing values {rule}; a sample "
@@ -106,17 +108,31 @@ class Methods:
                 )
                 test = ", with Hartung and Knapp's test" * given["hartung_knapp"]
                 return f"Cohorts were pooled by inverse variance under {_POOLS[given['model']]}, {errors}{test}."
+            case "validate" if result.attrs.get("inference"):
+                kind = "classic" if result.attrs["inference"] == "classic" else "robust to unequal variances"
+                return f"In the validation across cohorts, standard errors were {kind}."
             case "enrich":
                 return "Enrichment was tested one-tailed, within the CpGs that could have been hits."
         return ""
 
-
-def _model(given: dict[str, Any], result: Any) -> str:
-    terms = list(given["covariates"])
-    if "age" in result.attrs["covariates"] and "age" not in terms:
-        terms.append(f"age ({_AGE[given['age_model']]})")
-    if given.get("fractions") and "cell_type" not in result.dims:
-        terms.append("cell fractions")
-    return f", adjusted for {joined(terms, 12)}" * bool(terms) + ", with errors clustered by donor" * bool(
-        given["donor"]
-    )
+    def _model(self, given: dict[str, Any], result: Any) -> str:
+        about, terms = result.attrs, list(given["covariates"])
+        if "age" in about["covariates"] and "age" not in terms:
+            terms.append(f"age ({_AGE[given['age_model']]})")
+        terms += about.get("batches", [])
+        if about.get("unmerged"):
+            terms.append("the unmerged cell fractions")
+        elif given.get("fractions") and "cell_type" not in result.dims:
+            terms.append("cell fractions")
+        if about.get("own_fractions"):
+            terms.append(f"in {joined(about['own_fractions'], 12)} the clock's own cell fractions")
+        text = f", adjusted for {joined(terms, 12)}" * bool(terms)
+        if about.get("within_types"):
+            text += f", with {joined(about['within_types'], 12)} acting within each cell type"
+        if about.get("inference") != "calibrated":
+            clustered = given["donor"] and "inference" not in about  # as results were before they named their method
+            return text + (", with CR1 standard errors by donor" if clustered else ", by the classic t-test")
+        clusters = [*filter(None, [about.get("donor")]), *about.get("clusters", [])]
+        kind = f"CR2, clustered by {joined(clusters)}" if clusters else "HC2"
+        moderated = ", moderated across CpGs" * (result.sizes.get("cpg", 0) >= LEAST_TESTS)
+        return f"{text}; standard errors were sandwich estimates ({kind}) {self._cite(_SANDWICH)}{moderated}"

@@ -28,7 +28,7 @@ def table():
         name: slope * age + random.normal(0, 9, 90) for name, slope in (("naive", -1), ("spent", 0.2), ("pb", 0.1))
     }
     share = random.uniform(0.2, 0.6, 90)
-    return pd.DataFrame(columns).assign(f1=share, f2=1 - share, person=np.arange(90) // 3 * 3 % 60 + ~case)
+    return pd.DataFrame(columns).assign(f1=share, f2=1 - share)
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_eeaa_is_the_residual_of_klemera_and_doubals_mean(table, ages):
     np.testing.assert_allclose(result["acceleration"][:, 0, 0], smf.ols("bio ~ age", combined).fit().resid, atol=1e-9)
     assert result["acceleration"].sel(clock="other").isnull().all()
     tested = cts.associate(result, phenotype="group").sel(clock="hannum-eeaa")
-    assert tested["p"] == pytest.approx(smf.ols("bio ~ group + age", combined).fit().pvalues.iloc[1])
+    assert -tested["t"] == pytest.approx(smf.ols("bio ~ group + age", combined).fit(cov_type="HC2").tvalues.iloc[1])
 
 
 def test_a_mean_is_tested_against_zero_only_where_that_has_a_meaning(table, ages):
@@ -116,7 +116,7 @@ def test_a_measure_without_a_meaning_is_refused(ages, change, options, message):
 
 
 def test_an_association_is_one_model_with_age_and_one_fdr(table, ages):
-    result = cts.associate(ages, phenotype="group", fractions=["f1", "f2"], by="sex")
+    result = cts.associate(ages, phenotype="group", fractions=["f1", "f2"], by="sex", classic=True)
     fits = [
         smf.ols(f"{clock} ~ I(group == 'case') + age + f1", part).fit()
         for _, part in table.groupby("sex")
@@ -132,18 +132,11 @@ def test_measures_that_give_the_same_test_count_once(ages):
     xr.testing.assert_allclose(cts.associate(accelerations, phenotype="group"), cts.associate(ages, phenotype="group"))
 
 
-def test_repeated_donors_give_statsmodels_clustered_errors(table, ages):
-    model = smf.ols("hannum ~ I(group == 'case') + age", table)
-    theirs = model.fit(cov_type="cluster", cov_kwds={"groups": table["person"]}, use_t=True)
-    ours = cts.associate(ages.rename(person="Donor"), phenotype="group").sel(clock="hannum")
-    np.testing.assert_allclose([ours["se"], ours["p"]], [theirs.bse.iloc[1], theirs.pvalues.iloc[1]])
-
-
 def test_without_clocks_the_fractions_are_tested(truth):
     result = cts.associate(truth, phenotype="age", fractions=truth, covariates="sex")
     table = truth["fraction"].sel(cell_type="neuronal").to_dataframe()
     assert result["t"].sel(cell_type="neuronal") == pytest.approx(
-        smf.ols("fraction ~ age + sex", table).fit().tvalues["age"]
+        smf.ols("fraction ~ age + sex", table).fit(cov_type="HC2").tvalues["age"]
     )
     assert result.attrs["outcome"] == "fraction"
 
@@ -162,7 +155,9 @@ def test_a_phenotype_that_only_tracks_age_is_rarely_a_hit_when_the_clock_slows()
 
 
 def test_el_khourys_false_association_goes_when_age_is_in_the_model(parkinsons):
-    result = cts.diagnose(parkinsons, clocks="horvath2013", phenotype="old", age_model="linear").squeeze("clock")
+    result = cts.diagnose(parkinsons, clocks="horvath2013", phenotype="old", age_model="linear", classic=True).squeeze(
+        "clock"
+    )
     assert result["slope"] == pytest.approx(0.832, abs=5e-4)
     assert result["p"].sel(model="without age") == pytest.approx(2.0e-7, abs=0.05e-7)
     assert result["p"].sel(model="with age") == pytest.approx(0.20, abs=0.005)

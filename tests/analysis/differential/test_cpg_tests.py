@@ -29,7 +29,9 @@ def joined(effects, expected):
 def test_murphy_agrees_with_r(method, data, real):
     fractions = pd.read_csv(data / "expected/fractions_murphy_hibed3.csv", index_col="sample")
     fractions.columns = ["endothelial_stromal", "glial", "neuronal"]
-    effects = getattr(cts, method)(real("MurphyGSE88890.rda"), phenotype="age", fractions=fractions.iloc[::-1])
+    effects = getattr(cts, method)(
+        real("MurphyGSE88890.rda"), phenotype="age", fractions=fractions.iloc[::-1], classic=True
+    )
     both = joined(effects, pd.read_csv(data / f"expected/{method}_murphy_age.csv"))
     np.testing.assert_allclose(both["t"], both["t_r"], atol=1e-4)
     np.testing.assert_allclose(both[["se", "p", "fdr"]], both[["se_r", "p_r", "fdr_r"]], rtol=1e-4)
@@ -38,7 +40,9 @@ def test_murphy_agrees_with_r(method, data, real):
 def test_rheumatoid_arthritis_agrees_with_r_and_is_not_clipped(data, mirrored, tmp_path):
     ra = read_r(mirrored("RA_100samples.RData"))["RA_100samples"]
     cohort = cts.ingest(ra["Y_raw"], to=tmp_path / "ra.zarr", samples=ra["Pheno"].rename(columns={"gender": "g"}))
-    effects = cts.celldmc(cohort, phenotype="disease", covariates="g", age_model="linear", fractions=ra["Prop"])
+    effects = cts.celldmc(
+        cohort, phenotype="disease", covariates="g", age_model="linear", fractions=ra["Prop"], classic=True
+    )
     both = joined(effects, pd.read_csv(data / "expected/celldmc_ra_disease.csv"))
     np.testing.assert_allclose(both["t"], both["t_r"], atol=1e-4)
     np.testing.assert_allclose(both["estimate"], both["t_r"] * both["se_r"], atol=1e-5)
@@ -52,7 +56,7 @@ def test_missing_values_and_a_missing_plate_agree_with_statsmodels(truth):
     lost[2] |= cohort["plate"].values == 1
     lost[3] |= cohort["plate"].values == 3
     cohort["beta"] = cohort["beta"].where(~lost)
-    options = {"phenotype": "diagnosis", "covariates": ["sex", "plate"], "fractions": cohort}
+    options = {"phenotype": "diagnosis", "covariates": ["sex", "plate"], "fractions": cohort, "classic": True}
     by_type, overall = cts.celldmc(cohort, **options), cts.ewas(cohort, **options)
     for row in range(12):
         table = frame(cohort, row).dropna().assign(x=lambda t: (t["diagnosis"] == "case") * 1.0)
@@ -63,17 +67,6 @@ def test_missing_values_and_a_missing_plate_agree_with_statsmodels(truth):
         np.testing.assert_allclose(by_type["joint_p"][row], full.compare_f_test(null)[1], rtol=1e-6)
         assert (by_type["df"][row], by_type["n"][row]) == (full.df_resid, len(table))
         np.testing.assert_allclose(overall["p"][row], smf.ols(f"{base} + x", table).fit().pvalues["x"], rtol=1e-6)
-
-
-def test_repeated_donors_get_statsmodels_cluster_robust_errors(truth):
-    cohort = truth.isel(cpg=slice(4)).assign_coords(Donor=("sample", [f"d{i // 2}" for i in range(80)]))
-    effects = cts.ewas(cohort, phenotype="age", covariates="sex")
-    for row in range(4):
-        groups = {"groups": np.arange(80) // 2}
-        ols = smf.ols("y ~ age + sex", frame(cohort, row)).fit(cov_type="cluster", cov_kwds=groups, use_t=True)
-        np.testing.assert_allclose([effects["se"][row], effects["p"][row]], [ols.bse["age"], ols.pvalues["age"]], 1e-7)
-    assert (effects["df"] == 39).all()
-    assert (cts.ewas(cohort, phenotype="age", covariates="sex", donor="none")["df"] == 77).all()
 
 
 def test_planted_effects_are_found_in_their_own_cell_type():
@@ -128,7 +121,7 @@ def test_the_coding_of_covariates_and_fractions_changes_nothing(truth):
     [(99, None, 96), (100, None, 94), (100, "linear", 97), (100, "none", 98), (60, "spline", 54)],
 )
 def test_age_is_a_covariate_by_the_rule(samples, age_model, df):
-    assert cts.ewas(cts.simulate(20, samples), phenotype="diagnosis", age_model=age_model)["df"][0] == df
+    assert cts.ewas(cts.simulate(20, samples), phenotype="diagnosis", age_model=age_model, classic=True)["df"][0] == df
 
 
 def test_each_group_is_analysed_as_it_would_be_alone(truth):

@@ -146,7 +146,12 @@ def test_murphy_has_too_few_dmcts_and_top_trains_anyway(real):
 
 def test_a_fold_without_a_dmct_is_reported_with_the_counts():
     planted = A["age_effect"].sel(cell_type="glial").values != 0
-    fdr = cts.celldmc(A.isel(cpg=planted), phenotype="age", fractions=A)["fdr"].sel(cell_type="glial").min().item()
+    fdr = (
+        cts.celldmc(A.isel(cpg=planted), phenotype="age", fractions=A, classic=True)["fdr"]
+        .sel(cell_type="glial")
+        .min()
+        .item()
+    )
     with pytest.raises(cts.InputError, match=r"in \d+ of the 10 folds: of \d+ CpGs tested, \d+ pass with all"):
         cts.train(A.isel(cpg=planted), **GLIAL, fdr=fdr * 1.01)
 

@@ -33,11 +33,11 @@ def test_the_mean_of_the_hits_follows_age_in_another_cohort(store):
     hypo = other.indexes["cpg"].intersection(
         glial.indexes["cpg"][((glial["fdr"] < 0.05) & (glial["estimate"] < 0)).values]
     )
-    line = stats.linregress(other["age"], other["beta"].sel(cpg=hypo).astype(float).mean("cpg"))
+    means = other["beta"].sel(cpg=hypo).astype(float).mean("cpg").values
+    line = stats.linregress(other["age"], means)
+    se = sm.OLS(means, sm.add_constant(other["age"].values)).fit(cov_type="HC2").bse[1]
     row = table.set_index(["cohort", "cell_type", "direction"]).loc["c2", "glial", "hypo"]
-    assert list(row[["estimate", "se", "r", "hits"]]) == pytest.approx(
-        [line.slope, line.stderr, line.rvalue, len(hypo)]
-    )
+    assert list(row[["estimate", "se", "r", "hits"]]) == pytest.approx([line.slope, se, line.rvalue, len(hypo)])
     with pytest.raises(cts.InputError, match="same samples"):
         cts.validate(effects, cohorts=cohort(0))
 
@@ -64,7 +64,8 @@ def test_specificity_is_weighted_least_squares_of_r_in_controls(store):
         cohort(seed, age_effect=0.004 if seed < 2 else 0.0002).isel(sample=slice(40 + 6 * seed)) for seed in range(5)
     ]
     cohorts = [each.assign_attrs(tissue="liver" if seed < 2 else "blood") for seed, each in enumerate(cohorts)]
-    result = cts.validate(cohorts, clocks=[clock], target="tissue=Liver", controls="diagnosis=control").sel(clock="own")
+    options = {"clocks": [clock], "target": "tissue=Liver", "controls": "diagnosis=control"}
+    result = cts.validate(cohorts, **options, classic=True).sel(clock="own")
     ages = [cts.predict(each, clocks=clock, where="diagnosis=control") for each in cohorts]
     r = [np.corrcoef(each["dnam_age"][:, 0], each["age"])[0, 1] for each in ages]
     fit = sm.WLS(r, sm.add_constant([1.0, 1, 0, 0, 0]), [each.sizes["sample"] for each in ages]).fit()
@@ -75,6 +76,16 @@ def test_specificity_is_weighted_least_squares_of_r_in_controls(store):
     assert kept(cts.validate(ages, target="c0,c1"), store)["estimate"].iloc[0] == pytest.approx(fit.params[1])
     with pytest.raises(cts.InputError, match="some of the target and some not"):
         cts.validate(ages, target="tissue=brain")
+
+
+@pytest.mark.parametrize("targets", [1, 3])
+def test_specificity_of_cohorts_of_one_size_is_welchs_test_or_for_a_lone_target_students(targets):
+    effect = cohort(0)["age_effect"].sum("cell_type").to_series().loc[lambda values: values != 0]
+    clock = cts.Clock(name="own", cpgs=list(effect.index), weights=list(effect))
+    ages = [cts.predict(cohort(seed, age_effect=0.0001 * (7 - seed)), clocks=clock) for seed in range(7)]
+    result = cts.validate(ages, target=[f"c{seed}" for seed in range(targets)]).sel(clock="own")
+    theirs = stats.ttest_ind(result["r"][:targets], result["r"][targets:], equal_var=targets == 1)
+    assert [result[name] for name in ("t", "df", "p")] == pytest.approx([theirs.statistic, theirs.df, theirs.pvalue])
 
 
 @pytest.mark.parametrize("as_table", [False, True])
