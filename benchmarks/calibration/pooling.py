@@ -66,7 +66,8 @@ def _in_effects(random: np.random.Generator, planted: np.ndarray) -> np.ndarray:
 
 _TWELVE = (20, 24, 30, 36, 45, 60, 75, 90, 140, 220, 350, 700)
 # Tests that are not by CpG learn nothing from each other, so one call stands for 5,000 calls with one test.
-_ALONE = {"tests": 5000, "dim": "measure", "planted": 0.3, "effect": 4.0}
+_ALONE = {"tests": 5000, "dim": "measure", "planted": 0.3}
+_SPARSE = {"tests": 400_000, "planted": 5e-5, "effect": 8.0}
 
 SCENARIOS = [
     Scenario("O1", "`meta`, 20,000 CpGs, se ≈ 1: 5 cohorts with τ = 1", Study([1] * 5, 1.0), 60),
@@ -82,6 +83,12 @@ SCENARIOS = [
     Scenario("V09", "30 cohorts with 16 df, τ = 0.7", Study(np.geomspace(0.7, 1.5, 30), 0.7, 16), 60),
     Scenario("V10", "300 CpGs, 4 cohorts, τ = 1.5", Study([0.7, 1, 1, 1.4], 1.5, 50, tests=300), 3000),
     Scenario("V11", "10 CpGs, 8 cohorts, τ = 1", Study([1] * 8, 1.0, 50, tests=10, planted=0.3), 500, level=0.05),
-    Scenario("V12", "One test, such as a clock, in 3 cohorts, τ = 3", Study([0.7, 1, 1.4], 3.0, 50, **_ALONE), 200),
+    Scenario(
+        "V12",
+        "One test, such as a clock, in 3 cohorts, τ = 3; effects of 12 se",
+        Study([0.7, 1, 1.4], 3.0, 50, effect=12, **_ALONE),
+        200,
+    ),
     Scenario("V13", "One test in 12 cohorts of 20 to 700, τ = 1", _of_sizes(_TWELVE, 1.0, **_ALONE), 200),
+    Scenario("V14", "400,000 CpGs, 2 cohorts, τ = 0; 20 effects of 8 se", Study([1, 1], 0.0, 200, **_SPARSE), 20),
 ]

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.normal_mixtures import matched_t
-from ctsdask.kernels.weighing import NO_WEIGHT, TILE, standardised
+from ctsdask.kernels.weighing import NO_WEIGHT, TILE, standardised, weigh
 from ctsdask.model.arrays import Floats, Positions
 
 LEAST_TESTS = 100
@@ -19,6 +19,7 @@ LEAST_TESTS = 100
 
 _CHUNK = 2048  # tests
 _PRIOR_TESTS = 0.2  # Each point of the grid gets so many made-up tests, so that none is ruled out.
+_WIDEST_TESTS, _OTHER_TESTS = 4096, 8192  # about so many are fitted
 _OWN_RATIOS = 2.0**-10 * np.expm1(np.arange(0, 45, 0.15))  # the grid of a test that stands alone
 _FACTORS = 16  # so many multiply without underflow
 
@@ -68,18 +69,31 @@ def _widen_small_cohorts(v: Floats, inverse_df: Floats) -> None:
             v[i, j] *= 1 + min(4 * (inverse_df[i, j] - least[j]), 0.25) if v[i, j] < NO_WEIGHT else 1.0
 
 
-def fit_prior(estimate: Floats, se: Floats, df: Floats, cohorts: Positions) -> Prior | None:
-    """By the restricted likelihood of one family's tests, which their true effects do not enter."""
+def fit_prior(estimate: Floats, se: Floats, df: Floats, cohorts: Positions, share: float = 1.0) -> Prior | None:
+    """By the restricted likelihood, which true effects do not enter. The tests are that ``share`` of one family."""
     tests = _load(estimate, se, df, cohorts, 0, estimate.shape[1])
-    tests = tests.only(np.flatnonzero(tests.k > 1))
-    if len(tests.k) < LEAST_TESTS:
+    usable = np.flatnonzero(tests.k > 1)
+    if len(usable) < LEAST_TESTS:
         return None
+    q = weigh(tests.y, tests.v, np.zeros(len(tests.k)))[3]
+    kept, counts = _thinned(q[usable] / (tests.k[usable] - 1))
+    tests = tests.only(usable[kept])
     typical = _typical_variance(tests.v, tests.inverse_df)
     # The grid is even in log(τ² + the least variance), about as fine as one test can tell, and reaches past all.
     least, step = np.median(1 / typical), np.clip(1.25 * np.sqrt(2 / (tests.k.max() - 1)), 0.15, 0.4)
     widest = min(16 * ((tests.y**2).sum(axis=0) / (tests.k - 1) / typical).max(), 2**14)
     ratios = least * np.expm1(np.arange(0, np.log1p(max(widest, 64) / least) + step, step))
-    return Prior(ratios, _mixing_weights(_likelihoods(*_profile(tests.y, tests.v, typical, ratios)[2:])))
+    likelihoods = _likelihoods(*_profile(tests.y, tests.v, typical, ratios)[2:])
+    return Prior(ratios, _mixing_weights(likelihoods, counts, _PRIOR_TESTS * share))
+
+
+def _thinned(scatter: Floats) -> tuple[Positions, Floats]:
+    """Which tests to fit, and how many each stands for. All that scatter most are kept, as the far tail needs them."""
+    order = np.argsort(scatter)
+    rest, step = order[:-_WIDEST_TESTS], max(1, len(order) // _OTHER_TESTS)
+    some = rest[step // 2 :: step]
+    counts = np.append(np.full(len(some), len(rest) / max(len(some), 1)), np.ones(len(order) - len(rest)))
+    return np.append(some, order[-_WIDEST_TESTS:]), counts
 
 
 def _likelihoods(q: Floats, log_determinant: Floats) -> Floats:
@@ -88,20 +102,20 @@ def _likelihoods(q: Floats, log_determinant: Floats) -> Floats:
     return np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -600))
 
 
-def _mixing_weights(likelihoods: Floats) -> Floats:
-    """Newton's method on Σ log(weights · likelihoods) + _PRIOR_TESTS · Σ log(weights), which is strictly concave."""
-    points, tests = likelihoods.shape
+def _mixing_weights(likelihoods: Floats, counts: Floats, least: float) -> Floats:
+    """Newton's method on Σ counts · log(weights · likelihoods) + least · Σ log(weights), which is strictly concave."""
+    points, tests = len(likelihoods), counts.sum()
     weights, made_up = np.full(points, 1 / points), tests / points
     for _ in range(200):
         # Coming down from a flat prior keeps the steps from running into a weight of 0.
-        made_up = max(made_up / 3, _PRIOR_TESTS)
+        made_up = max(made_up / 3, least)
         shares = likelihoods * weights[:, None]
         shares /= shares.sum(axis=0)
         shares[shares < 1e-100] = 0  # Their products would be subnormal, which is slow.
-        slope = shares.sum(axis=1) + made_up - (tests + made_up * points) * weights
-        step = np.linalg.solve(shares @ shares.T + made_up * np.eye(points), slope)
+        slope = shares @ counts + made_up - (tests + made_up * points) * weights
+        step = np.linalg.solve((shares * counts) @ shares.T + made_up * np.eye(points), slope)
         weights *= 1 + step / max(1, -step.min() / 0.8)
-        if made_up == _PRIOR_TESTS and np.abs(step).max() < 1e-5:
+        if made_up == least and np.abs(step).max() < 1e-5:
             break
     return weights / weights.sum()
 
@@ -131,26 +145,31 @@ def _with_prior(tests: _Tests, prior: Prior) -> tuple[Floats, np.ndarray]:
     means, variances, q, log_determinant = _profile(tests.y, tests.v, typical, prior.ratios)
     posterior = _likelihoods(q, log_determinant) * prior.weights[:, None]
     posterior /= posterior.sum(axis=0)
-    return _summary(tests, typical, prior.ratios, posterior, means, variances, 1), q[-1] > (tests.k - 1) / 4
+    precision = np.einsum("g,gt->t", 1 / (1 + prior.ratios), posterior)
+    return _summary(tests, posterior, means, variances, typical / precision - typical, 1), q[-1] > (tests.k - 1) / 4
 
 
 def _alone(tests: _Tests) -> Floats:
     """At the true τ², Q is χ² on k − 1 degrees of freedom. That gives each τ² its confidence, and needs no prior."""
-    typical = _typical_variance(tests.v, tests.inverse_df)
-    means, variances, q, _ = _profile(tests.y, tests.v, typical, _OWN_RATIOS)
+    # The grid is about where τ² starts to matter to the two best cohorts, or further out if the cohorts disagree.
+    scatter = weigh(tests.y, tests.v, np.zeros(len(tests.k)))[3] / (tests.k - 1)
+    unit = np.partition(tests.v, 1, axis=0)[1] * np.maximum(scatter, 1)
+    means, variances, q, _ = _sums(tests.y, tests.v, unit, _OWN_RATIOS)
     below = chdtrc(tests.k - 1, np.sqrt(q[1:] * q[:-1]))
     confidence = np.maximum(np.diff(below, axis=0, prepend=0, append=1), 0)
-    return _summary(tests, typical, _OWN_RATIOS, confidence, means, variances, 3)
+    typical = _typical_variance(tests.v, tests.inverse_df)
+    precision = (confidence / (1 + _OWN_RATIOS[:, None] * (unit / typical))).sum(axis=0)
+    return _summary(tests, confidence, means, variances, typical / precision - typical, 3)
 
 
-def _summary(
-    tests: _Tests, typical: Floats, ratios: Floats, weights: Floats, means: Floats, variances: Floats, rounds: int
-) -> Floats:
+def _summary(tests: _Tests, weights: Floats, means: Floats, variances: Floats, tau2: Floats, rounds: int) -> Floats:
+    """``tau2`` is one value that stands for the grid, in the allowance for the cohorts' degrees of freedom."""
     mean = np.einsum("gt,gt->t", weights, means)
     estimate = tests.centre + mean * tests.unit
-    scale, inverse_df = matched_t(estimate / tests.unit, weights, variances + (means - mean) ** 2, rounds)
-    tau2 = typical * np.maximum(1 / np.einsum("g,gt->t", 1 / (1 + ratios), weights) - 1, 0)
-    factor, spread = _for_estimated_errors(tests.v, tests.inverse_df, tau2)
+    # The error is never under a fixed effect's, which would mislead whoever reads it without its df.
+    about_mean, least = variances + (means - mean) ** 2, np.sqrt(variances[0])
+    scale, inverse_df = matched_t(estimate / tests.unit, weights, about_mean, least, rounds)
+    factor, spread = _for_estimated_errors(tests.v, tests.inverse_df, np.maximum(tau2, 0))
     with np.errstate(divide="ignore"):
         return np.array([estimate, scale * np.sqrt(factor) * tests.unit, 1 / (inverse_df + spread)])
 

@@ -20,21 +20,31 @@ _NEGLIGIBLE = 1e-8
 _compiled = compiled(error_model="numpy", fastmath={"contract"})
 
 
-def matched_t(observed: Floats, weights: Floats, variances: Floats, rounds: int = 1) -> tuple[Floats, Floats]:
-    """The scale and 1 / df, which is at most 1. The others are component × test, with the widest last.
+def matched_t(
+    observed: Floats, weights: Floats, variances: Floats, least: Floats, rounds: int = 1
+) -> tuple[Floats, Floats]:
+    """The scale and 1 / df, which is at most 1. ``weights`` and ``variances`` are component × test, the widest last.
 
-    Each further round moves the second point nearer to the interval's limit.
+    Where the scale would be under ``least`` it is that, and only the outer point is met. Each further round moves
+    the second point nearer to the interval's limit.
     """
     precisions = 1 / np.sqrt(variances)
     central = 1 / np.einsum("gt,gt->t", weights, precisions)
     at_observed = np.clip(np.abs(observed), _LEAST_Z * central, _MOST_Z * central)
+    # A wide component can keep the tail above that of _MOST_Z much further out.
+    far = np.flatnonzero(np.abs(observed) > at_observed)
+    reach = 12 * np.sqrt(np.where(weights[:, far] > 1e-30, variances[:, far], 0).max(axis=0))
+    at_observed[far] = np.maximum(at_observed[far], np.minimum(np.abs(observed[far]), reach))
     z_observed, limit = -ndtri(_tail(at_observed, weights, precisions) / 2), 2 * central
-    for _ in range(rounds):
+    for more in reversed(range(rounds)):
         limit = np.where(np.abs(limit / at_observed - 1) < 0.01, 1.01 * at_observed, limit)
         z_limit = -ndtri(_tail(limit, weights, precisions) / 2)
         scale, inverse_df = _through(at_observed, z_observed, limit, z_limit, _stretches())
-        if rounds > 1:
+        if more:
             limit = scale * t_margin(1 / np.maximum(inverse_df, 1e-9))
+    narrow = np.flatnonzero(scale < least)
+    outer, z_outer = np.maximum(at_observed, limit)[narrow], np.maximum(z_observed, z_limit)[narrow]
+    scale[narrow], inverse_df[narrow] = least[narrow], _inverse_df(outer / least[narrow], z_outer, _stretches())
     return scale, inverse_df
 
 
@@ -80,3 +90,13 @@ def _through(x: Floats, z: Floats, other_x: Floats, other_z: Floats, table: Floa
         if np.isfinite(gap[j]):
             scale[j] = x[j] / z[j] * math.exp(-inverse_df[j] * _stretch(z[j], inverse_df[j], table))
     return scale, inverse_df
+
+
+@_compiled
+def _inverse_df(t: Floats, z: Floats, table: Floats) -> Floats:
+    """At which each t has the tail of its z."""
+    inverse_df, gap = np.zeros(len(t)), np.maximum(np.log(t / z), 0)
+    for _step in range(6):
+        for j in range(len(t)):
+            inverse_df[j] = min(gap[j] / _stretch(z[j], inverse_df[j], table), 1.0)
+    return inverse_df

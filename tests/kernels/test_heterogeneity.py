@@ -62,9 +62,21 @@ def test_a_test_beyond_the_priors_grid_stands_alone():
     assert p == pytest.approx(stats.ttest_1samp(y[:, 0], 0).pvalue, rel=0.01)
 
 
+@pytest.mark.parametrize("se", [[1, 1, 1], [1e-12, 1, 1]])
+def test_an_absurd_outlier_is_no_finding(se):
+    y = np.array([[0.3], [1e12], [-0.5]])
+    assert pool(y, np.array(se, float)[:, None], known(y))["p"][0] == pytest.approx(0.4226, abs=0.01)
+
+
+def test_the_error_is_never_under_a_fixed_effects():
+    y = np.random.default_rng(0).normal(size=(4, 500)) + np.geomspace(0.01, 100, 500)
+    for prior in (None, fit_prior(y, np.ones(y.shape), known(y), np.arange(4))):
+        assert pool(y, np.ones(y.shape), known(y), priors=[prior])["se"].min() >= 0.5 - 1e-12
+
+
 def test_the_matched_t_has_the_mixtures_tail_at_the_observed_value():
-    observed, sd, weights = np.geomspace(0.1, 19, 300), np.array([[1.0], [2], [6]]), np.array([[0.95], [0.04], [0.01]])
-    scale, inverse_df = matched_t(observed, weights + 0 * observed, sd**2 + 0 * observed)
+    observed, sd, weights = np.geomspace(0.1, 70, 300), np.array([[1.0], [2], [6]]), np.array([[0.95], [0.04], [0.01]])
+    scale, inverse_df = matched_t(observed, weights + 0 * observed, sd**2 + 0 * observed, 0 * observed)
     expected = (weights * stats.norm.sf(observed / sd)).sum(axis=0)
     np.testing.assert_allclose(stats.t.sf(observed / scale, 1 / inverse_df), expected, rtol=2e-3)
     covered = (weights * stats.norm.sf(scale * stats.t.ppf(0.975, 1 / inverse_df) / sd)).sum(axis=0)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ctsdask.analysis.pooling.stack import Block, Reader, Rows
-from ctsdask.engine.blocks import map_each
+from ctsdask.engine.blocks import batches, map_each
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.engine.scratch import Scratch
 from ctsdask.kernels.heterogeneity import LEAST_TESTS, Prior, fit_prior, of_family
@@ -16,8 +16,8 @@ Priors: TypeAlias = dict[bytes, list[Prior | None]]
 """By the bytes of a mask of cohorts: one for each cell type."""
 
 _RUN = 1024  # neighbouring rows, which cost about as much to read as one
-_MOST_RUNS, _LEAST_RUNS = 20, 4
-_MOST_VALUES = 2**22  # of each array of the sample
+_LEAST_RUNS = 8
+_MOST_VALUES = 2**21  # of each array of the sample; the fewer the cohorts, the more CpGs it takes to tell
 
 
 def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Priors:
@@ -25,15 +25,16 @@ def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Prior
     if len(rows) < LEAST_TESTS:
         return {}
     runs = [rows[start : start + _RUN] for start in range(0, len(rows), _RUN)]
-    wanted = min(len(runs), _MOST_RUNS, max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
-    chosen = [runs[at] for at in np.linspace(0, len(runs) - 1, wanted).astype(int)]
-    sample, families = map_each(_read, map(reader.rows, chosen)), reader.factors.shape[1]
+    wanted = min(len(runs), max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
+    chosen = np.concatenate([runs[at] for at in np.linspace(0, len(runs) - 1, wanted).round().astype(int)])
+    parts = batches(len(chosen), _RUN * -(-wanted // _LEAST_RUNS))
+    sample, families = map_each(_read, [reader.rows(chosen[part]) for part in parts]), reader.factors.shape[1]
 
     def fit(cohorts: Mask, family: int) -> Prior | None:
         estimate, se, df = map(
             np.hstack, zip(*(of_family(*block[:3], family, families) for block in sample), strict=True)
         )
-        return fit_prior(estimate, se, df, np.flatnonzero(cohorts))
+        return fit_prior(estimate, se, df, np.flatnonzero(cohorts), len(chosen) / len(rows))
 
     fitted = iter(on_threads([partial(fit, cohorts, family) for cohorts in selections for family in range(families)]))
     return {cohorts.tobytes(): [next(fitted) for _ in range(families)] for cohorts in selections}

@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import ctsdask as cts
-from ctsdask.analysis.pooling import stack
+from ctsdask.analysis.pooling import priors, stack
 from ctsdask.kernels.tails import median_inflation
 
 
@@ -44,6 +44,13 @@ def test_without_heterogeneity_it_is_not_too_cautious(df):
     p = cts.meta(cohorts([0.7, 1, 1, 1.2, 1.5], 0.0, df=df))["p"].values
     assert median_inflation(p) == pytest.approx(1, abs=0.08)
     assert not too_many(p, 1e-3)
+
+
+def test_two_cohorts_that_agree_find_a_few_strong_effects_among_very_many():
+    true = np.arange(300_000) < 10
+    hits = cts.meta(cohorts([1, 1], 0.0, 300_000, mean=true * 8 / np.sqrt(2)))["fdr"].values < 0.05
+    assert hits[true].sum() >= 8
+    assert hits[~true].sum() <= 2
 
 
 def test_a_tau_that_varies_between_cpgs_and_missing_cohorts_keep_the_level_and_the_coverage():
@@ -93,6 +100,7 @@ def test_the_test_of_subgroups_keeps_its_level():
 
 def test_blocks_order_and_scheduler_change_nothing(monkeypatch, cluster):
     effects = cohorts([0.5, 1, 1, 2], np.random.default_rng(0).lognormal(-1, 1, 30_000), 30_000, df=25)
+    monkeypatch.setattr(priors, "_MOST_VALUES", 40_000)  # The prior is then of a sample.
     expected = cts.meta(effects)
     monkeypatch.setattr(stack, "_BLOCK_VALUES", 2**14)
     shuffled = effects.isel(cohort=[2, 0, 3, 1], cpg=np.random.default_rng(1).permutation(30_000)).chunk(cpg=7001)
