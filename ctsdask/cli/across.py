@@ -89,7 +89,7 @@ def share(store: str, out: str, **given: Any) -> None:
 )
 @click.option("--in", "cohorts", metavar="STORE", multiple=True, help="Replication: another cohort. Repeatable.")
 @click.option("--phenotype", metavar="COLUMN", help="Replication: by default that of the result.")
-@options.together(options.baseline, options.adjustment, options.fractions("Replication: adjust for these."))
+@options.together(options.baseline, options.testing, options.fractions("Replication: adjust for these."))
 @options.together(_result, _hits, options.where, options.by, _allow, _keeping)
 def validate(inputs: tuple[str, ...], **given: Any) -> None:
     """Check clocks or hits across cohorts.

@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from scipy import stats
 
 import ctsdask as cts
 
@@ -13,11 +14,14 @@ def test_the_demo_finds_what_it_planted_offline_and_can_be_run_again(command, tm
     assert len(rows) == 6
     for effect, _, planted, found, alone, others, ratio in rows:
         assert int(found) > 0.75 * int(planted)
-        assert int(others) < 0.1 * int(found)
+        # At an FDR of 0.05, the false hits are about Poisson.
+        assert int(others) <= stats.poisson.ppf(0.995, int(found) * 0.05 / 0.95)
         assert effect == "age" or int(found) > int(alone)
         assert float(ratio) == pytest.approx(1, abs=0.05)
     pooled = cts.open_study(tmp_path / "demo/output").result("pooled-acceleration").sel(subgroup="all")
     assert 0 < pooled["ci_low"] < 3 < pooled["ci_high"]
+    report = (tmp_path / "demo/output/report.html").read_text()
+    assert all(words in report for words in ("with a prior fitted", "confidence distribution", "counted once"))
     assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
 
 

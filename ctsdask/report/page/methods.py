@@ -21,6 +21,10 @@ _POOLS = {
     "dl": "DerSimonian–Laird random effects",
     "fixed": "a fixed effect",
 }
+_TAU2 = {
+    "all tests": "its posterior, with a prior fitted to the CpGs by restricted likelihood",
+    "each test": "the confidence distribution that Cochran's Q gives it",
+}
 _AGE = {
     None: "a natural spline from 100 samples up, and linear below",
     "spline": "a natural spline",
@@ -101,18 +105,12 @@ class Methods:
                     "adjustment for cell fractions; its interval is a bootstrap's."
                 )
             case "meta":
-                errors = (
-                    "taking each error as known"
-                    if given["classic"]
-                    else "allowing for each cohort's degrees of freedom"
-                )
-                test = ", with Hartung and Knapp's test" * given["hartung_knapp"]
-                return f"Cohorts were pooled by inverse variance under {_POOLS[given['model']]}, {errors}{test}."
+                return _pooling(given)
             case "validate" if result.attrs.get("inference"):
                 kind = "classic" if result.attrs["inference"] == "classic" else "robust to unequal variances"
                 return f"In the validation across cohorts, standard errors were {kind}."
             case "enrich":
-                return "Enrichment was tested one-tailed, within the CpGs that could have been hits."
+                return _enrichment(given) if result.attrs["kind"] == "enrichment" else ""
         return ""
 
     def _model(self, given: dict[str, Any], result: Any) -> str:
@@ -136,3 +134,21 @@ class Methods:
         kind = f"CR2, clustered by {joined(clusters)}" if clusters else "HC2"
         moderated = ", moderated across CpGs" * (result.sizes.get("cpg", 0) >= LEAST_TESTS)
         return f"{text}; standard errors were sandwich estimates ({kind}) {self._cite(_SANDWICH)}{moderated}"
+
+
+def _pooling(given: dict[str, Any]) -> str:
+    errors = "taking each error as known" if given["classic"] else "allowing for each cohort's degrees of freedom"
+    if source := given.get("heterogeneity"):
+        return (
+            f"Cohorts were pooled by inverse variance under random effects, {errors}. Each test was averaged over τ², "
+            f"weighted by {_TAU2[source]}."
+        )
+    test = ", with Hartung and Knapp's test" * given["hartung_knapp"]
+    return f"Cohorts were pooled by inverse variance under {_POOLS[given['model']]}, {errors}{test}."
+
+
+def _enrichment(given: dict[str, Any]) -> str:
+    tested = "Enrichment was tested one-tailed, within the CpGs that could have been hits"
+    if given.get("inference") == "calibrated":
+        return f"{tested}. Each region of neighbouring CpGs counted once, against regions of about as many CpGs."
+    return f"{tested}, taking CpGs as independent."

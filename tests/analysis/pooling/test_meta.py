@@ -39,7 +39,7 @@ def assert_same(one, other):
 def blood(data, tmp_path_factory):
     matrix, sheet = blood_controls()
     cohort = cts.ingest(matrix, samples=sheet, to=tmp_path_factory.mktemp("blood") / "blood.zarr")
-    return cts.ewas(cohort, phenotype="age", covariates="sex", age_model="linear", by="study")
+    return cts.ewas(cohort, phenotype="age", covariates="sex", age_model="linear", by="study", classic=True)
 
 
 def test_the_blood_cohorts_match_r(blood, data):
