@@ -34,8 +34,21 @@ def rows(bench: Bench) -> Iterator[Row]:
         store = _celldmc_store(bench, cpgs, 1000, missing)
         # With missing values limma fits CpG by CpG, so a twentieth of them tells its time.
         limma = _limma(bench, store, cpgs // 20 if missing else cpgs)
-        yield Row(job, bench.python(_celldmc, store), "limma", limma, target)
+        ours = bench.python(_celldmc, store)
+        yield Row(job, ours, "limma", limma, target)
+        classic = bench.python(_celldmc, store, {"classic": True})
+        yield Row("The same, classic", classic, "the default", ours, "at most 1.5x")
         if not missing:
+            donors = bench.python(_celldmc, store, {"donor": "pair"})
+            yield Row("The same, by default", ours, "with 500 donors", donors, "at most 1.5x")
+            cases = {"phenotype": "diagnosis"}
+            yield Row(
+                "The same of a diagnosis, with age's spline in each type: classic",
+                bench.python(_celldmc, store, cases | {"classic": True}),
+                "the default",
+                bench.python(_celldmc, store, cases),
+                "at most 1.5x",
+            )
             options = ["--phenotype", "age", "--covariates", "sex", "--fractions", "truth", "--quiet"]
             yield Row("The same by the CLI, saved", bench.command("celldmc", store, *options), "limma", limma, "4x")
 
@@ -121,8 +134,15 @@ def _ten_clocks(store: Path) -> Callable[[], Any]:
     return lambda: cts.predict(cts.open_cohort(store), clocks=list(TEN_CLOCKS), quiet=True)
 
 
-def _celldmc(store: Path) -> Callable[[], Any]:
-    return lambda: cts.celldmc(cts.open_cohort(store), phenotype="age", covariates="sex", fractions="truth", quiet=True)
+def _celldmc(store: Path, more: dict[str, Any] | None = None) -> Callable[[], Any]:
+    options = {"phenotype": "age", "covariates": "sex", "fractions": "truth", "quiet": True, **(more or {})}
+
+    def run() -> Any:
+        cohort = cts.open_cohort(store)
+        pairs = {"pair": ("sample", np.arange(cohort.sizes["sample"]) // 2)} if "donor" in options else {}
+        return cts.celldmc(cohort.assign_coords(pairs), **options)
+
+    return run
 
 
 def _rpc(store: Path, reference: Path) -> Callable[[], Any]:

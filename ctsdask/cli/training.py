@@ -16,7 +16,9 @@ _fitting = options.together(
     click.option("--alpha", type=float, metavar="A", help="From 0 (ridge) to 1 (lasso); by default 0.5."),
     options.covariates,
     click.option("--folds", metavar="N|COLUMN", help="How many, or a column that names them; by default 10."),
-    click.option("--donor", metavar="COLUMN|none", help="Keep each one's samples in one fold; by default 'donor'."),
+    click.option(
+        "--donor", metavar="COLUMN|none", help="Keep each one's samples in one fold; by default as in celldmc."
+    ),
     _seed,
     options.list_option("--restrict-to", "450k|STORE|FILE,...", "Use only CpGs that are in each of these."),
     options.where,
