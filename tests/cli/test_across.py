@@ -83,3 +83,20 @@ def test_no_output_replaces_an_input_or_another_output(truth, tmp_path, command,
     assert (tmp_path / "each.CSV.GZ").read_bytes()[:2] == b"\x1f\x8b"
     again = cts.meta("each.CSV.GZ", classic=True)
     assert again["estimate"].values == pytest.approx(pd.read_csv("c.csv")["estimate"].to_numpy())
+
+
+def test_classic_reaches_meta_validate_and_enrich(command, stores, tmp_path):
+    cpgs = cts.open_cohort(stores[0]).indexes["cpg"]
+    pd.DataFrame({"cpg": cpgs, "chr": 1, "pos": range(100, 100 + 700 * len(cpgs), 700)}).to_csv(tmp_path / "at.csv")
+    pd.DataFrame({"cpg": cpgs[:40], "trait": "a"}).to_csv(tmp_path / "sets.csv")
+    keeper = tmp_path / "kept.zarr"
+    cts.ingest(cts.simulate(10, 5), to=keeper)
+    for arguments in (
+        ["meta", *stores],
+        ["validate", stores[0], "--in", stores[1]],
+        ["enrich", stores[0], "--sets", tmp_path / "sets.csv", "--annotation", tmp_path / "at.csv"],
+    ):
+        for method, flags in (("calibrated", []), ("classic", ["--classic"])):
+            name = f"{arguments[0]}-{method}"
+            command(*arguments, *flags, "--result", "ewas", "--to", keeper, "--name", name)
+            assert cts.open_result(keeper, name).attrs["inference"] == method
