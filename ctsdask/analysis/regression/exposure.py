@@ -57,18 +57,34 @@ class Exposure:
             "dominated": bool(self._by_person(shares).max() > MOST_SHARE or in_any_sum > _ISOLATED),
         }
 
+    @cached_property
+    def _least(self) -> int:
+        """With no more people at a level than cell types, each of them can be worked out."""
+        return max(LEAST_PEOPLE, self.columns.tested + 1)
+
+    @cached_property
+    def _harmless(self) -> int:
+        """So many missing values expose nobody, wherever they fall."""
+        shares = self._shares[0]
+        left = np.sort(shares, axis=0).cumsum(axis=0)[::-1]  # at worst, after losing 0, 1, 2, ... samples
+        undominated = (MOST_SHARE * left >= self._by_person(shares).max(axis=0)).all(axis=1).sum() - 1
+        return max(0, min(int(undominated), self.described["fewest"] - self._least))
+
     def __call__(self, block: np.ndarray) -> dict[str, Mask]:
         """Marks the rows of ``block`` whose missing values leave too few people, or one who dominates."""
         exposed, shares = np.zeros(len(block), dtype=bool), self._shares[0]
-        gaps = np.flatnonzero(~np.isfinite(block @ np.ones(block.shape[1], block.dtype)))
-        known = np.isfinite(block[gaps])[:, self.columns.samples]
-        # With no more people at a level than cell types, each of them can be worked out.
-        least = max(LEAST_PEOPLE, self.columns.tested + 1)
-        lost, largest = known.shape[1] - known.sum(axis=1), self._by_person(shares).max()
-        sides, left = np.hsplit(known @ np.hstack([self._sides.T, shares], dtype=np.float32), [len(self._sides)])
-        doubtful = (sides.min(axis=1) < least * self._layers.sizes[0]) | (left.min(axis=1) * MOST_SHARE <= largest)
-        for row in np.flatnonzero(doubtful & (lost > 0)):
-            people = (self._by_person(self._sides.T & known[row, :, None]) > 0).sum(axis=0)
-            own = self._by_person(shares * known[row, :, None])
-            exposed[gaps[row]] = people.min() < least or (own.max(axis=0) > MOST_SHARE * own.sum(axis=0)).any()
+        if not np.isfinite(block @ np.ones(block.shape[1], block.dtype)).all():
+            known = np.isfinite(block)
+            lost = block.shape[1] - np.bitwise_count(np.packbits(known, axis=1)).sum(axis=1)
+            rows = np.flatnonzero(lost > self._harmless)
+            known = known[rows].take(self.columns.samples, axis=1)
+            sides, left = np.hsplit(known @ np.hstack([self._sides.T, shares], dtype=np.float32), [len(self._sides)])
+            doubtful = sides.min(axis=1) < self._least * self._layers.sizes[0]
+            doubtful |= (MOST_SHARE * left <= self._by_person(shares).max(axis=0)).any(axis=1)
+            for row in np.flatnonzero(doubtful & ~known.all(axis=1)):
+                people = (self._by_person(self._sides.T & known[row, :, None]) > 0).sum(axis=0)
+                own = self._by_person(shares * known[row, :, None])
+                exposed[rows[row]] = (
+                    people.min() < self._least or (own.max(axis=0) > MOST_SHARE * own.sum(axis=0)).any()
+                )
         return {"too_few": exposed}
