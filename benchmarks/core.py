@@ -11,9 +11,9 @@ import pandas as pd
 
 import ctsdask as cts
 from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
-from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.blocks import iter_blocks, map_blocks
+from ctsdask.methods.simulation.simulate import true_reference
 
 NINE_CLOCKS = ["neu-in", "neu-sin", "glia-in", "glia-sin", "brain", "hep", "liver", "horvath2013", "hannum"]
 # With omniage's names for them.

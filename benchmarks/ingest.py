@@ -13,7 +13,7 @@ from xopen import xopen
 
 import ctsdask as cts
 from benchmarks.harness import Bench, Row, Timing
-from ctsdask.model.files import replacing
+from ctsdask.files.paths import replacing
 
 _MEMORY = "under 1.5 GB"
 _VALUES_AT_A_TIME = 10**7

@@ -12,8 +12,8 @@ import pandas as pd
 
 import ctsdask as cts
 from benchmarks.harness import Bench, Row, Timing
-from ctsdask.analysis.training.splitting import stratified
 from ctsdask.engine.blocks import iter_blocks
+from ctsdask.methods.training.splitting import stratified
 
 _TYPES = 5
 _ALL = {"features": "all"}

@@ -11,8 +11,8 @@ from zipfile import ZipFile
 
 import pandas as pd
 
-from ctsdask.model.clock import Clock, LogLinear, Recipe, Rescale, ScaleSample, Standardise
-from ctsdask.model.names import as_list
+from ctsdask.core.names import as_list
+from ctsdask.kinds.clock import Clock, LogLinear, Recipe, Rescale, ScaleSample, Standardise
 
 DATA = Path(__file__).parents[1] / "ctsdask" / "catalog" / "data"
 WHEELS = {"omniage": "omniage-0.99.5-py3-none-any.whl", "biolearn": "biolearn-0.9.1-py3-none-any.whl"}

@@ -14,7 +14,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.catalog import typical
-from ctsdask.model.choices import MISSING_RULES
+from ctsdask.core.choices import MISSING_RULES
 
 _MOST_SAMPLES = 40
 COHORTS = {

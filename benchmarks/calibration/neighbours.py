@@ -11,8 +11,8 @@ import xarray as xr
 import ctsdask as cts
 from benchmarks.calibration.data import real_file
 from benchmarks.calibration.tally import Outcome, Scenario
-from ctsdask.analysis.enrichment.genome import genome_places
 from ctsdask.catalog.annotation import probe_genes, probe_positions
+from ctsdask.methods.enrichment.genome import genome_places
 
 Random = np.random.Generator
 _CATALOG = "EWAS_Catalog_20-02-2018.txt.gz"

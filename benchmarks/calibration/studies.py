@@ -9,7 +9,7 @@ import xarray as xr
 
 import ctsdask as cts
 from benchmarks.calibration.tally import Outcome
-from ctsdask.analysis.cell_types.fractions import resolve_fractions
+from ctsdask.methods.cell_types.fractions import resolve_fractions
 
 CPGS = 20_000
 _PLANTED, _STANDARD_ERRORS = 0.03, 5

@@ -5,10 +5,10 @@ from codecs import BOM_UTF8
 from functools import cache
 from importlib.resources import files
 
-from ctsdask.model.clock import Clock
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import is_file, local
-from ctsdask.model.names import find_name, suggestion
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import find_name, suggestion
+from ctsdask.files.paths import is_file, local
+from ctsdask.kinds.clock import Clock
 
 ClockLike = str | os.PathLike[str] | Clock
 

@@ -9,7 +9,7 @@ import pandas as pd
 from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.catalog.downloads import fetch, registry
 from ctsdask.catalog.references import REFERENCES
-from ctsdask.model.files import make_folder, replacing
+from ctsdask.files.paths import make_folder, replacing
 
 _CLOCK_FIELDS = ("description", "target", "unit", "tissues", "training_ages", "array", "citation", "terms", "source")
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from ctsdask.model.cloud import without_secrets
-from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.files import make_folder, replacing
-from ctsdask.model.names import choose
-from ctsdask.model.notes import note
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.names import choose
+from ctsdask.core.notes import note
+from ctsdask.files.cloud import without_secrets
+from ctsdask.files.paths import make_folder, replacing
 
 HOME = "https://raw.githubusercontent.com"
 _TIMEOUTS = (3, 30)  # seconds to connect, and between bytes

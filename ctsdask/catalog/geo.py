@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 from ctsdask.catalog.downloads import cache_folder
 from ctsdask.catalog.geo_files import Platform, are_parts, likeliest
 from ctsdask.catalog.resumable import download, get_text
-from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.names import counted, listing
 
 HOME = "https://ftp.ncbi.nlm.nih.gov/geo"
 ACCESSION = re.compile(r"(?i)(?P<accession>GSE\d+(-GPL\d+)?)(#(?P<words>[^/\\]{1,80}))?")

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from ctsdask.catalog.downloads import fetch
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import is_file, local
-from ctsdask.model.names import find_name, suggestion
-from ctsdask.model.provenance import fingerprint, table_fingerprint
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import find_name, suggestion
+from ctsdask.core.provenance import fingerprint, table_fingerprint
+from ctsdask.files.paths import is_file, local
 
 
 @dataclass(frozen=True)

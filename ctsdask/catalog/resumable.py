@@ -14,10 +14,10 @@ from pathlib import Path
 from time import sleep
 from typing import Any, TypeVar
 
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.notes import note
 from ctsdask.engine.progress import progress
-from ctsdask.model.cloud import without_secrets
-from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.notes import note
+from ctsdask.files.cloud import without_secrets
 from ctsdask.readers.files import open_bytes, reading
 
 PAUSES = (1, 2, 4, 8, 15, 30)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 import xarray as xr
 
-from ctsdask.model.cohort import find_column
-from ctsdask.model.names import find_name, listing
-from ctsdask.model.notes import note
+from ctsdask.core.names import find_name, listing
+from ctsdask.core.notes import note
+from ctsdask.kinds.cohort import find_column
 
 # The first pattern that matches names the tissue.
 _TISSUES = {

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ctsdask.catalog.typical import blood_values
-from ctsdask.model.clock import Clock, LogLinear
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, split_worksheet
-from ctsdask.model.names import choose, find_name
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import choose, find_name
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath, split_worksheet
+from ctsdask.kinds.clock import Clock, LogLinear
 from ctsdask.readers.weights import Weights, read_weights
 
 _ANSWERS = ("weights", "transform", "input")

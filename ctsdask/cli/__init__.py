@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
-from ctsdask.model.errors import CtsdaskError
-from ctsdask.model.version import __version__
+from ctsdask.core.errors import CtsdaskError
+from ctsdask.core.version import __version__
 
 # Each command and the module that defines it, in the order of a study.
 COMMANDS = {

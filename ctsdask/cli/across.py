@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ctsdask.cli import options, outputs
-from ctsdask.model import choices
+from ctsdask.core import choices
 
 _result = options.list_option("--result", "NAME", "The result in the stores, where they have several.")
 _allow = options.list_option("--allow", "|".join(choices.DIFFERENCES), "Go on where inputs differ so, or share people.")
@@ -23,7 +23,7 @@ _keeping = options.together(
 
 def _run(step: str, inputs: Any, given: dict[str, Any], figure: str = "") -> None:
     import ctsdask as cts
-    from ctsdask.analysis.save import check_name
+    from ctsdask.methods.save import check_name
 
     out, by_cohort, plot, to, name = (given.pop(key, None) for key in ("out", "out_cohorts", "plot", "to", "name"))
     if name and not to:
@@ -71,7 +71,7 @@ def meta(inputs: tuple[str, ...], **given: Any) -> None:
 @options.running
 def share(store: str, out: str, **given: Any) -> None:
     """Write a result as a summary file for meta, with nothing about single samples."""
-    from ctsdask.analysis.pooling.share import share as write
+    from ctsdask.methods.pooling.share import share as write
     from ctsdask.report.summaries.effects import shared_summary
 
     click.echo(shared_summary(write(store, out, **options.given(given)), out))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ctsdask.cli import options, outputs
-from ctsdask.model import choices
+from ctsdask.core import choices
 
 
 @click.command(cls=outputs.Writing)

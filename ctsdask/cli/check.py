@@ -22,7 +22,7 @@ def check(store: str, as_json: bool, strict: bool, out: str | None, **given: Any
     It looks at missing values, unmatched and duplicate samples, sex, the coverage of a reference and of
     clocks, and DNAm age against recorded age. --out writes what was measured of each sample.
     """
-    from ctsdask.model.names import counted
+    from ctsdask.core.names import counted
     from ctsdask.study.steps import STEPS
 
     outputs.check(out)

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from ctsdask.cli import options, outputs
-from ctsdask.model import choices
-from ctsdask.model.errors import InputError
+from ctsdask.core import choices
+from ctsdask.core.errors import InputError
 
 _scoring = options.together(
     click.option(

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ctsdask.cli import options
-from ctsdask.model import choices
+from ctsdask.core import choices
 
 sheet_columns = options.together(
     click.option("--id-column", metavar="COLUMN", help="The sheet's column of sample ids, where it is in doubt."),
@@ -36,8 +36,8 @@ def ingest(files: tuple[str, ...], to: str, **given: Any) -> None:
     files make one cohort. GSE12345#WORDS takes the supplementary files with those words in their names.
     IDAT files need sesame, minfi or pylluminator first.
     """
-    from ctsdask.analysis.cohorts.ingest import ingest as write
-    from ctsdask.model.names import counted
+    from ctsdask.core.names import counted
+    from ctsdask.methods.cohorts.ingest import ingest as write
 
     sizes = write(files[0] if len(files) == 1 else files, to=to, **options.given(given)).sizes
     click.echo(f"Ingested {counted(sizes['cpg'], 'CpG')} × {counted(sizes['sample'], 'sample')} into {to}.")

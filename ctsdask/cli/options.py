@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ctsdask.model import choices
+from ctsdask.core import choices
 
 Decorator = Callable[[Any], Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
 
 _OUTPUTS = ("out", "out_cohorts", "plot")
 
@@ -14,9 +14,9 @@ class Writing(click.Command):
     """A command that writes files. It tells the guard in ``model.overwriting`` of its inputs before the work."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        from ctsdask.model.cloud import is_url
-        from ctsdask.model.files import absolute, check_writable, place_of
-        from ctsdask.model.overwriting import mark_read, one_command
+        from ctsdask.files.cloud import is_url
+        from ctsdask.files.overwriting import mark_read, one_command
+        from ctsdask.files.paths import absolute, check_writable, place_of
 
         outputs = [ctx.params[key] for key in _OUTPUTS if ctx.params.get(key)]
         if len(set(map(absolute, outputs))) < len(outputs):

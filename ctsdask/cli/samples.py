@@ -18,9 +18,9 @@ def samples(store: str, sheets: tuple[str, ...], **given: Any) -> None:
     The sheet's cells replace the stored ones; samples and columns that it lacks stay as they are. Without a
     sheet, the stored one is read again, with any options given.
     """
-    from ctsdask.analysis.cohorts.update_samples import update_samples
-    from ctsdask.model.cohort import sample_sheet
-    from ctsdask.model.names import listing
+    from ctsdask.core.names import listing
+    from ctsdask.kinds.cohort import sample_sheet
+    from ctsdask.methods.cohorts.update_samples import update_samples
 
     sheet = sample_sheet(update_samples(store, sheets or None, **options.given(given)))
     click.echo(f"The sample sheet of {store} has {listing(sheet.columns, 20) or 'no columns'}.")

@@ -43,7 +43,7 @@ def export(store: str, what: str, out: str | None, **given: Any) -> None:
     if terms and (part != "beta" or "fractions" not in terms):
         raise click.UsageError("Only beta can be adjusted, and that takes --fractions.")
     if terms:
-        from ctsdask.analysis.cell_types.adjust import adjust
+        from ctsdask.methods.cell_types.adjust import adjust
 
         data = adjust(data, where=given.pop("where", None), **terms, **run)
     write(data, out, samples=part == "samples", **given, **run)

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from ctsdask.cli import options, outputs
-from ctsdask.model import choices
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import check_writable
-from ctsdask.model.names import as_list, counted
+from ctsdask.core import choices
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import as_list, counted
+from ctsdask.files.paths import check_writable
 
 _stores = click.argument("stores", metavar="STORE...", nargs=-1, required=True)
 _seed = click.option("--seed", type=int, metavar="N", help="Of the random draws; by default 0.")
@@ -128,7 +128,7 @@ def cohort(to: str, reference: str | None, cell_types: str | None, **given: Any)
 def experiment(out: str | None, plot: str | None, **given: Any) -> None:
     """Compare intrinsic and semi-intrinsic clocks, as Tong et al. did."""
     outputs.check(out, plot=plot)
-    from ctsdask.analysis.simulation.experiment import simulate_experiment
+    from ctsdask.methods.simulation.experiment import simulate_experiment
     from ctsdask.report.summaries.training import experiment_summary
 
     result = simulate_experiment(**options.given(given))

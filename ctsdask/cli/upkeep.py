@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ctsdask.cli import options
-from ctsdask.model.errors import StoreError
+from ctsdask.core.errors import StoreError
 
 
 def _show(table: Any) -> None:
@@ -41,8 +41,8 @@ def list(place: str, as_json: bool) -> None:
 @options.running
 def verify(stores: tuple[str, ...], **run: Any) -> None:
     """Read whole stores, and report any damage."""
+    from ctsdask.core.names import counted
     from ctsdask.engine.scheduler import running
-    from ctsdask.model.names import counted
     from ctsdask.store import verification
 
     problems = []

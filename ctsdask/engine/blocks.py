@@ -12,10 +12,10 @@ import xarray as xr
 from dask.core import flatten
 from dask.task_spec import DataNode
 
+from ctsdask.core.arrays import Float32, Positions
 from ctsdask.engine.scheduler import thread_memory
 from ctsdask.engine.source import Derived, lazy_array, source_of
 from ctsdask.engine.work import Work
-from ctsdask.model.arrays import Float32, Positions
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -15,13 +15,13 @@ from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError, FutureCancelledError
 from distributed.comm import CommClosedError
 
+from ctsdask.core.errors import ClusterError, CtsdaskError
+from ctsdask.core.names import listing
+from ctsdask.core.notes import is_quiet
+from ctsdask.core.version import __version__
 from ctsdask.engine.progress import announce
 from ctsdask.engine.source import Stored
-from ctsdask.model.cloud import without_secrets
-from ctsdask.model.errors import ClusterError, CtsdaskError
-from ctsdask.model.names import listing
-from ctsdask.model.notes import is_quiet
-from ctsdask.model.version import __version__
+from ctsdask.files.cloud import without_secrets
 
 _LEAST_THREAD_BYTES = 2**27
 

@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
+from ctsdask.core.arrays import Positions
 from ctsdask.engine.blocks import BLOCK_BYTES
 from ctsdask.engine.source import Source, lazy_array, source_of
-from ctsdask.model.arrays import Positions
 
 
 def side_by_side(arrays: Sequence[xr.DataArray], rows: Sequence[Positions]) -> da.Array:

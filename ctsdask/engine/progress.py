@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from html import escape
 from typing import Any
 
-from ctsdask.model.notes import is_quiet, logger
+from ctsdask.core.notes import is_quiet, logger
 
 Advance = Callable[[float], None]
 

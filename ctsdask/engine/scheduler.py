@@ -13,9 +13,9 @@ import psutil
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
+from ctsdask.core.errors import InputError
+from ctsdask.core.notes import collecting
 from ctsdask.engine.blas import single_threaded_blas
-from ctsdask.model.errors import InputError
-from ctsdask.model.notes import collecting
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from ctsdask.model.arrays import Floats
+from ctsdask.core.arrays import Floats
 
 
 class Scratch:

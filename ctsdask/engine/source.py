@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
-from ctsdask.model.arrays import Positions
+from ctsdask.core.arrays import Positions
 
 _PREFIX = "ctsdask-"
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import betainc, betaincinv, betaln, digamma, polygamma
 
-from ctsdask.model.arrays import Floats, Positions
+from ctsdask.core.arrays import Floats, Positions
 
 _EM_STEPS = 5
 _EDGE = 1e-4  # a beta distribution has no density at 0 and 1

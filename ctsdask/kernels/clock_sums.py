@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats
 from ctsdask.kernels.least_squares import Design, residuals
-from ctsdask.model.arrays import Floats
 
 _LEAST_DF = 3
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctsdask.model.arrays import Floats, Positions
+from ctsdask.core.arrays import Floats, Positions
 
 _MOST_CORRELATION = 0.9
 

@@ -9,8 +9,8 @@ take a sixth of the sweeps that cyclic descent with Anderson acceleration does.
 
 import numpy as np
 
+from ctsdask.core.arrays import Float32, Floats, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Float32, Floats, Positions
 
 # Limits on a sweep's largest squared change, for y of variance 1, as glmnet's `thresh`. A fit with nearly as many
 # weights as samples is close to singular, and would take thousands of sweeps to meet the strict one. There, and

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsdask.core.arrays import Float32, Floats, Mask, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.folds import Folds, Part, project_folds
-from ctsdask.model.arrays import Float32, Floats, Mask, Positions
 
 _LEAST_OBSERVED = 0.5  # of a part's samples; a CpG with fewer values is mostly its fill value
 _LEAST_DF = 3

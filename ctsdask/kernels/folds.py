@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.incomplete import solve_rows
 from ctsdask.kernels.least_squares import Projection, dependent_columns, residual_df
 from ctsdask.kernels.tails import t_test_p
-from ctsdask.model.arrays import Floats, Positions
 
 _TILE = 256  # rows summed side by side
 _CACHED = 2**18  # sums at a time

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.normal_mixtures import matched_t
 from ctsdask.kernels.weighing import NO_WEIGHT, TILE, standardised, weigh
-from ctsdask.model.arrays import Floats, Positions
 
 LEAST_TESTS = 100
 """Fewer say too little about τ², and may all be of one region, so each of them stands alone."""

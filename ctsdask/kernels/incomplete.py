@@ -10,9 +10,9 @@ A row is fitted in several parts of the samples at once: those of the folds of a
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
-from ctsdask.model.arrays import Floats, Positions
 
 _FEW = 0.7  # missing values a column, up to which Woodbury's way is the faster
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
+from ctsdask.core.arrays import Floats
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Floats
 
 _BINS = 2048
 _NULL_MEDIAN = ndtri(0.75) ** 2

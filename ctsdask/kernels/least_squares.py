@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.kernels.tails import f_test_p, t_test_p
-from ctsdask.model.arrays import Floats, Mask, Positions
 
 _TILE_VALUES = 2**16  # converted to float64 at a time, so that they are still in cache for the product
 _COLLINEAR = 1e-7  # as R's lm

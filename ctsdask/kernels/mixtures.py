@@ -6,7 +6,7 @@ sample × type.
 
 import numpy as np
 
-from ctsdask.model.arrays import Floats, Mask
+from ctsdask.core.arrays import Floats, Mask
 
 _HUBER_K = 1.345
 _SINGULAR = 1e-12  # of the Gram matrix's eigenvalues, relative to the largest

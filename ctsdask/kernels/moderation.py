@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctsdask.model.arrays import Floats
+from ctsdask.core.arrays import Floats
 
 LEAST_TESTS = 100
 """With fewer there is too little to borrow from, and each sandwich variance stands alone."""

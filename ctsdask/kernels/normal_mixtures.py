@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
+from ctsdask.core.arrays import Floats
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.tails import t_margin
-from ctsdask.model.arrays import Floats
 
 _LEAST_Z, _MOST_Z = 0.05, 20.0  # Outside these the t distribution's own tail takes over; at 20, p is 1e-88.
 _NODES = 192  # of the table of quantiles, along each side

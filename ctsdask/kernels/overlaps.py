@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy.special import bdtrc
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Floats, Positions
 
 UNTESTED, TESTED, HYPER, HYPO = range(4)
 """The states of a CpG in a query. A hit that has no sign counts as ``HYPER``."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtrc
 
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.choices import MODELS
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.heterogeneity import Prior, averaged
 from ctsdask.kernels.tails import f_test_p, t_margin, t_test_p
 from ctsdask.kernels.weighing import NO_WEIGHT, TILE, shared_columns, standardised, weigh
-from ctsdask.model.arrays import Floats, Mask, Positions
-from ctsdask.model.choices import MODELS
 
 _REML, _DL, _FIXED = map(MODELS.index, ("reml", "dl", "fixed"))
 _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctsdask.core.arrays import Mask, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Mask, Positions
 
 _GAPS = (1000, 2000, 4000, 8000, 16_000, 32_000)  # A CpG within so many bases of the last joins its region.
 _LONGEST, _MOST_CPGS = 10, 250  # gaps and CpGs in a region, which in dense data would run on for ever

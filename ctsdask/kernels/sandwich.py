@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.clusters import Layers
 from ctsdask.kernels.least_squares import enough_df
-from ctsdask.model.arrays import Floats, Positions
 
 _TILE_VALUES = 2**17
 _SINGULAR = 1e-9

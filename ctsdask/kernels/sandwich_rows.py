@@ -6,10 +6,10 @@ Taking one sample out of it lowers the fit's Gram matrix, which is I in a comple
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.sandwich import Sandwich
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
-from ctsdask.model.arrays import Floats, Positions
 
 _SAME_WEIGHTS = 0.993  # the squared cosine between a row's own weights and the complete ones, from which those serve
 _MOST_SHARE = 0.99

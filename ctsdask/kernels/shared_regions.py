@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.overlaps import HYPER, SET_BITS, TESTED, binomial_p, fisher_p
 from ctsdask.kernels.regions import find_regions, size_classes
-from ctsdask.model.arrays import Floats, Mask, Positions
 
 _DISTANCES = 16  # bands of them, each twice as wide as the last
 

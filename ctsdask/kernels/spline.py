@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctsdask.model.arrays import Floats
+from ctsdask.core.arrays import Floats
 
 # Five knots at the quantiles of Harrell, Regression Modeling Strategies, section 2.4.
 _QUANTILES = (0.05, 0.275, 0.5, 0.725, 0.95)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 from scipy.special import betaln, fdtrc, ndtri, stdtr, stdtrit
 
-from ctsdask.model.arrays import Floats
+from ctsdask.core.arrays import Floats
 
 _DEGREE, _DF_DEGREE = 20, 12
 _REACH = 10.0  # of w; there p is about 1e-23

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Floats
 
 REDUNDANT = 1e-10
 """A pivot of a row's Gram matrix, in an orthonormal basis, under which its column is left out of that row's fit."""

@@ -5,8 +5,8 @@ Arrays are cohort × test. Every inner loop runs along the tests, so that it vec
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Floats, Positions
 
 TILE = 128
 """Tests whose arrays stay in cache."""

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from ctsdask.model.cpgs import arrow_ids, plain_chromosomes
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing, plain_header
+from ctsdask.core.cpgs import arrow_ids, plain_chromosomes
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing, plain_header
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.bed import counts_from_zero
 from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
 from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from ctsdask.model.files import FilePath, local
+from ctsdask.files.paths import FilePath, local
 from ctsdask.readers.files import reading
 
 FILE_START = b"ARROW1"

@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, split_worksheet
-from ctsdask.model.names import counted, listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath, split_worksheet
 from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
 from ctsdask.readers.files import EXTENSIONS, kind_of
 from ctsdask.readers.lines import trimmed

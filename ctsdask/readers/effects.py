@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.model.arrays import Positions
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.arrays import Positions
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.probes import are_probes, plain_cpg_ids
 

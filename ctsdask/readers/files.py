@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, files_under, local
-from ctsdask.model.names import listing
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath, files_under, local
 from ctsdask.readers.other_formats import IDAT_ADVICE, refuse_other_format
 
 Kind = Literal["text", "parquet", "arrow", "excel", "r"]

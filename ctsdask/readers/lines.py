@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import IO
 
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
 from ctsdask.readers.files import decode
 
 Row = tuple[int, list[str]]

@@ -2,8 +2,8 @@
 
 import re
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
+from ctsdask.core.errors import InputError
+from ctsdask.files.paths import FilePath
 
 IDAT_ADVICE = (
     "ctsdask starts from β values, not IDAT files. Preprocess them with sesame, minfi or pylluminator, and "

@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctsdask.model.arrays import Mask
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing
-from ctsdask.model.notes import note
+from ctsdask.core.arrays import Mask
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.files import kind_of
 from ctsdask.readers.lines import Row
 from ctsdask.readers.tables import filled_rows, read_cells

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing
-from ctsdask.model.notes import note
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import as_text, typed
 from ctsdask.readers.matrices.layouts import is_aside
 from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids

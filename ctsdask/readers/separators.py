@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
 from ctsdask.readers.cells import is_number
 from ctsdask.readers.lines import SPACES
 

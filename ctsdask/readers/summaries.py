@@ -12,13 +12,13 @@ import pyarrow.parquet as pq
 import xarray as xr
 from pydantic import BaseModel, ValidationError
 
+from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.provenance import fingerprint
+from ctsdask.core.version import __version__
 from ctsdask.engine.source import lazy_array
-from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, absolute, local, replacing
-from ctsdask.model.provenance import fingerprint
-from ctsdask.model.version import __version__
+from ctsdask.files.paths import FilePath, absolute, local, replacing
 from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1

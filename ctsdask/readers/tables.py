@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from ctsdask.model.files import FilePath, local
-from ctsdask.model.names import distinct_names
+from ctsdask.core.names import distinct_names
+from ctsdask.files.paths import FilePath, local
 from ctsdask.readers.cells import typed
 from ctsdask.readers.files import kind_of, reading
 from ctsdask.readers.lines import Row

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, distinct_names, listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, distinct_names, listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.bed import bed_header
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.files import open_bytes, reading

@@ -4,11 +4,11 @@ import re
 
 import pandas as pd
 
-from ctsdask.model.cpgs import plain_chromosomes
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.cpgs import plain_chromosomes
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.bed import counts_from_zero
 from ctsdask.readers.cells import whole_numbers
 from ctsdask.readers.columns import Table, read_columns

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import choose, counted, listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import choose, counted, listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import typed
 from ctsdask.readers.probes import PROBE, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import read_cells

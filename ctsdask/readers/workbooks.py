@@ -5,10 +5,10 @@ import zipfile
 from collections.abc import Callable
 from typing import Any
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, local, split_worksheet
-from ctsdask.model.names import choose, listing
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import choose, listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath, local, split_worksheet
 from ctsdask.readers.files import reading
 from ctsdask.readers.lines import Row
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.cohorts.check import check
-from ctsdask.analysis.inputs.columns import recorded_age
-from ctsdask.model.arrays import Mask
-from ctsdask.model.cohort import sample_sheet
-from ctsdask.model.effects import with_chosen_dimensions
+from ctsdask.core.arrays import Mask
+from ctsdask.inputs.columns import recorded_age
+from ctsdask.kinds.cohort import sample_sheet
+from ctsdask.kinds.effects import with_chosen_dimensions
+from ctsdask.methods.cohorts.check import check
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
 from ctsdask.store.overview import info

@@ -3,8 +3,8 @@
 import polars as pl
 import xarray as xr
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import check_writable, is_file, make_folder, start_of
+from ctsdask.core.errors import InputError
+from ctsdask.files.paths import check_writable, is_file, make_folder, start_of
 from ctsdask.report.files import write_frames, write_table
 from ctsdask.report.plots.clocks import diagnostic_figures
 from ctsdask.report.plots.style import save_figure

@@ -7,15 +7,15 @@ from typing import Unpack
 import polars as pl
 import xarray as xr
 
-from ctsdask.analysis.inputs.probes import Exclude, kept_rows
-from ctsdask.analysis.inputs.samples import Where, select
+from ctsdask.core.arrays import Positions
+from ctsdask.core.errors import InputError
 from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.engine.source import rows_within
-from ctsdask.model.arrays import Positions
-from ctsdask.model.cohort import beta_of, sample_sheet
-from ctsdask.model.errors import InputError
+from ctsdask.inputs.probes import Exclude, kept_rows
+from ctsdask.inputs.samples import Where, select
+from ctsdask.kinds.cohort import beta_of, sample_sheet
 from ctsdask.report.files import write_frames, write_table
 
 _FRAME_BYTES = 2**28

@@ -14,8 +14,8 @@ import pandas as pd
 import polars as pl
 import xarray as xr
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, check_writable, replacing
+from ctsdask.core.errors import InputError
+from ctsdask.files.paths import FilePath, check_writable, replacing
 from ctsdask.report.tables import as_frame, result_frames
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}

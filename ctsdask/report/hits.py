@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.core.arrays import Floats
 from ctsdask.kernels.tails import benjamini_hochberg, median_inflation
-from ctsdask.model.arrays import Floats
-from ctsdask.model.effects import SIGNIFICANT
+from ctsdask.kinds.effects import SIGNIFICANT
 
 
 @dataclass

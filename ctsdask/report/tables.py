@@ -8,9 +8,9 @@ import pandas as pd
 import polars as pl
 import xarray as xr
 
-from ctsdask.analysis.inputs.seen import seen_in
-from ctsdask.model.cohort import coords_table
-from ctsdask.model.variables import DIMENSIONS
+from ctsdask.inputs.seen import seen_in
+from ctsdask.kinds.cohort import coords_table
+from ctsdask.kinds.variables import DIMENSIONS
 
 _ROWS_AT_A_TIME = 2**17
 

@@ -14,10 +14,10 @@ from zarr.codecs import BloscCodec, ZstdCodec
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.metadata import ArrayV3Metadata
 
+from ctsdask.core.arrays import Positions
+from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.blocks import regrouped
 from ctsdask.engine.source import Stored, rows_within
-from ctsdask.model.arrays import Positions
-from ctsdask.model.provenance import fingerprint
 from ctsdask.store.location import Location
 from ctsdask.store.root import check_id
 from ctsdask.store.shards import Shards

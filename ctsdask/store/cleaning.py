@@ -16,10 +16,10 @@ from functools import partial
 
 import pandas as pd
 
-from ctsdask.model.cloud import Entry
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import PARTIAL
-from ctsdask.model.store_keys import RESULT_ID, STORE_FILE
+from ctsdask.core.errors import InputError
+from ctsdask.files.cloud import Entry
+from ctsdask.files.paths import PARTIAL
+from ctsdask.files.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.listing import walk
 from ctsdask.store.location import Folder, Location, StorePath
 from ctsdask.store.receipts import receipts

@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.engine.source import lazy_array
-from ctsdask.model.cohort import make_cohort
+from ctsdask.kinds.cohort import make_cohort
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.root import read_root

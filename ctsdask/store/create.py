@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from ctsdask.model.arrays import Float32
-from ctsdask.model.cpgs import arrow_ids, ascends
-from ctsdask.model.errors import StoreError
-from ctsdask.model.provenance import ids_fingerprint, versions
-from ctsdask.model.store_keys import CPG_TABLE, REVISION
+from ctsdask.core.arrays import Float32
+from ctsdask.core.cpgs import arrow_ids, ascends
+from ctsdask.core.errors import StoreError
+from ctsdask.core.provenance import ids_fingerprint, versions
+from ctsdask.files.store_keys import CPG_TABLE, REVISION
 from ctsdask.store import sheet as sheets
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath

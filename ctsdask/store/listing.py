@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.model.errors import DamageError, StoreError
-from ctsdask.model.notes import note
+from ctsdask.core.errors import DamageError, StoreError
+from ctsdask.core.notes import note
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import current_records, read_records, staleness

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctsdask.model.cloud import Entry, Url, is_url
-from ctsdask.model.documents import parse_json, with_checksum, without_checksum
-from ctsdask.model.errors import DamageError, StoreError
-from ctsdask.model.files import PARTIAL, FilePath
-from ctsdask.model.store_keys import STORE_FOLDER
+from ctsdask.core.errors import DamageError, StoreError
+from ctsdask.files.cloud import Entry, Url, is_url
+from ctsdask.files.documents import parse_json, with_checksum, without_checksum
+from ctsdask.files.paths import PARTIAL, FilePath
+from ctsdask.files.store_keys import STORE_FOLDER
 
 StorePath = FilePath
 FORMAT = 1

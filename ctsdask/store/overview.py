@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from ctsdask.model.cohort import opened_sheet
+from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import Location, StorePath

@@ -8,8 +8,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ctsdask.model.documents import with_checksum, without_checksum
-from ctsdask.model.errors import DamageError
+from ctsdask.core.errors import DamageError
+from ctsdask.files.documents import with_checksum, without_checksum
 from ctsdask.store.location import Location
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.model.cohort import opened_sheet
-from ctsdask.model.errors import DamageError, InputError
-from ctsdask.model.names import choose, find_name, listing
-from ctsdask.model.provenance import column_fingerprint
-from ctsdask.model.store_keys import RESULT_ID
+from ctsdask.core.errors import DamageError, InputError
+from ctsdask.core.names import choose, find_name, listing
+from ctsdask.core.provenance import column_fingerprint
+from ctsdask.files.store_keys import RESULT_ID
+from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.store.location import Location
 from ctsdask.store.receipts import read_receipt, receipts
 from ctsdask.store.root import has_fields

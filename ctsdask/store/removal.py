@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from ctsdask.model.errors import DamageError, StoreError
-from ctsdask.model.names import choose, counted, listing
-from ctsdask.model.notes import note
-from ctsdask.model.store_keys import STORE_FILE
+from ctsdask.core.errors import DamageError, StoreError
+from ctsdask.core.names import choose, counted, listing
+from ctsdask.core.notes import note
+from ctsdask.files.store_keys import STORE_FILE
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.receipts import receipt_key
 from ctsdask.store.records import read_records

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.core.errors import InputError, StoreError
+from ctsdask.core.names import find_name
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import column_fingerprint, ids_fingerprint
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
-from ctsdask.model.cohort import opened_sheet, plain_values, plain_variable, table_coords
-from ctsdask.model.documents import DEEPEST, is_too_deep
-from ctsdask.model.errors import InputError, StoreError
-from ctsdask.model.names import find_name
-from ctsdask.model.notes import note
-from ctsdask.model.provenance import column_fingerprint, ids_fingerprint
+from ctsdask.files.documents import DEEPEST, is_too_deep
+from ctsdask.kinds.cohort import opened_sheet, plain_values, plain_variable, table_coords
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import read_annotation
 from ctsdask.store.location import Location, StorePath

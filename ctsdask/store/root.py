@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ctsdask.model.errors import StoreError
-from ctsdask.model.files import is_file
-from ctsdask.model.store_keys import CPG_TABLE
+from ctsdask.core.errors import StoreError
+from ctsdask.files.paths import is_file
+from ctsdask.files.store_keys import CPG_TABLE
 from ctsdask.store.location import FORMAT, Location
 
 PARTS = ("beta", "cpg", "sample", "tables", "results")

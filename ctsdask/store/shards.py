@@ -21,7 +21,7 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline
 
-from ctsdask.model.cloud import Connection
+from ctsdask.files.cloud import Connection
 from ctsdask.store.location import Bucket, Location
 
 Run = tuple[int, int, int]

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
-from ctsdask.model.store_keys import REVISION
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.files.store_keys import REVISION
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.receipts import receipt_key, receipts, write_receipt
 from ctsdask.store.root import read_root

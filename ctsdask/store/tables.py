@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
 from ctsdask.store.location import Location
 
 

@@ -10,13 +10,13 @@ import pandas as pd
 import zarr
 from zarr.core.buffer import default_buffer_prototype
 
+from ctsdask.core.errors import DamageError
+from ctsdask.core.names import counted, listing
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import ids_fingerprint
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.scheduler import RunOptions, running
-from ctsdask.model.errors import DamageError
-from ctsdask.model.names import counted, listing
-from ctsdask.model.notes import note
-from ctsdask.model.provenance import ids_fingerprint
-from ctsdask.model.store_keys import RESULT_ID, STORE_FILE
+from ctsdask.files.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import open_cohort, read_annotation
 from ctsdask.store.location import Location, StorePath

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.analysis.save import check_name
 from ctsdask.catalog.clocks import clock_names
 from ctsdask.catalog.references import REFERENCES
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import is_file
-from ctsdask.model.names import as_list, find_name, listing, suggestion
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import as_list, find_name, listing, suggestion
+from ctsdask.files.paths import is_file
+from ctsdask.methods.save import check_name
 from ctsdask.readers.probes import is_probe
 from ctsdask.study.cohorts import existing
 from ctsdask.study.jobs import COHORT, File, Job, JobId, Made

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctsdask.catalog.references import REFERENCES
-from ctsdask.model.names import find_name
+from ctsdask.core.names import find_name
 from ctsdask.study.jobs import COHORT, Job, JobId, Made, links
 
 _ANALYSED_TOO = ("select_on", "validation", "cohorts")

@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from ctsdask.catalog.geo import ACCESSION
-from ctsdask.model.choices import SCALES
-from ctsdask.model.cloud import is_url
-from ctsdask.model.cohort import opened_sheet, sample_sheet
-from ctsdask.model.errors import CtsdaskError
-from ctsdask.model.files import absolute, exists, split_worksheet
-from ctsdask.model.names import listing, suggestion
+from ctsdask.core.choices import SCALES
+from ctsdask.core.errors import CtsdaskError
+from ctsdask.core.names import listing, suggestion
+from ctsdask.files.cloud import is_url
+from ctsdask.files.paths import absolute, exists, split_worksheet
+from ctsdask.kinds.cohort import opened_sheet, sample_sheet
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, without_hidden
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store

@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.simulation.simulate import simulate, true_reference
 from ctsdask.catalog.downloads import fetch
 from ctsdask.catalog.examples import blood_controls
-from ctsdask.model.cloud import is_url
-from ctsdask.model.cohort import sample_sheet
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import make_folder, replacing
+from ctsdask.core.errors import InputError
+from ctsdask.files.cloud import is_url
+from ctsdask.files.paths import make_folder, replacing
+from ctsdask.kinds.cohort import sample_sheet
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.simulation.simulate import simulate, true_reference
 from ctsdask.report.export import export
 from ctsdask.report.summaries.text import aligned
 from ctsdask.study.record import Study

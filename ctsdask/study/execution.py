@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ctsdask.analysis.cohorts.ingest import ingest
-from ctsdask.analysis.inputs.samples import matching
-from ctsdask.analysis.pooling.share import share
 from ctsdask.catalog.clocks import load_clock
-from ctsdask.model.clock import Clock
-from ctsdask.model.cloud import is_url
-from ctsdask.model.cohort import plain_values, sample_sheet
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import find_name
-from ctsdask.model.notes import collecting, current_notes
-from ctsdask.model.provenance import column_fingerprint, fingerprint
-from ctsdask.model.version import __version__
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import find_name
+from ctsdask.core.notes import collecting, current_notes
+from ctsdask.core.provenance import column_fingerprint, fingerprint
+from ctsdask.core.version import __version__
+from ctsdask.files.cloud import is_url
+from ctsdask.inputs.samples import matching
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.cohort import plain_values, sample_sheet
+from ctsdask.methods.cohorts.ingest import ingest
+from ctsdask.methods.pooling.share import share
 from ctsdask.report.contents import describe_cohort
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import marking

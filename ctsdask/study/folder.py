@@ -7,11 +7,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ctsdask.model.cloud import Url, is_url
-from ctsdask.model.documents import with_checksum, without_checksum
-from ctsdask.model.errors import DamageError, InputError
-from ctsdask.model.files import FilePath, absolute, files_under, is_file, make_folder, split_worksheet
-from ctsdask.model.provenance import fingerprint
+from ctsdask.core.errors import DamageError, InputError
+from ctsdask.core.provenance import fingerprint
+from ctsdask.files.cloud import Url, is_url
+from ctsdask.files.documents import with_checksum, without_checksum
+from ctsdask.files.paths import FilePath, absolute, files_under, is_file, make_folder, split_worksheet
 from ctsdask.store.location import Location
 from ctsdask.store.root import has_fields, is_store, read_root
 from ctsdask.study.jobs import JobId

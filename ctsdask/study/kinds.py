@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args, get_type_hints
 
+from ctsdask.core import choices
 from ctsdask.engine.scheduler import RunOptions
-from ctsdask.model import choices
 from ctsdask.study.steps import STEPS, Step, resolve
 
 EFFECTS = ("celldmc", "ewas", "associate")

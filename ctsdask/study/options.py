@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from ctsdask.model.names import as_list, find_name, suggestion
+from ctsdask.core.names import as_list, find_name, suggestion
 from ctsdask.study.kinds import CHOICES, Kind
 from ctsdask.study.plan import Mistakes
 

@@ -13,13 +13,13 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.save import save
-from ctsdask.model.clock import Clock
-from ctsdask.model.errors import DamageError, InputError
-from ctsdask.model.files import absolute, is_file
-from ctsdask.model.names import find_name, listing
-from ctsdask.model.provenance import fingerprint
-from ctsdask.model.store_keys import REVISION
+from ctsdask.core.errors import DamageError, InputError
+from ctsdask.core.names import find_name, listing
+from ctsdask.core.provenance import fingerprint
+from ctsdask.files.paths import absolute, is_file
+from ctsdask.files.store_keys import REVISION
+from ctsdask.kinds.clock import Clock
+from ctsdask.methods.save import save
 from ctsdask.report.export import export
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import create_results_store

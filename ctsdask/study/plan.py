@@ -10,10 +10,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from ctsdask.model.cloud import is_url
-from ctsdask.model.documents import DEEPEST, is_too_deep
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, suggestion
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, suggestion
+from ctsdask.files.cloud import is_url
+from ctsdask.files.documents import DEEPEST, is_too_deep
 
 POOLED = "pooled"
 """Stands for all the cohorts."""

@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.catalog.clocks import load_clock
-from ctsdask.model.clock import Clock
-from ctsdask.model.errors import DamageError, InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import choose
+from ctsdask.core.errors import DamageError, InputError
+from ctsdask.core.names import choose
+from ctsdask.files.paths import FilePath
+from ctsdask.kinds.clock import Clock
 from ctsdask.report.contents import Contents, Entry, store_contents
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import MANIFEST, StudyFolder

@@ -9,12 +9,12 @@ from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, Unpack
 
+from ctsdask.core.errors import CtsdaskError, StudyError
+from ctsdask.core.names import counted
+from ctsdask.core.notes import is_quiet, logger
+from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.scheduler import RunOptions, concurrent_jobs, running
-from ctsdask.model.errors import CtsdaskError, StudyError
-from ctsdask.model.files import FilePath, absolute, split_worksheet
-from ctsdask.model.names import counted
-from ctsdask.model.notes import is_quiet, logger
-from ctsdask.model.provenance import fingerprint
+from ctsdask.files.paths import FilePath, absolute, split_worksheet
 from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, SEND, File, Job, JobId, links

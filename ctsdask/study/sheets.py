@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.analysis.inputs.columns import as_levels, find_level
-from ctsdask.analysis.inputs.samples import matching
-from ctsdask.model.cohort import choose_column, find_column
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import as_list, suggestion
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import as_list, suggestion
+from ctsdask.inputs.columns import as_levels, find_level
+from ctsdask.inputs.samples import matching
+from ctsdask.kinds.cohort import choose_column, find_column
 from ctsdask.study.kinds import COLUMNS
 from ctsdask.study.plan import CohortEntry
 

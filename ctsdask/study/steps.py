@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ctsdask.analysis.save import check_name, save
-from ctsdask.model.errors import StoreError
-from ctsdask.model.notes import note
+from ctsdask.core.errors import StoreError
+from ctsdask.core.notes import note
+from ctsdask.methods.save import check_name, save
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
 
@@ -25,19 +25,19 @@ class Step:
 
 
 STEPS = {
-    "check": Step("analysis.cohorts.check:check", "report.summaries.cohorts:findings_summary"),
-    "deconvolve": Step("analysis.cell_types.deconvolve:deconvolve", "report.summaries.scores:fractions_summary"),
-    "celldmc": Step("analysis.differential.celldmc:celldmc", "report.summaries.effects:hits_summary"),
-    "ewas": Step("analysis.differential.ewas:ewas", "report.summaries.effects:hits_summary"),
-    "predict": Step("analysis.clocks.predict:predict", "report.summaries.scores:ages_summary"),
-    "accel": Step("analysis.clocks.accel:accel", "report.summaries.scores:acceleration_summary"),
-    "associate": Step("analysis.clocks.associate:associate", "report.summaries.effects:associations_summary"),
-    "diagnose": Step("analysis.clocks.diagnose:diagnose", "report.summaries.scores:diagnostics_summary"),
-    "train": Step("analysis.training.train:train", "report.summaries.training:clock_summary"),
-    "decompose": Step("analysis.training.decompose:decompose", "report.summaries.training:decomposition_summary"),
-    "meta": Step("analysis.pooling.meta:meta", "report.summaries.effects:pooled_summary"),
-    "validate": Step("analysis.validation.validate:validate", "report.summaries.across:validation_summary"),
-    "enrich": Step("analysis.enrichment.enrich:enrich", "report.summaries.across:enrichment_summary"),
+    "check": Step("methods.cohorts.check:check", "report.summaries.cohorts:findings_summary"),
+    "deconvolve": Step("methods.cell_types.deconvolve:deconvolve", "report.summaries.scores:fractions_summary"),
+    "celldmc": Step("methods.differential.celldmc:celldmc", "report.summaries.effects:hits_summary"),
+    "ewas": Step("methods.differential.ewas:ewas", "report.summaries.effects:hits_summary"),
+    "predict": Step("methods.clocks.predict:predict", "report.summaries.scores:ages_summary"),
+    "accel": Step("methods.clocks.accel:accel", "report.summaries.scores:acceleration_summary"),
+    "associate": Step("methods.clocks.associate:associate", "report.summaries.effects:associations_summary"),
+    "diagnose": Step("methods.clocks.diagnose:diagnose", "report.summaries.scores:diagnostics_summary"),
+    "train": Step("methods.training.train:train", "report.summaries.training:clock_summary"),
+    "decompose": Step("methods.training.decompose:decompose", "report.summaries.training:decomposition_summary"),
+    "meta": Step("methods.pooling.meta:meta", "report.summaries.effects:pooled_summary"),
+    "validate": Step("methods.validation.validate:validate", "report.summaries.across:validation_summary"),
+    "enrich": Step("methods.enrichment.enrich:enrich", "report.summaries.across:enrichment_summary"),
 }
 
 

@@ -1,6 +1,6 @@
 """What ``ctsdask run`` prints."""
 
-from ctsdask.model.names import counted
+from ctsdask.core.names import counted
 from ctsdask.report.summaries.text import aligned
 from ctsdask.study.folder import REPORT
 from ctsdask.study.plan import POOLED

@@ -1,6 +1,6 @@
 """All the jobs of a plan, for the whole study or for one site."""
 
-from ctsdask.model.names import choose, listing
+from ctsdask.core.names import choose, listing
 from ctsdask.study.analyses import Analyses
 from ctsdask.study.checks import aim_checks
 from ctsdask.study.cohorts import cohort_jobs

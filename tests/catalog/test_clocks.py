@@ -8,7 +8,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.catalog.downloads import fetch, registry
-from ctsdask.model.clock import Standardise
+from ctsdask.kinds.clock import Standardise
 from tests.catalog.fixtures.peer_ages import made_up_beta
 
 NAMES = list(cts.list_clocks().index)

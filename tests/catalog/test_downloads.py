@@ -6,7 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from ctsdask.catalog import downloads
-from ctsdask.model.errors import DownloadError
+from ctsdask.core.errors import DownloadError
 
 PATH = "owner/repo/abc123/data/file.rda"
 

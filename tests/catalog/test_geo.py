@@ -11,7 +11,7 @@ import pytest
 import ctsdask as cts
 from ctsdask.catalog import resumable
 from ctsdask.catalog.geo_files import are_parts, likeliest
-from ctsdask.model.errors import DownloadError
+from ctsdask.core.errors import DownloadError
 
 ROWS = '"cg01"\t0.1\t0.2\n'
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ctsdask.catalog import resumable
-from ctsdask.model.errors import DownloadError
+from ctsdask.core.errors import DownloadError
 
 PIECE = 2**16
 OLD, NEW = (gzip.compress(np.random.default_rng(seed).bytes(10 * PIECE), mtime=0) for seed in (0, 1))

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import ctsdask as cts
-from ctsdask.analysis.simulation.simulate import true_reference
-from ctsdask.model.errors import StoreError
+from ctsdask.core.errors import StoreError
+from ctsdask.methods.simulation.simulate import true_reference
 
 
 def test_the_main_path_from_a_csv_to_a_table(command, truth, tmp_path, monkeypatch):
@@ -78,7 +78,7 @@ def test_a_store_that_cannot_be_written_still_gives_its_table(command, store, tm
     def refuse(*arguments):
         raise StoreError("Cannot write.")
 
-    monkeypatch.setattr("ctsdask.analysis.save.publish", refuse)
+    monkeypatch.setattr("ctsdask.methods.save.publish", refuse)
     assert "add --out" in command("ewas", store, "--phenotype", "age", code=1).stderr
     assert "not saved" in command("ewas", store, "--phenotype", "age", "--out", tmp_path / "t.csv").stderr
     assert len(pd.read_csv(tmp_path / "t.csv")) == 600

@@ -11,7 +11,7 @@ import ctsdask as cts
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["ctsdask.analysis.cohorts.ingest", "ctsdask.analysis.save", "botocore.session", "obstore"]
+    ["ctsdask.methods.cohorts.ingest", "ctsdask.methods.save", "botocore.session", "obstore"]
 )
 
 CPGS = [f"cg{row:08d}" for row in range(20_000)]

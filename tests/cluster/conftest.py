@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ctsdask as cts
-from ctsdask.model.cohort import coords_table
+from ctsdask.kinds.cohort import coords_table
 from ctsdask.store.create import create_store
 from tests.cluster import servers
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.engine.blocks import read_rows
-from ctsdask.model import files
+from ctsdask.kinds import files
 from ctsdask.store.location import Location
 from ctsdask.store.shards import Shards
 
@@ -211,6 +211,6 @@ def test_a_url_that_cannot_be_a_store_says_why(s3, stored, monkeypatch):
     for taken in (s3, f"{s3}/notes.txt"):
         with pytest.raises(cts.StoreError, match="is not a ctsdask store"):
             stored(taken)
-    monkeypatch.setattr("ctsdask.model.cloud.find_spec", lambda name: None)
+    monkeypatch.setattr("ctsdask.files.cloud.find_spec", lambda name: None)
     with pytest.raises(cts.StoreError, match=r"\[cloud\]"):
         cts.open_cohort(f"{s3}/a.zarr")

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 import ctsdask as cts
-from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.engine.blocks import read_rows
 from ctsdask.engine.source import source_of
-from ctsdask.model.clock import Standardise
-from ctsdask.model.cohort import coords_table
+from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.cohort import coords_table
+from ctsdask.methods.simulation.simulate import true_reference
 from ctsdask.store.create import create_store
 
 TRUTH = cts.simulate(700, 60, missing=0.03, seed=2).compute()

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ctsdask as cts
-from ctsdask.model.cohort import sample_sheet
+from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.readers.samples.chips import rounded_columns
 from ctsdask.readers.samples.phenotypes import age_like, harmonise
 from ctsdask.store.create import create_store

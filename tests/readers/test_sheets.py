@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import ctsdask as cts
-from ctsdask.model.cohort import sample_sheet
+from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.readers.probes import read_probe_list
 from ctsdask.readers.profiles import read_profiles
 from ctsdask.readers.samples.sheets import read_sample_table

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.model.notes import collecting, current_notes
+from ctsdask.core.notes import collecting, current_notes
 from tests.catalog.fixtures.peer_ages import made_up_beta
 
 A, B, C = cts.load_clock("hannum").cpgs[:3]

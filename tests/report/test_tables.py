@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import ctsdask as cts
-from ctsdask.analysis.simulation.simulate import true_reference
+from ctsdask.methods.simulation.simulate import true_reference
 from ctsdask.report import tables
 
 READERS = {"csv": pd.read_csv, "csv.gz": pd.read_csv, "TSV": pd.read_table, "parquet": pd.read_parquet}

@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.analysis.simulation.simulate import true_reference
 from ctsdask.engine.blocks import read_rows
+from ctsdask.methods.simulation.simulate import true_reference
 from ctsdask.store.create import create_store
 from ctsdask.store.location import Folder
 from ctsdask.store.sheet import revise_sheet

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import ctsdask as cts
-from ctsdask.model.cohort import sample_sheet
+from ctsdask.kinds.cohort import sample_sheet
 
 COHORT = """
 [cohorts.{0}]

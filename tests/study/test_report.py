@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.model.effects import make_effects
+from ctsdask.kinds.effects import make_effects
 from ctsdask.store.create import create_results_store
 
 pytestmark = pytest.mark.figures

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ctsdask.model.arrays import Float32, Mask
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing
+from ctsdask.core.arrays import Float32, Mask
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.arrow import arrow_schema, is_stream, read_arrow
 from ctsdask.readers.cells import NO_NUMBER, as_text
 from ctsdask.readers.files import reading

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ctsdask.core.arrays import Positions
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
 from ctsdask.engine.scheduler import thread_count
-from ctsdask.model.arrays import Positions
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
 from ctsdask.readers.files import reading
 from ctsdask.readers.headers import SECTION
 from ctsdask.readers.lines import Lines, split_line

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.core.arrays import Float32
+from ctsdask.core.cpgs import arrow_ids, ascends
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
 from ctsdask.engine.blocks import iter_blocks
-from ctsdask.model.arrays import Float32
-from ctsdask.model.cohort import beta_of, coords_table, sample_sheet
-from ctsdask.model.cpgs import arrow_ids, ascends
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import counted, listing
+from ctsdask.files.paths import FilePath
+from ctsdask.kinds.cohort import beta_of, coords_table, sample_sheet
 from ctsdask.readers.cells import typed
 from ctsdask.readers.matrices.matrix import Block, Matrix, check_sample_ids, check_size, no_probes
 from ctsdask.readers.matrices.scale import as_beta

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
 from ctsdask.readers.cells import NO_NUMBER, is_number
 from ctsdask.readers.headers import SECTION, find_header
 from ctsdask.readers.lines import Lines, Row, split_line, trimmed

@@ -8,9 +8,9 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.arrays import Float32, Positions
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.core.arrays import Float32, Positions
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
 from ctsdask.readers.cells import NO_NUMBER, as_text, is_number
 from ctsdask.readers.files import EXTENSIONS
 from ctsdask.readers.matrices.matrix import check_sample_ids

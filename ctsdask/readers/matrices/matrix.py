@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 import pyarrow as pa
 
-from ctsdask.model.arrays import Float32
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import listing
+from ctsdask.core.arrays import Float32
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.samples.matching import ID_NAME
 from ctsdask.readers.tables import flattened

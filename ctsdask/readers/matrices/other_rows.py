@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import counted, listing
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
 from ctsdask.readers.cells import NO_NUMBER
 from ctsdask.readers.matrices.layouts import ID_HEADER
 from ctsdask.readers.matrices.matrix import Matrix

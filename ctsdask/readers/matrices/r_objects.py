@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ctsdask.model.cpgs import arrow_ids
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import listing, plain_header
-from ctsdask.model.notes import note
+from ctsdask.core.cpgs import arrow_ids
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing, plain_header
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import as_text, is_number
 from ctsdask.readers.matrices.columnar import assay_matrix, frame_matrix
 from ctsdask.readers.matrices.matrix import Matrix, no_probes

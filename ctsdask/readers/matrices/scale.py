@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from ctsdask.model.arrays import Float32
-from ctsdask.model.errors import InputError
+from ctsdask.core.arrays import Float32
+from ctsdask.core.errors import InputError
 from ctsdask.readers.matrices.matrix import Block, Matrix
 
 # Normalisation takes β a little outside [0, 1].

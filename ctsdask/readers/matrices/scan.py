@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ctsdask.core.arrays import Float32, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.model.arrays import Float32, Positions
 from ctsdask.readers.cells import NO_NUMBER
 
 SKIP, TEXT = -1, -2

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import thread_count
-from ctsdask.model.files import FilePath, local, split_worksheet
+from ctsdask.files.paths import FilePath, local, split_worksheet
 from ctsdask.readers.files import kind_of, open_file, reading, unpacked
 from ctsdask.readers.matrices.columnar import feather_matrix, frame_matrix, parquet_matrix
 from ctsdask.readers.matrices.head import EmptySeriesError

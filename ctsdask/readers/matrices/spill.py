@@ -16,11 +16,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ctsdask.core.arrays import Float32, Positions
+from ctsdask.core.cpgs import ascends
+from ctsdask.core.errors import InputError, StoreError
 from ctsdask.engine.blocks import BLOCK_BYTES
 from ctsdask.engine.source import rows_within
-from ctsdask.model.arrays import Float32, Positions
-from ctsdask.model.cpgs import ascends
-from ctsdask.model.errors import InputError, StoreError
 from ctsdask.readers.matrices.matrix import MOST_CPGS, Block, check_size
 from ctsdask.readers.probes import plain_ids
 

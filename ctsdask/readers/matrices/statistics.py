@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from fnmatch import fnmatchcase
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import Names, as_list, listing, plain_header
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, as_list, listing, plain_header
 from ctsdask.readers.samples.keys import name_words
 
 # Against a name in lower case, with a space between its words.

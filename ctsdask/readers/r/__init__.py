@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath, local, split_worksheet
-from ctsdask.model.names import listing
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath, local, split_worksheet
 from ctsdask.readers.files import EXTENSIONS, kind_of, open_bytes, reading
 from ctsdask.readers.r.frames import READINGS
 from ctsdask.readers.r.objects import Experiment, Unread, by_name

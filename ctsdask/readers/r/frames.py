@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from rdata.parser import RObject, RObjectType
 
-from ctsdask.model.names import listing
+from ctsdask.core.names import listing
 from ctsdask.readers.r.parser import attributes, classes, parts, strings
 from ctsdask.readers.r.vectors import Say, Vector, duration_unit, vector
 

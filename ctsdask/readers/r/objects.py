@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from ctsdask.model.names import distinct_names
+from ctsdask.core.names import distinct_names
 from ctsdask.readers.r.frames import frame, labels
 from ctsdask.readers.r.parser import RObject, RObjectType, attributes, classes, parts
 from ctsdask.readers.r.vectors import vector

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.names import distinct_names
+from ctsdask.core.names import distinct_names
 from ctsdask.readers.cells import as_text
 
 _ID_NAME = re.compile(r"(?i:sentrix|slide|chip|barcode|array|plate|batch|(?<![a-z])id(?![a-z]))|[a-z]I[Dd]\b")

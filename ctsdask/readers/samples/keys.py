@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from ctsdask.model.names import distinct_names, joined, listing, plain_header
+from ctsdask.core.names import distinct_names, joined, listing, plain_header
 from ctsdask.readers.cells import BLANKS, as_text
 
 _CHARACTERISTICS = re.compile(r"(?i)(x?\W*sample[\W_]*)?characteristics?([\W_]*ch\d)?([\W_]*\d+)?")

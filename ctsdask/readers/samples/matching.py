@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctsdask.model.arrays import Positions
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import choose, listing
+from ctsdask.core.arrays import Positions
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import choose, listing
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.files import EXTENSIONS
 from ctsdask.readers.tables import ROW_NAMES

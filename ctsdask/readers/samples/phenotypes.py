@@ -7,8 +7,8 @@ from functools import reduce
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import choose, counted, find_name, listing, plain_header
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import choose, counted, find_name, listing, plain_header
 from ctsdask.readers.cells import NO_NUMBER, NUMBER, as_text, ascii_numbers, typed
 from ctsdask.readers.samples.chips import without_rounded
 from ctsdask.readers.samples.keys import characteristics, name_words, plain_name, with_plain_names

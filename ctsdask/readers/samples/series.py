@@ -4,9 +4,9 @@ import re
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import listing
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.files import open_bytes, reading
 from ctsdask.readers.lines import Lines, split_rows
 from ctsdask.readers.samples.keys import free_key, key_values

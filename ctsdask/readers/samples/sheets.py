@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import FilePath
-from ctsdask.model.names import as_list, counted, distinct_names, find_name, listing
-from ctsdask.model.notes import note
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import as_list, counted, distinct_names, find_name, listing
+from ctsdask.core.notes import note
+from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import NO_NUMBER, as_text, is_number, typed
 from ctsdask.readers.files import kind_of
 from ctsdask.readers.samples.keys import characteristics

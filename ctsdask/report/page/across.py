@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import counted, joined
+from ctsdask.core.names import counted, joined
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.contents import Entry
 from ctsdask.report.hits import with_one_fdr
 from ctsdask.report.marks import method_of

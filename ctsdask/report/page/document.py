@@ -13,9 +13,9 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
-from ctsdask.model.errors import DownloadError, InputError
-from ctsdask.model.files import FilePath, check_writable, replacing
-from ctsdask.model.names import counted, joined
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.names import counted, joined
+from ctsdask.files.paths import FilePath, check_writable, replacing
 from ctsdask.report.contents import Contents, Entry
 from ctsdask.report.page import across, effects, scores
 from ctsdask.report.page.methods import Methods

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.core.names import counted, joined
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.effects import SIGNIFICANT, cohorts_pooled
-from ctsdask.model.names import counted, joined
+from ctsdask.kinds.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.report.contents import Entry
 from ctsdask.report.hits import Family, hit_counts
 from ctsdask.report.marks import method_of, remarked, training_remarks, untrained

@@ -4,10 +4,10 @@ from typing import Any
 
 from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.catalog.references import REFERENCES
+from ctsdask.core.names import joined
+from ctsdask.core.provenance import versions
 from ctsdask.kernels.moderation import LEAST_TESTS
-from ctsdask.model.clock import Clock
-from ctsdask.model.names import joined
-from ctsdask.model.provenance import versions
+from ctsdask.kinds.clock import Clock
 from ctsdask.report.contents import Entry
 
 _TONG = "Tong et al. 2024, Aging, doi:10.18632/aging.206184"

@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import joined
+from ctsdask.core.names import joined
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.contents import Entry
 from ctsdask.report.summaries.text import cell
 

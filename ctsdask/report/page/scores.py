@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ctsdask.core.names import counted, joined
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import counted, joined
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.contents import Entry
 from ctsdask.report.marks import method_of, remarked, untrained
 from ctsdask.report.page.parts import HITS, Part, Section, among, p_text, span

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.errors import InputError
-from ctsdask.model.names import Names, as_list, choose
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, as_list, choose
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.marks import TRAINED
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 from ctsdask.report.tables import to_table

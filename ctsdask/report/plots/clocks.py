@@ -8,10 +8,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctsdask.analysis.clocks.ages import in_years
-from ctsdask.analysis.inputs.columns import recorded_age
-from ctsdask.model.cohort import sample_sheet
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
+from ctsdask.inputs.columns import recorded_age
+from ctsdask.kinds.cohort import sample_sheet
+from ctsdask.methods.clocks.ages import in_years
 from ctsdask.report.marks import TRAINED, trained_clocks
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 

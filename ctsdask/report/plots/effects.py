@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv
 
-from ctsdask.analysis.inputs.probes import places
+from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.errors import InputError
+from ctsdask.inputs.probes import places
 from ctsdask.kernels.tails import median_inflation
-from ctsdask.model.arrays import Floats, Positions
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.errors import InputError
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.plots.style import BLUE, GREY, SKY, VERMILION, literal, panels
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]

@@ -7,8 +7,8 @@ import os
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ctsdask.model.errors import InputError
-from ctsdask.model.files import check_writable, replacing
+from ctsdask.core.errors import InputError
+from ctsdask.files.paths import check_writable, replacing
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"

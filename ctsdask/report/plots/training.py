@@ -5,7 +5,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from ctsdask.catalog.clocks import ClockLike, load_clock
-from ctsdask.model.errors import InputError
+from ctsdask.core.errors import InputError
 from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from ctsdask.model.effects import SIGNIFICANT
-from ctsdask.model.names import counted
+from ctsdask.core.names import counted
+from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.marks import method_of
 from ctsdask.report.summaries.text import by_cohort, shown
 from ctsdask.report.tables import to_table

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctsdask.model.names import counted
+from ctsdask.core.names import counted
 from ctsdask.report.summaries.text import aligned, cell
 
 

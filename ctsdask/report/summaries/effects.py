@@ -4,8 +4,8 @@ from typing import Any
 
 import xarray as xr
 
-from ctsdask.model.effects import SIGNIFICANT, cohorts_pooled
-from ctsdask.model.names import counted
+from ctsdask.core.names import counted
+from ctsdask.kinds.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.report.hits import hit_counts, with_one_fdr
 from ctsdask.report.marks import method_of, remarked, training_remarks
 from ctsdask.report.summaries.scores import units

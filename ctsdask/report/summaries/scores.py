@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.model.names import counted, listing
+from ctsdask.core.names import counted, listing
 from ctsdask.report.marks import method_of, remarked
 from ctsdask.report.summaries.text import aligned, whole
 

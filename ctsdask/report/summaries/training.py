@@ -3,9 +3,9 @@
 import pandas as pd
 import xarray as xr
 
-from ctsdask.analysis.simulation.scenarios import SCENARIOS
-from ctsdask.model.clock import Clock
-from ctsdask.model.names import counted
+from ctsdask.core.names import counted
+from ctsdask.kinds.clock import Clock
+from ctsdask.methods.simulation.scenarios import SCENARIOS
 from ctsdask.report.summaries.text import aligned
 
 

@@ -1,0 +1,1 @@
+"""Paths and URLs, and writing to them safely."""

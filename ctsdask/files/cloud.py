@@ -1,0 +1,229 @@
+"""Objects in S3, Google Cloud Storage and Azure, by URL.
+
+Credentials come from the environment of the process that asks. A ``Url`` holds none, so it can be logged, stored
+and sent to workers; and no error of the client library is passed on, since those quote signed requests.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from ctsdask.core.errors import InputError, StoreError
+
+_SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure": "az", "abfs": "az", "abfss": "az"}
+_URL = re.compile(r"(?i)([a-z][a-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_AZURE_ROOT = re.compile(r"[a-z0-9-]+@[a-z0-9]+\.(?:dfs|blob)\.core\.windows\.net")
+_CREDENTIALS = {
+    "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE or the machine's role",
+    "gs": "GOOGLE_APPLICATION_CREDENTIALS or the machine's service account",
+    "az": "AZURE_STORAGE_ACCOUNT_NAME with AZURE_STORAGE_ACCOUNT_KEY, a SAS token or the machine's identity",
+}
+_RETRY_SECONDS = "30"
+
+
+class Entry(NamedTuple):
+    size: int
+    modified: float
+    """In seconds since 1970."""
+
+
+@dataclass(frozen=True, eq=False)
+class Connection:
+    client: Any
+    """The ``obstore`` store, which cannot itself be the key of a cache."""
+    settings: frozenset[str]
+    """The names of the environment's variables that it was made with."""
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and _URL.fullmatch(path) is not None
+
+
+def without_secrets(url: str) -> str:
+    """Less any user, password and query."""
+    return re.sub(r"(?s)^(\w[\w+.-]*://)?.*@", r"\1", url.partition("?")[0])
+
+
+@dataclass(frozen=True)
+class Url:
+    scheme: str
+    bucket: str
+    key: str
+
+    @classmethod
+    def of(cls, url: str) -> "Url":
+        parts = _URL.fullmatch(url)
+        assert parts is not None
+        scheme, bucket, shown = _SCHEMES.get(parts[1].lower()), parts[2], without_secrets(url)
+        if scheme is None:
+            raise InputError(f"Cannot reach {shown}. Give a path, or a URL that starts with s3://, gs:// or az://.")
+        if scheme == "az" and _AZURE_ROOT.fullmatch(bucket):
+            scheme = "abfss"
+        elif not re.fullmatch(r"\w[\w.-]*", bucket):
+            raise InputError(f"{shown} must start {scheme}://BUCKET/. Credentials go in the environment, not the URL.")
+        if "?" in url:
+            raise InputError(f"{shown} has a query. Leave it out; credentials go in the environment, not the URL.")
+        return cls(scheme, bucket, "") / parts[3]
+
+    def __truediv__(self, key: str) -> "Url":
+        return Url(self.scheme, self.bucket, posixpath.normpath(f"/{self.key}/{key}").lstrip("/"))
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.bucket}/{self.key}".rstrip("/")
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2] or self.bucket
+
+    def connection(self, rooted: bool = False) -> "Connection":
+        """To the bucket, or ``rooted`` at this key. It is the same one while the settings and credentials are."""
+        prefixes = ("AWS_", "GOOGLE_", "AZURE_", "CTSDASK_RETRY")
+        settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))
+        config = _aws_config(settings) if self.scheme == "s3" else ()
+        return _connect(f"{self.scheme}://{self.bucket}/{quote(self.key) if rooted else ''}", settings, config)
+
+    def read(self) -> bytes | None:
+        with self._asking("read") as client:
+            try:
+                return bytes(client.get(self.key).bytes())
+            except FileNotFoundError:
+                return None
+
+    def entry(self) -> Entry | None:
+        with self._asking("read") as client:
+            try:
+                return _entry(client.head(self.key)) if self.key else None
+            except FileNotFoundError:
+                return None
+
+    def download(self, to: Path) -> None:
+        """In ranges, each of which is retried by itself."""
+        with to.open("wb") as file:
+            with self._asking("read") as client:
+                about = client.head(self.key)
+            for start in range(0, about["size"], step := 2**25):
+                options = {"range": (start, min(start + step, about["size"])), "if_match": about["e_tag"]}
+                with self._asking("read") as client:
+                    content = client.get(self.key, options=options).bytes()
+                file.write(content)
+
+    def write(self, content: bytes | Path) -> None:
+        """Readers see all of it or none."""
+        with self._asking("write") as client:
+            client.put(self.key, content, chunk_size=2**25, max_concurrency=4)
+
+    def names(self) -> list[str]:
+        """Of the objects and prefixes just under this one."""
+        with self._asking("list") as client:
+            found = client.list_with_delimiter(self.key or None)
+        keys = [*found["common_prefixes"], *(each["path"] for each in found["objects"])]
+        return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
+
+    def is_empty(self) -> bool:
+        """No object is under this prefix. Some services go on naming a folder that has been emptied."""
+        with self._asking("list") as client:
+            return not next(iter(client.list(self.key or None, chunk_size=1)), None)
+
+    def entries(self) -> dict[str, Entry]:
+        """Every object under this prefix, by the rest of its key."""
+        with self._asking("list") as client:
+            found = client.list(self.key or None, chunk_size=1000).collect()
+        return {
+            each["path"].removeprefix(self.key).lstrip("/"): _entry(each) for each in found if each["path"] != self.key
+        }
+
+    def delete(self, keys: Iterable[str]) -> None:
+        """These objects under this prefix."""
+        with self._asking("delete") as client:
+            client.delete([(self / key).key for key in keys])
+
+    @contextmanager
+    def _asking(self, verb: str) -> Iterator[Any]:
+        if not all(map(find_spec, ("obstore", "botocore"))):
+            raise StoreError(f'To reach {self}, install the cloud extra. In ctsdask\'s folder: pip install ".[cloud]"')
+        from botocore.exceptions import BotoCoreError, ClientError
+        from obstore.exceptions import BaseError
+
+        try:
+            yield self.connection().client
+        except (BotoCoreError, ClientError) as error:
+            problem = f"no AWS credentials could be had ({type(error).__name__}). Check {_CREDENTIALS['s3']}."
+        except (BaseError, OSError, ValueError) as error:
+            problem = self._explained(error)
+        else:
+            return
+        # Outside the handlers, so that the library's error is not even kept as this one's context.
+        raise StoreError(f"Cannot {verb} {self}: {problem}") from None
+
+    def _explained(self, error: Exception) -> str:
+        """Only the status and the service's code are quoted. The library has one class for most failures."""
+        text, credentials = str(error), _CREDENTIALS[_SCHEMES[self.scheme]]
+        status, code = re.search(r"status code: (\d{3})", text), re.search(r"<Code>(\w+)</Code>", text)
+        said = " ".join(found[1] for found in (status, code) if found)
+        if status and status[1] in ("401", "403"):
+            return f"access is denied ({said}). Check your permissions there, and {credentials}."
+        if isinstance(error, FileNotFoundError) or (status and status[1] == "404"):
+            return f"there is no such bucket or object ({said or 404}). Check the URL, or make the bucket first."
+        if status:
+            return f"the service answers {said}. Check the bucket's region and the endpoint, or try again later."
+        if "redirect" in text.lower():
+            return "the bucket is in another region. Name that in AWS_REGION."
+        if "Error performing" in text or "HTTP error" in text:
+            return "the service does not answer. Check the network and the endpoint, and run this again."
+        return f"the settings are incomplete or malformed. Check {credentials}."
+
+
+def _entry(about: Any) -> Entry:
+    return Entry(about["size"], about["last_modified"].timestamp())
+
+
+Settings = tuple[tuple[str, str], ...]
+
+
+@lru_cache(maxsize=4)
+def _aws_session(settings: Settings) -> Any:
+    from botocore.session import Session
+
+    return Session()
+
+
+def _aws_config(settings: Settings) -> Settings:
+    """By AWS's own rules. obstore knows no profiles or single sign-on, and ignores AWS_EC2_METADATA_DISABLED."""
+    from botocore.exceptions import NoCredentialsError
+
+    session, given = _aws_session(settings), dict(settings)
+    config = {
+        "region": given.get("AWS_REGION") or session.get_config_variable("region"),
+        "endpoint": given.get("AWS_ENDPOINT_URL_S3")
+        or given.get("AWS_ENDPOINT_URL")
+        or session.get_scoped_config().get("endpoint_url"),
+    }
+    if given.get("AWS_SKIP_SIGNATURE", "").lower() != "true":
+        if (credentials := session.get_credentials()) is None:
+            _aws_session.cache_clear()
+            raise NoCredentialsError
+        keys = credentials.get_frozen_credentials()  # This renews those that are about to expire.
+        config |= {"access_key_id": keys.access_key, "secret_access_key": keys.secret_key, "token": keys.token}
+    return tuple((name, value) for name, value in config.items() if value)
+
+
+@lru_cache(maxsize=32)
+def _connect(root: str, settings: Settings, config: Settings) -> Connection:
+    from obstore.store import from_url
+
+    patience = timedelta(seconds=float(dict(settings).get("CTSDASK_RETRY_SECONDS", _RETRY_SECONDS)))
+    retries = {"max_retries": 1000, "retry_timeout": patience, "backoff": {"max_backoff": timedelta(seconds=2)}}
+    # Unencrypted only where the user has named such an endpoint.
+    plain = any(value.startswith("http://") for _, value in settings + config)
+    options: Any = {"config": dict(config), "retry_config": retries}
+    options["client_options"] = {"allow_http": plain, "timeout": timedelta(minutes=2)}
+    return Connection(from_url(root, **options), frozenset(dict(settings)))

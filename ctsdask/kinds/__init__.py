@@ -1,0 +1,1 @@
+"""The four kinds of thing: Cohort, Scores, Effects and Clock."""

@@ -1,0 +1,38 @@
+"""Effects: what every test returns."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import xarray as xr
+
+from ctsdask.kinds.variables import described
+
+SIGNIFICANT = 0.05
+"""The FDR under which a test counts as a hit."""
+
+
+def make_effects(
+    variables: Mapping[str, tuple[Any, Any]],
+    coords: Mapping[Hashable, Any],
+    *,
+    about: Mapping[str, Any],
+    name: str,
+    provenance: Mapping[str, Any],
+) -> xr.Dataset:
+    """``about`` says what these are effects of; nothing in it, or in ``variables``, is of single samples."""
+    attrs = {key: value for key, value in about.items() if value is not None}
+    attrs |= {"kind": "effects", "name": name, "provenance": provenance}
+    return xr.Dataset(described(variables), coords=coords, attrs=attrs)
+
+
+def with_chosen_dimensions(result: xr.Dataset) -> xr.Dataset:
+    """Choosing one label with ``sel`` leaves a coordinate without its dimension."""
+    chosen = [key for key in ("cohort", "cpg", "cell_type", "clock") if key in result.coords and not result[key].ndim]
+    described = [name for name in ("unit", "target", "relative") if "clock" in chosen and name in result.coords]
+    result = result.expand_dims(chosen) if chosen else result
+    return result.assign_coords({name: result[name].variable.set_dims("clock") for name in described})
+
+
+def cohorts_pooled(pooled: xr.Dataset) -> int:
+    """One whose tests were all left out gave no samples."""
+    return int((pooled["samples"] != 0).sum())

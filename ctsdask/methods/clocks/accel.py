@@ -1,0 +1,256 @@
+"""Age acceleration: DNAm age relative to what a sample's age leads one to expect."""
+
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.choices import MEASURES
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, as_list, choose, listing
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import default_name, provenance
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.inputs.columns import as_numbers, recorded_age
+from ctsdask.inputs.fingerprints import cohort_inputs
+from ctsdask.inputs.samples import Selection, Where, select
+from ctsdask.kernels.least_squares import factor, residuals
+from ctsdask.kinds.cohort import STORED_COHORT, choose_column, cohort_column, sample_sheet
+from ctsdask.kinds.scores import make_scores
+from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, optional_fractions
+from ctsdask.methods.cell_types.merging import Merge
+from ctsdask.methods.clocks.ages import (
+    ScoringOptions,
+    against_age,
+    age_values,
+    ages_inputs,
+    ages_label,
+    ages_of,
+    in_years,
+    take_scoring,
+)
+from ctsdask.methods.clocks.controls import Controls, ControlsLike, MeanTest, find_controls
+from ctsdask.methods.clocks.own_fractions import OWN_FRACTIONS, designs_by_clock
+from ctsdask.methods.clocks.predict import Clocks
+from ctsdask.models.design import design_columns, for_each_group
+from ctsdask.models.terms import Model, specify
+
+_NEEDS = {"control": "controls", "ieaa": "fractions", "eeaa": "immune"}
+_HINTS = {
+    "controls": "such as diagnosis=control, or another store",
+    "fractions": "such as blood7",
+    "immune": "the sheet's columns of naive CD8 T cells, exhausted CD8 T cells and plasmablasts",
+}
+
+
+class AccelOptions(RunOptions, ScoringOptions, total=False):
+    """The keywords of ``predict``."""
+
+
+def accel(
+    data: xr.Dataset,
+    *,
+    clocks: Clocks | None = None,
+    measure: Names = None,
+    controls: ControlsLike | None = None,
+    fractions: FractionsLike | None = None,
+    merge: Merge = None,
+    immune: Names = None,
+    covariates: Names = None,
+    categorical: Names = None,
+    age_model: str | None = None,
+    donor: str | None = None,
+    where: Where = None,
+    by: str | None = None,
+    **options: Unpack[AccelOptions],
+) -> xr.Dataset:
+    """Each sample's age acceleration by each clock. To test it against a phenotype, use ``associate``.
+
+    Parameters
+    ----------
+    data, clocks
+        A cohort and the clocks to score, or the result of ``predict``.
+    measure
+        One or more of ``"residual"`` (the default), ``"delta"``, ``"control"`` (the default with ``controls``),
+        ``"ieaa"`` and ``"eeaa"``. docs/acceleration.md defines them.
+    controls
+        Conditions that choose the controls; another cohort (a store, a Dataset, or its ages); or a list of both.
+    fractions, merge
+        The blood cell fractions of ``ieaa``, as for ``celldmc``.
+    immune
+        For ``eeaa``: the sheet's columns of naive CD8 T cells, exhausted CD8 T cells and plasmablasts.
+    covariates, categorical, age_model, donor, where, by
+        As for ``celldmc``. The cohorts of a combined Dataset are always fitted apart.
+
+    Returns
+    -------
+    Scores: ``acceleration`` (sample × clock × measure) with each measure's ``formula``, and ``dnam_age``.
+    For ``delta`` and ``control``, ``attrs["means"]`` lists each cohort's mean with its test against 0.
+    """
+    run: Any = dict(options)
+    scoring = take_scoring(run)
+    names = as_list(measure) or ["residual" if controls is None else "control"]
+    measures = list(dict.fromkeys(choose(name, MEASURES, "measure") for name in names))
+    _check_needs(measures, {"controls": controls, "fractions": fractions, "immune": immune})
+    if covariates and set(measures) <= {"delta", "control"}:
+        raise InputError(f"There are no covariates in {listing(measures)}. Use --measure residual, or leave them out.")
+    with running(**run):
+        resolved = optional_fractions(data, fractions, merge)
+        ages = ages_of(data, clocks, {"where": where, "by": by, "fractions": resolved}, **scoring)
+        selection = select(data, where, by or cohort_column(sample_sheet(data)))
+        sheet = selection.sheet
+        terms: Any = {"covariates": covariates, "categorical": categorical, "age_model": age_model, "donor": donor}
+        age = recorded_age(sheet, "Acceleration")
+        model = specify(
+            sheet.iloc[selection.chosen].drop(columns=["cohort", STORED_COHORT], errors="ignore"), None, **terms
+        )
+        if model.age is None:
+            raise InputError("Acceleration is relative to age, so --age-model must be spline or linear.")
+        markers = [choose_column(sheet, name) for name in as_list(immune)]
+        found = None if controls is None else find_controls(controls, selection, ages, clocks, scoring, donor)
+        work = _Work(ages, age_values(ages, sheet.index), age, selection, model, resolved, markers, found)
+
+        lenient = clocks is None or clocks == "all"
+        values, formulas, means = zip(*(work.measure(name, lenient) for name in measures), strict=True)
+        if np.isnan(values).all():
+            raise InputError(
+                f"No sample has an acceleration by {listing(work.clocks)}: there are too few DNAm ages, here or in "
+                "any controls. The notes say why; choose clocks whose CpGs are measured."
+            )
+        parameters = {
+            "covariates": list(model.covariates),
+            "categorical": sorted(model.categorical),
+            "age_model": model.age_model,
+            "immune": markers,
+            "controls": found and found.label,
+            "fractions": resolved and [resolved.label, resolved.distinction()],
+            "where": selection.where,
+            "by": selection.by,
+        }
+        read = [*model.columns, *selection.columns, *markers, *(found.columns if found else [])]
+        inputs = cohort_inputs(data, sheet, read) | (resolved.inputs() if resolved else {})
+        inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
+        variables: dict[str, Any] = {
+            "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
+            "dnam_age": (("sample", "clock"), work.values.T[selection.chosen]),
+        }
+        coords: dict[Any, Any] = {
+            "clock": list(work.clocks),
+            "measure": measures,
+            "formula": ("measure", list(formulas)),
+        }
+        coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+        if "own_fraction" in ages:
+            used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
+            variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
+        return make_scores(
+            data.isel(sample=selection.chosen),
+            variables,
+            coords | selection.group_coords(),
+            about={
+                "means": [record for records in means for record in records],
+                **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples", "scored_apart")},
+            },
+            name=default_name(["accel", *measures, ages_label(ages)], parameters),
+            provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
+        )
+
+
+def _check_needs(measures: list[str], given: dict[str, Any]) -> None:
+    for measure, option in _NEEDS.items():
+        if measure in measures and given[option] is None:
+            raise InputError(f"The measure {measure} needs --{option}: {_HINTS[option]}.")
+        if measure not in measures and given[option] is not None and option != "fractions":
+            raise InputError(f"--{option} is for the measure {measure}. Add it to --measure.")
+
+
+@dataclass(frozen=True)
+class _Work:
+    ages: xr.Dataset
+    values: Floats
+    """clock × sample, of all the sheet's samples."""
+    age: Floats
+    selection: Selection
+    model: Model
+    fractions: Fractions | None
+    immune: list[str]
+    controls: Controls | None
+
+    @property
+    def clocks(self) -> pd.Index:
+        return self.ages.indexes["clock"]
+
+    def measure(self, name: str, lenient: bool) -> tuple[Floats, str, list[dict[str, Any]]]:
+        """Its values (clock × sample), its formula, and the tests of its means."""
+        suited = self._suited(name, lenient)
+        result, formulas, means = np.full(self.values.shape, np.nan), [], []
+        fitted = for_each_group(self.selection, lambda samples, prefix: self._of_group(name, samples, prefix))
+        for label, (samples, values, formula, test) in fitted.items():
+            result[np.ix_(suited, samples)] = values[suited]
+            formulas.append(formula)
+            if test is not None:
+                about = {"cohort": label or self.ages.attrs.get("cohort"), "measure": name}
+                means += [about | {"clock": self.clocks[row]} | test.record(row) for row in np.flatnonzero(suited)]
+        return result, "; or ".join(dict.fromkeys(formulas)), [mean for mean in means if mean["n"]]
+
+    def _suited(self, name: str, lenient: bool) -> Mask:
+        suited, why = np.ones(len(self.clocks), dtype=bool), ""
+        if name == "delta":
+            suited = in_years(self.ages)
+            why = "a clock that is relative to its cohort, or is not in years, cannot be held against age"
+        elif name == "eeaa":
+            suited, why = np.asarray(self.clocks == "hannum"), "it is built on the clock 'hannum' alone"
+        elif name == "control" and self.controls and self.controls.external:
+            suited = ~self.ages["relative"].values.astype(bool)
+            why = "a clock that is relative to its cohort has another scale in the controls' cohort"
+        if not suited.all():
+            problem = f"There is no {name} for {listing(self.clocks[~suited], 12)}: {why}."
+            if not (suited.any() and (lenient or name == "eeaa")):
+                raise InputError(f"{problem} Use --measure residual.")
+            note(problem)
+        return suited
+
+    def _of_group(self, name: str, samples: Positions, prefix: str) -> tuple[Positions, Floats, str, MeanTest | None]:
+        sheet = self.selection.sheet
+        if name == "delta":
+            delta = self.values[:, samples] - self.age[samples]
+            return samples, delta, "DNAm age − age", MeanTest.of(delta, sheet.iloc[samples], self.model.donor)
+        if name == "control" and self.controls:
+            values, test = self.controls.deviations(self.ages, sheet, samples, self.model.donor)
+            own = f", and for an intrinsic clock {OWN_FRACTIONS}," * any(own.size for own in self.controls.fractions)
+            return samples, values, f"DNAm age − its line on age{own} in the controls ({self.controls.label})", test
+
+        table = self.fractions.table if name == "ieaa" and self.fractions else None
+        columns = design_columns(self.model, sheet, samples, table, prefix=prefix)
+        values, subject = self.values[:, columns.samples], "DNAm age"
+        if name == "eeaa":
+            values = self._with_immune(values, columns.samples)
+            subject = f"the Klemera–Doubal mean of DNAm age, {', '.join(self.immune)}"
+        left, designs = np.empty_like(values), designs_by_clock(self.ages, sheet, columns)
+        for clocks, design in designs:
+            rest, fit = residuals(values[clocks], factor(design.matrix))
+            left[clocks] = np.where((fit.n - fit.rank < 2)[:, None], np.nan, rest)
+        age = "a natural spline of age" if columns.names.count(str(self.model.age)) > 1 else "age"
+        terms = [age, *(term for term in self.model.covariates if term in columns.names)]
+        terms += [] if table is None else [f"the fractions of {', '.join(table)}"]
+        terms += [f"for an intrinsic clock {OWN_FRACTIONS}"] * any(OWN_FRACTIONS in each.names for _, each in designs)
+        return columns.samples, left, f"residual of {subject} on {' + '.join(terms)}", None
+
+    def _with_immune(self, values: Floats, samples: Positions) -> Floats:
+        """Each measure tells an age through its own line; these are averaged with the weights (slope / sd)²."""
+        if len(set(self.immune)) != 3:
+            raise InputError(f"--immune names three columns: {_HINTS['immune']}.")
+        age, sheet = self.age[samples], self.selection.sheet
+        measures = np.array(
+            [values[self.clocks.get_loc("hannum")], *(as_numbers(sheet[n]).to_numpy()[samples] for n in self.immune)]
+        )
+        slope, left = against_age(np.where(np.isfinite(measures).all(axis=0), measures, np.nan), age)
+        variance = pd.DataFrame(left.T).var().to_numpy()
+        if not (variance > 0).all():
+            raise InputError(
+                f"eeaa needs samples with numbers that vary in each of {listing(self.immune)}, and an age."
+            )
+        return np.broadcast_to(age + (slope / variance) @ left / (slope**2 / variance).sum(), values.shape)

@@ -1,0 +1,103 @@
+"""DNAm ages as the input of an analysis: predicted from a cohort, or given."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Mask
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import as_list, choose
+from ctsdask.inputs.probes import Exclude
+from ctsdask.kinds.effects import with_chosen_dimensions
+from ctsdask.methods.clocks.predict import Clocks, predict
+
+_YEARS_OFF = 15.0
+
+
+class ScoringOptions(TypedDict, total=False):
+    """The keywords of ``predict`` that say how clocks are scored."""
+
+    missing: str
+    min_coverage: float
+    sorted: bool
+    scale: str
+    normalise: bool
+    exclude: Exclude
+
+
+def take_scoring(options: dict[str, Any]) -> dict[str, Any]:
+    """Moves them out of ``options``."""
+    return {key: options.pop(key) for key in ScoringOptions.__annotations__ if key in options}
+
+
+def ages_of(data: xr.Dataset, clocks: Clocks | None, context: dict[str, Any], **scoring: Any) -> xr.Dataset:
+    """The ages of a cohort by ``clocks``, or those of ``predict``'s result that ``clocks`` choose.
+
+    ``context`` has the caller's own ``fractions``, ``where`` and so on, which ``predict`` shares.
+    """
+    if not isinstance(data, xr.Dataset) or not ("beta" in data or "dnam_age" in data):
+        raise InputError("Expected a cohort, or the result of predict.")
+    if "beta" in data:
+        if clocks is None:
+            raise InputError("Name the clocks to use: --clocks horvath2013,hannum. 'ctsdask catalog' lists them.")
+        return predict(data, clocks=clocks, **context, **scoring)
+    if scoring:
+        raise InputError(
+            f"These ages are already predicted, so {next(iter(scoring))} has no effect. Give it to predict."
+        )
+    ages = with_chosen_dimensions(data)
+    if clocks is None or clocks == "all":
+        return ages
+    names = as_list(clocks)  # type: ignore[arg-type]
+    return ages.sel(clock=[choose(name, ages.indexes["clock"], "predicted clock") for name in names])
+
+
+def ages_inputs(ages: xr.Dataset) -> dict[str, Any]:
+    """For the provenance of what is made from them."""
+    return {"ages": ages.attrs.get("provenance", {}).get("fingerprint"), "clocks": list(ages.indexes["clock"])}
+
+
+def ages_label(ages: xr.Dataset) -> str:
+    """For default names: the clocks, and whatever set their prediction apart."""
+    made, clocks = ages.attrs.get("provenance", {}), list(ages.indexes["clock"])
+    if made.get("function") == "predict" and made["parameters"]["clocks"] == clocks:
+        return ages.attrs["name"].removeprefix("ages-")
+    return "-".join([*clocks, *([made["fingerprint"][:6]] if made else [])])
+
+
+def age_values(ages: xr.Dataset, samples: pd.Index) -> Floats:
+    """clock × sample; NaN for a sample that was not scored."""
+    return ages["dnam_age"].reindex(sample=samples).transpose("clock", "sample").values.astype(float, order="C")
+
+
+def in_years(ages: xr.Dataset) -> Mask:
+    """Of each clock: whether its difference from a person's age has a meaning."""
+    return np.atleast_1d((ages["unit"].values == "years") & ~ages["relative"].values.astype(bool))
+
+
+def far_from_age(predicted: pd.Series, age: pd.Series) -> tuple[pd.Series, float]:
+    """Which DNAm ages are so far from the recorded ones as to suggest a swap, and the limit in years.
+
+    A clock has an offset in each cohort, and a slope below 1. Both are judged by medians, which swaps do not move.
+    """
+    both = pd.DataFrame({"age": age, "dnam": predicted}).dropna()
+    gap, limit = both["dnam"] - both["age"], _YEARS_OFF
+    if len(both) >= 10:
+        low, high = both["age"].quantile([1 / 3, 2 / 3])
+        run, rise = both[both["age"] >= high].median() - both[both["age"] <= low].median()
+        gap = both["dnam"] - (np.clip(rise / run, 0, 1.5) if run > 5 else 1) * both["age"]
+        gap -= gap.median()
+        limit = max(limit, 4 * 1.4826 * gap.abs().median())
+    return (gap.abs() > limit).reindex(predicted.index, fill_value=False), limit
+
+
+def against_age(values: Floats, age: Floats) -> tuple[Floats, Floats]:
+    """For each row of ``values``, on the samples that have both: its line's slope on age, and its residuals."""
+    known = np.isfinite(values) & np.isfinite(age)
+    count = np.maximum(known.sum(axis=1, keepdims=True), 1)
+    x, y = (np.where(known, a - np.where(known, a, 0).sum(axis=1, keepdims=True) / count, 0) for a in (age, values))
+    spread = np.vecdot(x, x)
+    slope = np.vecdot(x, y) / np.where((spread > 1e-12) & (count[:, 0] > 2), spread, np.nan)
+    return slope, np.where(known, y - slope[:, None] * x, np.nan)

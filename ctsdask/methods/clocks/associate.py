@@ -1,0 +1,190 @@
+"""Testing clocks or cell fractions against a phenotype."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted, listing
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import provenance
+from ctsdask.engine.scheduler import running
+from ctsdask.inputs.columns import recorded_age
+from ctsdask.inputs.fingerprints import variant
+from ctsdask.inputs.seen import seen_in
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.cohort import coords_table
+from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
+from ctsdask.methods.clocks.ages import (
+    ScoringOptions,
+    against_age,
+    age_values,
+    ages_inputs,
+    ages_label,
+    ages_of,
+    in_years,
+    take_scoring,
+)
+from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
+from ctsdask.methods.clocks.predict import Clocks
+from ctsdask.methods.phenotype_test import ModelOptions, PhenotypeTest, split_options
+from ctsdask.models.design import Columns
+from ctsdask.models.inference import fit_outcomes
+
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+Designs = list[tuple[Positions, Columns]]
+"""Some of the outcomes, each set with its design."""
+
+
+class AssociateOptions(ModelOptions, ScoringOptions, total=False):
+    """The keywords of ``celldmc`` and of ``predict``."""
+
+
+def associate(
+    data: xr.Dataset,
+    *,
+    phenotype: str,
+    clocks: Clocks | None = None,
+    fractions: FractionsLike | None = None,
+    **options: Unpack[AssociateOptions],
+) -> xr.Dataset:
+    """Test clocks, or else cell fractions, against ``phenotype``, each in one model with age in it.
+
+    DNAm age ~ phenotype + age + covariates is the test of ``delta``, ``residual`` and ``control`` acceleration
+    alike. With ``fractions`` in the model too, it is the test of ``ieaa``. An intrinsic clock is always
+    adjusted for the fractions that it was scored with, unless the test is ``classic``.
+
+    Parameters
+    ----------
+    data
+        A cohort, or the result of ``predict``, ``accel`` or ``deconvolve``.
+    clocks
+        As for ``predict``. Without any, in ``data`` or here, the fractions are what is tested.
+    options
+        Those of ``celldmc`` for the model, and those of ``predict`` for scoring a cohort. With
+        ``age_model="none"``, what is tested is DNAm age − age, which anything that tracks age confounds.
+
+    Returns
+    -------
+    Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
+    tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals; and
+    ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out.
+    """
+    given: Any = dict(options)
+    scoring = take_scoring(given)
+    terms, run = split_options(given)
+    with running(**run):
+        if clocks is not None or "dnam_age" in data:
+            return _of_clocks(data, phenotype, clocks, fractions, terms, scoring)
+        if fractions is None and ("fraction" not in data or "beta" in data):
+            raise InputError("There is nothing to test. Give --clocks, or --fractions to test the cell fractions.")
+        if scoring:
+            raise InputError(f"{listing(scoring)} say how clocks are scored, and there are none. Give --clocks.")
+        resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
+        test = PhenotypeTest(data, phenotype, None, **terms)
+        variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
+        distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
+        coords = {"cell_type": list(resolved.table)}
+        words = (resolved.label,)
+        effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
+        return _with_inputs(effects, resolved.inputs()).assign_attrs(panel=list(resolved.table))
+
+
+def _of_clocks(
+    data: xr.Dataset,
+    phenotype: str,
+    clocks: Clocks | None,
+    fractions: FractionsLike | None,
+    terms: dict[str, Any],
+    scoring: dict[str, Any],
+) -> xr.Dataset:
+    measures = data.indexes.get("measure", [])
+    if "ieaa" in measures and fractions is None:
+        raise InputError("A test of ieaa has the cell fractions in its model. Give them as fractions.")
+    test = PhenotypeTest(data, phenotype, fractions, **terms)
+    context = {key: terms.get(key) for key in ("where", "by")} | {"fractions": test.fractions}
+    ages = ages_of(data, clocks, context, **scoring)
+    sheet, with_age = test.selection.sheet, test.model.age_model != "none"
+    age = recorded_age(sheet, "A test of clocks, unless --age-model is none," if with_age else None)
+    values, labels = age_values(ages, sheet.index), coords_table(ages, "clock")
+    differences = in_years(ages)
+    if "eeaa" in measures and "hannum" in labels.index:  # a score of its own, not the clock in another guise
+        extrinsic = ages["acceleration"].sel(measure="eeaa", clock="hannum").values
+        values, differences = np.vstack([values, extrinsic + age]), np.r_[differences, True]
+        labels.loc["hannum-eeaa"] = labels.loc["hannum"]
+
+    outcomes = np.where(_centred_away(ages, test, labels)[:, None], np.nan, values)
+    if not with_age and np.isfinite(age).any() and test.model.phenotype != "age" and differences.any():
+        note("Without age in the model the test is of DNAm age − age, which anything that tracks age confounds.")
+        outcomes = np.where(differences[:, None], outcomes - age, outcomes)
+        if ageless := sum(int(np.isnan(age[group.samples]).sum()) for group in test.groups.values()):
+            note(f"That leaves out {counted(ageless, 'sample')} without an age.")
+    designs, intrinsic = None, []
+    if not test.model.classic:
+        extra = np.arange(ages.sizes["clock"], len(labels))
+        designs = [[*designs_by_clock(ages, sheet, columns), (extra, columns)] for columns in test.groups.values()]
+        intrinsic = [
+            name for name, own in zip(labels.index, own_fractions(ages, sheet.index), strict=False) if own.size
+        ]
+    if intrinsic:
+        note(f"The tests of {listing(intrinsic, 12)} are adjusted for the cell fractions that each was scored with.")
+    variables = _tested(test, outcomes, "clock", labels.index, designs)
+    lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
+    variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
+    variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
+
+    seen = seen_in(ages, labels.index, sheet.index)
+    if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
+        variables["trained_on"] = ("clock",), trained.astype(np.int8)
+    coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
+    words = (ages_label(ages),)
+    effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
+    return _with_inputs(effects, ages_inputs(ages)).assign_attrs({"own_fractions": intrinsic} if intrinsic else {})
+
+
+def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
+    """The clocks that have one mean in each level of the phenotype, since its levels were standardised apart."""
+    sheet, relative = test.selection.sheet.iloc[test.selection.chosen], labels["relative"].to_numpy(dtype=bool)
+    apart = [name for name in ages.attrs.get("scored_apart", []) if name in sheet]
+    if not (apart and relative.any()) or sheet.groupby(apart, dropna=False)[test.model.phenotype].nunique().max() > 1:
+        return np.zeros_like(relative)
+    problem = (
+        f"{listing(labels.index[relative])} cannot be tested against {test.model.phenotype!r}: an intrinsic clock has "
+        f"the same mean in each {' and '.join(apart)}. Use a semi-intrinsic clock, or --scale training."
+    )
+    if relative.all():
+        raise InputError(problem)
+    note(problem)
+    return relative
+
+
+def _with_inputs(effects: xr.Dataset, more: dict[str, Any]) -> xr.Dataset:
+    made = effects.attrs["provenance"]
+    return effects.assign_attrs(provenance=provenance(made["function"], made["parameters"], made["inputs"] | more))
+
+
+def _tested(
+    test: PhenotypeTest, values: Floats, dim: str, names: pd.Index, designs: list[Designs] | None = None
+) -> Variables:
+    """``values`` is outcome × sample. Without ``designs`` for each group, all outcomes take the group's own."""
+    arrays = {
+        name: np.full((len(test.groups), len(values)), np.nan) for name in ("estimate", "se", "t", "df", "p", "n")
+    }
+    for group, shared in enumerate(test.groups.values()):
+        for rows, columns in designs[group] if designs else [(np.arange(len(values)), shared)]:
+            fit = fit_outcomes(values[rows], columns, test.model.classic)
+            for name, array in arrays.items():
+                array[group, rows] = getattr(fit, name).ravel()
+    untested = np.isnan(arrays["p"]).all(axis=0)
+    if untested.all():
+        raise InputError(f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes.")
+    if untested.any():
+        note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
+    arrays["fdr"] = benjamini_hochberg(arrays["p"].ravel()).reshape(arrays["p"].shape)
+    arrays["n"] = arrays.pop("n").astype(np.int32)
+    if (too_few := np.array([exposure(values)["too_few"] for exposure in test.exposures]) & ~untested).any():
+        arrays["too_few"] = too_few.astype(np.int8)
+    return {name: ((dim,), array) for name, array in arrays.items()}

@@ -1,0 +1,191 @@
+"""How a clock behaves in a cohort, after El Khoury et al. 2019 (Genome Biology)."""
+
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.cpgs import locate
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.core.notes import collecting
+from ctsdask.core.provenance import default_name, ids_fingerprint, provenance
+from ctsdask.engine.blocks import map_blocks
+from ctsdask.engine.scheduler import running
+from ctsdask.inputs.columns import recorded_age
+from ctsdask.inputs.fingerprints import cohort_inputs
+from ctsdask.inputs.probes import Exclude, listed
+from ctsdask.kernels.least_squares import Design, factor, fit_block
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.cohort import beta_of, identity, sample_sheet
+from ctsdask.kinds.variables import described
+from ctsdask.methods.cell_types.fractions import FractionsLike
+from ctsdask.methods.clocks.ages import (
+    against_age,
+    age_values,
+    ages_inputs,
+    ages_label,
+    ages_of,
+    far_from_age,
+    in_years,
+    take_scoring,
+)
+from ctsdask.methods.clocks.associate import AssociateOptions, associate
+from ctsdask.methods.clocks.predict import Clocks, load_clocks
+from ctsdask.methods.phenotype_test import split_options
+
+_NEAR_EDGE = 0.1
+_BAND_YEARS = 10
+_LEAST_SAMPLES = 5
+
+
+def diagnose(
+    cohort: xr.Dataset,
+    *,
+    clocks: Clocks,
+    phenotype: str | None = None,
+    probes: Exclude = None,
+    fractions: FractionsLike | None = None,
+    **options: Unpack[AssociateOptions],
+) -> xr.Dataset:
+    """The accuracy and bias of clocks in a cohort, the behaviour of their CpGs, and suspect samples.
+
+    Parameters
+    ----------
+    clocks, fractions
+        As for ``predict``, whose other keywords it takes, but for ``by``.
+    phenotype
+        Test each clock against it with and without age in the model; the keywords of ``associate`` apply.
+    probes
+        Files or ids of probes to look for among the clocks' CpGs, such as sites of 5hmC.
+
+    Returns
+    -------
+    A Dataset whose variables docs/acceleration.md lists: by clock; by clock and ``age_band``; by sample and
+    clock; by cpg and clock; by clock and ``other_clock``; and, with a phenotype, by clock and ``model``.
+    """
+    given: Any = dict(options)
+    scoring = take_scoring(given)
+    terms, run = split_options(given)
+    context = {key: terms.pop(key, None) for key in ("where", "merge")} | {"fractions": fractions}
+    if "by" in terms:
+        raise InputError("diagnose takes one group of samples. Choose it with --where.")
+    if terms and phenotype is None:
+        raise InputError(f"{listing(terms)} belong to a test. Give --phenotype.")
+    with running(**run):
+        beta_of(cohort)
+        ages = ages_of(cohort, clocks, context, **scoring)
+        samples = ages.indexes["sample"]
+        age, values = recorded_age(sample_sheet(ages), "diagnose"), age_values(ages, samples)
+        if np.isfinite(age).sum() < _LEAST_SAMPLES or np.nanmin(age) == np.nanmax(age):
+            raise InputError(f"diagnose needs {_LEAST_SAMPLES} or more samples of different ages. Check --where.")
+        if np.isnan(values).all():
+            raise InputError("No sample has a DNAm age; the notes say why. Choose clocks whose CpGs are measured.")
+        variables, coords = _of_samples(ages, values, age)
+        falling = (ages["unit"].values != "years") & (variables["r"][1] < 0)
+        columns = cohort.indexes["sample"].get_indexer(samples)
+        more, coords["cpg"] = _of_cpgs(cohort, load_clocks(clocks)[0], falling, columns, age, probes)
+        variables |= more
+        about: dict[str, Any] = {}
+        parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
+        if phenotype is not None:
+            adjusted = associate(ages, phenotype=phenotype, **terms)
+            with collecting(quiet=True):
+                crude = associate(ages, phenotype=phenotype, **{**terms, "age_model": "none"})
+            coords["model"] = ["without age", "with age"]
+            for name in ("estimate", "se", "p"):
+                variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
+            about = {"phenotype": adjusted.attrs["phenotype"], "comparison": adjusted.attrs["contrast"]}
+            about["inference"] = adjusted.attrs["inference"]
+            parameters |= adjusted.attrs["provenance"]["parameters"]
+        used = ["age", *(adjusted.attrs["provenance"]["inputs"]["columns"] if about else [])]
+        inputs = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages)
+        attrs = identity(cohort) | about | {"kind": "diagnostics"}
+        attrs |= {key: ages.attrs[key] for key in ("trained_here", "trained_samples") if key in ages.attrs}
+        attrs["name"] = default_name(["diagnose", ages_label(ages)], parameters)
+        attrs["provenance"] = provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs)
+        return xr.Dataset(described(variables), coords=coords, attrs=attrs)
+
+
+def _of_samples(ages: xr.Dataset, values: Floats, age: Floats) -> tuple[dict[str, Any], dict[Any, Any]]:
+    """``values`` is clock × sample."""
+    table, years = pd.DataFrame(values.T), pd.Series(age)
+    slope, left = against_age(values, age)
+    error = table.sub(years, axis=0) * np.where(in_years(ages), 1, np.nan)
+    bands = error.groupby(years // _BAND_YEARS * _BAND_YEARS)
+    # A relative clock's years are its cohort's own, and still show a sample that is far out of line.
+    judged = (ages["unit"].values == "years") & (ages["target"].values == "age")
+    far = np.column_stack([far_from_age(table[column], years)[0] & judged[column] for column in table])
+    by_clock = {
+        "n": table[years.notna()].count().astype(np.int32),
+        "slope": slope,
+        "r": table.assign(age=years).corr()["age"].drop("age"),
+        "rmse": np.sqrt((error**2).mean()),
+        "median_error": error.abs().quantile(0.5),
+        "bias": error.mean(),
+        "lower_limit": error.mean() - 1.96 * error.std(),
+        "upper_limit": error.mean() + 1.96 * error.std(),
+        "far_samples": far.sum(axis=0),
+    }
+    variables: dict[str, Any] = {name: ("clock", np.asarray(array)) for name, array in by_clock.items()}
+    variables |= {
+        "band_bias": (("age_band", "clock"), bands.mean().to_numpy()),
+        "band_n": (("age_band", "clock"), bands.count().to_numpy()),
+        "dnam_age": (("sample", "clock"), values.T),
+        "far": (("sample", "clock"), far),
+        "correlation": (("clock", "other_clock"), pd.DataFrame(left.T).corr().to_numpy()),
+    }
+    names = list(ages.indexes["clock"])
+    coords: dict[Any, Any] = {"clock": names, "other_clock": names, "sample": ages.indexes["sample"]}
+    coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+    coords["age"] = "sample", age
+    coords["age_band"] = [f"{start:g} to {start + _BAND_YEARS - 1:g}" for start in bands.size().index]
+    return variables, coords
+
+
+def _of_cpgs(
+    cohort: xr.Dataset, clocks: list[Clock], falling: Mask, columns: Positions, age: Floats, probes: Exclude
+) -> tuple[dict[str, Any], pd.Index]:
+    """``falling`` marks the clocks that go down with age, such as telomere length."""
+    table = pd.DataFrame({clock.name: pd.Series(clock.weights, clock.cpgs) for clock in clocks}).sort_index()
+    cpgs, weight = table.index.astype(str), table.to_numpy()
+    rows, known = locate(cohort, cpgs), np.isfinite(age)
+    present = np.flatnonzero(rows >= 0)
+    present = present[np.argsort(rows[present])]
+    design = factor(np.column_stack([np.ones(known.sum()), age[known]]), 1, columns[known])
+    kernel = partial(_describe, design, age[known] >= np.quantile(age[known], 2 / 3))
+    found = np.full((len(cpgs), 5), np.nan)
+    if present.size:
+        found[present] = np.concatenate(map_blocks(kernel, beta_of(cohort), rows=rows[present], label="diagnose"))
+    mean, variation, oldest, slope, p = found.T
+
+    expected = np.sign(weight) * np.where(falling, -1, 1)
+    saturated = (expected < 0) & (oldest < _NEAR_EDGE)[:, None] | (expected > 0) & (oldest > 1 - _NEAR_EDGE)[:, None]
+    discordant = expected * slope[:, None] < 0
+    measured = (np.isfinite(weight) & np.isfinite(slope)[:, None]).sum(axis=0)
+    variables: dict[str, Any] = {
+        "weight": (("cpg", "clock"), weight),
+        "influence": (("cpg", "clock"), np.abs(weight) / variation[:, None]),
+        "mean_beta": ("cpg", mean),
+        "variation": ("cpg", variation),
+        "age_slope": ("cpg", slope),
+        "age_p": ("cpg", p),
+    }
+    for name, flags in (("saturated", saturated), ("discordant", discordant)):
+        variables[name] = ("cpg", "clock"), flags
+        variables[f"{name}_share"] = "clock", flags.sum(axis=0) / np.where(measured, measured, np.nan)
+    if probes is not None:
+        marked = listed(xr.Dataset(coords={"cpg": cpgs}), probes)
+        variables["listed"] = "cpg", marked
+        variables["listed_share"] = "clock", (table[marked].count() / table.count()).to_numpy()
+    return variables, cpgs
+
+
+def _describe(design: Design, oldest: Mask, block: np.ndarray, span: slice) -> Floats:
+    fit, values = fit_block(block, design), pd.DataFrame(block[:, design.samples].T, dtype=float)
+    mean, spread = values.mean(), values.std()
+    variation = (spread / mean).where((mean > 0) & (spread > 0))
+    return np.column_stack([mean, variation, values[oldest].mean(), fit.estimate[0], fit.p[0]])

@@ -1,0 +1,292 @@
+"""Applying clocks to a cohort."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.catalog.clocks import ClockLike, clock_names, load_clock
+from ctsdask.catalog.tissues import named_tissue, note_other_tissue
+from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.choices import MISSING_RULES, STANDARDISATIONS
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.names import as_list, choose, counted, listing
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import default_name, provenance
+from ctsdask.engine.blocks import map_blocks
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.files.paths import is_file
+from ctsdask.inputs.columns import as_levels, recorded_age
+from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
+from ctsdask.inputs.probes import Exclude, kept_rows
+from ctsdask.inputs.samples import Selection, Where, select, split
+from ctsdask.inputs.seen import seen_by
+from ctsdask.kernels.clock_sums import Sums, sample_moments
+from ctsdask.kinds.clock import Clock, Plain, ScaleSample, Standardise
+from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
+from ctsdask.kinds.scores import make_scores
+from ctsdask.methods.cell_types.fractions import FractionsLike, optional_fractions
+from ctsdask.methods.cell_types.merging import Merge
+from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
+from ctsdask.methods.clocks.intrinsic import Standardiser, own_fractions
+from ctsdask.methods.clocks.scoring import Job, predictions, score
+
+Clocks = ClockLike | Iterable[ClockLike]
+
+_WHOLE_ARRAY = 20_000  # CpGs; the smallest array has 27,578
+_OUTSIDE_AGES = 0.1
+
+
+def predict(
+    cohort: xr.Dataset,
+    *,
+    clocks: Clocks,
+    missing: str = "fill",
+    min_coverage: float = 0.8,
+    fractions: FractionsLike | None = None,
+    merge: Merge = None,
+    sorted: bool = False,
+    scale: str = "cohort",
+    normalise: bool = False,
+    where: Where = None,
+    by: str | None = None,
+    exclude: Exclude = None,
+    **run: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Predict each sample's DNAm age by each clock, reading only the rows that they need.
+
+    Parameters
+    ----------
+    clocks
+        Names from the catalog, files or ``Clock`` objects. With ``"all"``, every bundled clock is tried, and one
+        that cannot be scored gives its reason instead of an error.
+    missing
+        ``"fill"``: a missing value takes its CpG's mean in the cohort, or, where the cohort lacks the CpG, a value
+        typical of its tissue. If none is known and that could move the age by over 2 years, there is no age.
+        ``"fill-any"``: there is one all the same, from the nearest values known.
+        ``"drop"``: it counts as 0, as in the R packages, which biases the ages.
+    min_coverage
+        The share of a clock's weight that a sample must have to get an age.
+    fractions, merge
+        For intrinsic clocks; by default each estimates those that it was trained with.
+    sorted
+        The samples are sorted cells, so intrinsic clocks need no fractions (``dataType = "sorted"`` in R).
+    scale
+        Whether intrinsic clocks standardise within the ``"cohort"``, or as in ``"training"``, which clocks
+        from ``train`` allow and which can score one sample alone.
+    normalise
+        Move each sample onto Horvath's gold standard first, as his online calculator does. It applies to the
+        clocks whose CpGs are all among the standard's 21,368.
+    where, by
+        Samples are chosen before standardising, and groups are filled and standardised apart. So, always, are
+        different tissues and the cohorts of a combined Dataset.
+    exclude, scheduler, workers, quiet
+        As for ``celldmc``. An excluded CpG counts as missing.
+
+    Returns
+    -------
+    Scores: ``dnam_age``, ``coverage`` (by weight), ``cpg_coverage`` and ``reason``, by sample and clock. Along
+    clock, ``unit`` and ``relative``: whether only differences within the cohort have a meaning. With an intrinsic
+    clock, ``own_fraction`` (sample × clock × own_type) has the fractions that each clock was standardised on.
+    """
+    missing, scale = choose(missing, MISSING_RULES, "rule"), choose(scale, STANDARDISATIONS, "scale")
+    if not 0 <= min_coverage <= 1:
+        raise InputError(f"--min-coverage is a share between 0 and 1, not {min_coverage}.")
+    with running(**run):
+        beta_of(cohort)
+        loaded, optional = load_clocks(clocks)
+        selection = select(cohort, where, by)
+        groups, grouping = _groups(selection, sorted)
+        given = optional_fractions(cohort, fractions, merge)
+        standardiser = Standardiser(cohort, selection.sheet, given, sorted)
+        kept = kept_rows(cohort, exclude)
+
+        shape = len(selection.sheet), len(loaded)
+        ages, coverage, counts = np.full((3, *shape), np.nan)
+        reason = np.full(shape, "lacks the cell fractions or a covariate", dtype=object)
+        jobs: list[tuple[int, Job]] = []
+        for column, clock in enumerate(loaded):
+            errors = []
+            for prefix, samples in groups.items():
+                try:
+                    jobs.append((column, _job(clock, samples, prefix, standardiser, missing != "drop", scale)))
+                except (InputError, DownloadError) as error:
+                    errors.append(error)
+                    reason[samples, column] = str(error)
+            if len(errors) == len(groups) and clock.name not in optional:
+                raise errors[0]
+
+        scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
+        moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
+        scored, filler, filled = _sums(cohort, [job for _, job in jobs], kept, normalise), Filler(), []
+        for (column, job), (sums, means) in zip(jobs, scored, strict=True):
+            cells = job.samples, column
+            coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
+            counts[cells] = sums.count / len(job.clock.cpgs)
+            reason[cells] = _coverage_reasons(coverage[cells], min_coverage)
+            covered = job.samples[reason[cells] == ""]
+            if not covered.size:
+                continue
+            tissue = named_tissue(cohort, selection.sheet.iloc[job.samples])
+            filling = filler.filling(job.clock, means, tissue) if job.fill else Filling()
+            ages[cells], shift = predictions(job, sums, moments, filling.total, filling.doubt)
+            if refusal := judge_gap(job.clock, filling, shift, strict=missing == "fill"):
+                reason[covered, column] = refusal
+            elif filling.sources:
+                filled.append(round(filling.total, 6))
+        reason[(reason == "") & ~np.isfinite(ages)] = "has values from which the clock gives no finite number"
+        ages[reason != ""] = np.nan
+
+        chosen = cohort.isel(sample=selection.chosen)
+        values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
+        recorded = recorded_age(selection.sheet)[selection.chosen]
+        unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
+        if passed_over := [name for name in unscored if name in optional]:
+            note(f"No sample can be scored by {listing(passed_over, 40)}. Name one in --clocks to be told why.")
+        seen = {clock.name: own for clock in loaded if (own := seen_by(clock, cohort)[selection.chosen]).any()}
+        partly = {name: chosen.indexes["sample"][own].tolist() for name, own in seen.items() if not own.all()}
+        for column, clock in enumerate(loaded):
+            if clock.name not in passed_over:
+                _note_caveats(clock, chosen, recorded, reason[selection.chosen, column], clock.name in seen)
+        names = [clock.name for clock in loaded]
+        coords: dict[Any, Any] = {
+            "clock": names,
+            "unit": ("clock", [clock.unit for clock in loaded]),
+            "target": ("clock", [clock.target for clock in loaded]),
+            "relative": ("clock", [isinstance(clock.input, Standardise) and scale == "cohort" for clock in loaded]),
+            **selection.group_coords(),
+        }
+        variables: dict[str, Any] = {
+            name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()
+        }
+        if any(isinstance(clock.input, Standardise) for clock in loaded):
+            coords["own_type"], used = own_fractions(jobs, shape)
+            variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
+        options = {
+            "missing": missing,
+            "min_coverage": min_coverage,
+            "sorted": sorted,
+            "scale": scale,
+            "normalise": normalise,
+            "where": selection.where,
+            "by": selection.by,
+            "fractions": given and [given.label, given.distinction()],
+            "kept_cpgs": kept_fingerprint(cohort, kept),
+        }
+        rest = {key: value for key, value in options.items() if value != (predict.__kwdefaults__ or {}).get(key)}
+        rest |= {"subset": variant(cohort), "own": [clock.fingerprint for clock in loaded if not _is_bundled(clock)]}
+        columns = [*selection.columns, *grouping, *(given.columns if given else [])]
+        inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
+        inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
+        inputs |= {"filled": filled} if filled else {}
+        return make_scores(
+            chosen,
+            variables,
+            coords,
+            about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
+            name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
+            provenance=provenance("predict", {"clocks": names, **options}, inputs),
+        )
+
+
+def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
+    """The clocks, and the names of those that came only through ``all``."""
+    if isinstance(clocks, str) and ("#" in clocks or not is_file(clocks)):  # is_file ignores all after a #
+        clocks = as_list(clocks)
+    items = [clocks] if isinstance(clocks, str | os.PathLike | Clock) else list(clocks)
+    named = [item for item in items if not (isinstance(item, str) and item.casefold() == "all")]
+    loaded: dict[str, Clock] = {}
+    for clock in map(load_clock, named):
+        if loaded.setdefault(clock.name, clock).fingerprint != clock.fingerprint:
+            raise InputError(f"Two different clocks are called {clock.name!r}. Change the name of one.")
+    optional = [name for name in clock_names() if name not in loaded and len(named) < len(items)]
+    if not (loaded or optional):
+        raise InputError(f"Name a clock, or 'all': {listing(clock_names(), 40)}.")
+    return [*loaded.values(), *map(load_clock, optional)], set(optional)
+
+
+def _is_bundled(clock: Clock) -> bool:
+    return clock.name in clock_names() and clock is load_clock(clock.name)
+
+
+def _groups(selection: Selection, sorted_cells: bool) -> tuple[dict[str, Positions], list[str]]:
+    """The samples that belong together, by the prefix for messages about them; and the columns that say so."""
+    sheet = selection.sheet
+    apart = [selection.by, cohort_column(sheet), find_column(sheet, "tissue")]
+    apart.append(find_column(sheet, "cell_type") if sorted_cells else None)
+    columns = [name for name in dict.fromkeys(apart) if name and sheet[name].iloc[selection.chosen].nunique() > 1]
+    if not columns:
+        return {"": selection.chosen}, []
+    if columns != [selection.by]:
+        note(f"Samples that differ in {listing(columns)} are filled and standardised apart.")
+    labels = pd.DataFrame({name: f"{name} = " + as_levels(sheet[name]).fillna("unknown") for name in columns})
+    return split(selection.chosen, "In " + labels.agg(", ".join, axis=1) + ": "), columns
+
+
+def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardiser, fill: bool, scale: str) -> Job:
+    if isinstance(clock.input, Standardise):
+        if scale == "training":
+            return standardiser.as_trained(clock, clock.input, samples)
+        return standardiser.within_cohort(clock, clock.input, samples, prefix)
+    if isinstance(clock.input, ScaleSample) and (cpgs := standardiser.cohort.sizes["cpg"]) < _WHOLE_ARRAY:
+        raise InputError(
+            f"{clock.name} scales each sample by its mean and sd over the whole array, and this cohort has only "
+            f"{counted(cpgs, 'CpG')}. Ingest all the probes."
+        )
+    return Job(clock, samples, fill)
+
+
+def _sums(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None, normalise: bool) -> list[tuple[Sums, Floats]]:
+    if not normalise:
+        return score(cohort, jobs, kept)
+    from ctsdask.methods.clocks.normalisation import normalised, standard_values
+
+    probes = set(standard_values().index)
+    suits = [isinstance(job.clock.input, Plain) and probes.issuperset(job.clock.cpgs) for job in jobs]
+    within, others = ([job for job, fit in zip(jobs, suits, strict=True) if fit == kind] for kind in (True, False))
+    names = listing(dict.fromkeys(job.clock.name for job in others))
+    if not within:
+        raise InputError(f"Horvath's normalisation does not cover the CpGs of {names}. Leave out --normalise.")
+    if others:
+        note(f"Not normalised, as the gold standard lacks some of their CpGs: {names}.")
+    cpgs = pd.Index([cpg for job in within for cpg in job.clock.cpgs]).unique()
+    sums = {True: iter(score(normalised(cohort, cpgs, kept), within)), False: iter(score(cohort, others, kept))}
+    return [next(sums[fit]) for fit in suits]
+
+
+def _block_moments(block: np.ndarray, span: slice) -> Floats:
+    return sample_moments(block)
+
+
+def _coverage_reasons(coverage: Floats, least: float) -> np.ndarray:
+    reasons = np.full(len(coverage), "", dtype=object)
+    low = (coverage < least) | (coverage == 0)
+    reasons[low] = [
+        f"has {np.floor(share * 100):.0f}% of the clock's weight, and --min-coverage asks for {least:.0%}"
+        for share in coverage[low]
+    ]
+    return reasons
+
+
+def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: np.ndarray, seen: bool) -> None:
+    failed = np.flatnonzero(reasons != "")
+    if failed.size:
+        first = f"{chosen.indexes['sample'][failed[0]]}: {reasons[failed[0]]}"
+        note(f"{clock.name}: no age for {failed.size:,} of {counted(len(reasons), 'sample')} ({first})")
+    if failed.size == len(reasons):
+        return
+    note_other_tissue(chosen, clock.tissues, clock.name)
+    if seen:
+        note(
+            f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is, and "
+            "accelerations are too small."
+        )
+    if clock.training_ages:
+        low, high = clock.training_ages
+        recorded = recorded[~np.isnan(recorded)]
+        outside = np.count_nonzero((recorded < low - 1) | (recorded > high + 1))
+        if outside > _OUTSIDE_AGES * len(recorded):
+            note(f"{clock.name} was trained on ages {low:g} to {high:g}; {outside:,} of {len(recorded):,} lie outside.")

@@ -1,0 +1,100 @@
+"""One regression for each CpG, in one scan: what ``celldmc`` and ``ewas`` share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import xarray as xr
+from scipy.special import stdtrit
+
+from ctsdask.core.arrays import Floats
+from ctsdask.core.names import counted
+from ctsdask.core.notes import note
+from ctsdask.engine.scheduler import on_threads, running
+from ctsdask.inputs.fingerprints import kept_fingerprint, variant
+from ctsdask.inputs.probes import Exclude, kept_rows
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.cohort import beta_of
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.cell_types.fractions import FractionsLike
+from ctsdask.methods.phenotype_test import ModelOptions, PhenotypeTest, split_options
+from ctsdask.models.inference import fit_cpgs
+
+_POWER = 0.8
+
+
+def regress_cpgs(
+    function: str,
+    cohort: xr.Dataset,
+    phenotype: str,
+    fractions: FractionsLike | None,
+    exclude: Exclude,
+    **options: Unpack[ModelOptions],
+) -> xr.Dataset:
+    by_type = function == "celldmc"
+    terms, run = split_options(options)
+    with running(**run):
+        beta = beta_of(cohort)
+        test = PhenotypeTest(cohort, phenotype, fractions, by_type=by_type, **terms)
+        rows = kept_rows(cohort, exclude)
+        groups, classic = list(test.groups.values()), test.model.classic
+        fits, marks = fit_cpgs(beta, rows, groups, classic, function, list(test.exposures))
+        values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
+        values["n"] = values["n"].astype(np.int32)
+        _add_families(values, by_type)
+        untested = int(np.isnan(values["p"]).all(axis=(0, 1)).sum())
+        if untested:
+            note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
+
+        names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())]
+        values["too_few"] = _stacked([each["too_few"] for each in marks]).view(np.int8)
+        variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+        for name in names + ["too_few"] * bool(values["too_few"].any()):
+            array = values[name]
+            if array.ndim == 3:
+                variables[name] = (("cpg", "cell_type"), array.swapaxes(1, 2)) if by_type else (("cpg",), array[:, 0])
+            else:
+                variables[name] = ("cpg",), array
+        variables["detectable"] = (
+            (("cell_type",), values["detectable"]) if by_type else ((), values["detectable"][:, 0])
+        )
+
+        annotation = cohort.drop_vars([name for name, v in cohort.variables.items() if v.dims != ("cpg",)])
+        annotation = annotation if rows is None else annotation.isel(cpg=rows)
+        coords: dict[Any, Any] = {name: coord.variable for name, coord in annotation.coords.items()}
+        coords["cpg"] = annotation.indexes["cpg"]
+        if by_type and test.fractions is not None:
+            coords["cell_type"] = list(test.fractions.table)
+        distinction = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
+        return test.effects(function, variables, coords, outcome="beta", distinction=distinction)
+
+
+def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+
+
+def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
+    """What needs all the CpGs at once."""
+    values["fdr"], values["joint_fdr"] = np.empty_like(values["p"]), np.empty_like(values["joint_p"])
+    values["detectable"] = np.empty(values["p"].shape[:2])
+
+    def finish_type(index: tuple[int, ...]) -> None:
+        values["fdr"][index] = benjamini_hochberg(values["p"][index])
+        values["detectable"][index] = _detectable(values["se"][index], values["df"][index[: values["df"].ndim - 1]])
+
+    def finish_joint(group: int) -> None:
+        values["joint_fdr"][group] = benjamini_hochberg(values["joint_p"][group])
+
+    jobs: list[Callable[[], None]] = [partial(finish_type, index) for index in np.ndindex(values["p"].shape[:2])]
+    on_threads(jobs + [partial(finish_joint, group) for group in range(len(values["p"])) if joint])
+
+
+def _detectable(se: Floats, df: Floats) -> float:
+    """A lone effect is a hit only at p < 0.05 / tests. This one gets there 4 times in 5 at the median error."""
+    tested = se[np.isfinite(se)]
+    if not tested.size:
+        return np.nan
+    tests, middle, typical_df = len(tested), len(tested) // 2, np.nanmean(df)
+    tested.partition(middle)
+    return float(tested[middle] * (stdtrit(typical_df, _POWER) - stdtrit(typical_df, SIGNIFICANT / tests / 2)))

@@ -1,0 +1,231 @@
+"""Enrichment of a result's hits, a clock's CpGs or a list."""
+
+import hashlib
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.catalog.references import load_reference
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.choices import TESTS
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, choose, counted, listing
+from ctsdask.core.notes import note
+from ctsdask.core.provenance import default_name, fingerprint, ids_fingerprint, provenance
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.inputs.hits import Hits
+from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
+from ctsdask.kernels.shared_regions import Shared
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.cohort import plain_values
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.kinds.variables import described
+from ctsdask.methods.enrichment.genome import LONGEST_DISTANCE, TableLike, gwas_links, near_markers
+from ctsdask.methods.enrichment.neighbours import count_regions, find_places
+from ctsdask.methods.enrichment.query import Background, QueryLike, on_background, open_query
+from ctsdask.methods.enrichment.sets import CpgSets, SetsLike, read_sets
+from ctsdask.readers.variants import build_name
+
+_MOST_PERMUTATIONS = 10**7
+
+
+def enrich(
+    query: QueryLike,
+    *,
+    sets: SetsLike | None = None,
+    near: TableLike | None = None,
+    gwas: TableLike | None = None,
+    mqtl: TableLike | None = None,
+    result: str | None = None,
+    cell_type: Names = None,
+    direction: Names = None,
+    fdr: float = SIGNIFICANT,
+    background: Background = None,
+    test: str | None = None,
+    classic: bool = False,
+    set_column: str | None = None,
+    max_p: float | None = None,
+    min_size: int = 1,
+    distance: int = 1000,
+    permutations: int = 1000,
+    seed: int = 0,
+    annotation: TableLike | None = None,
+    tss: TableLike | None = None,
+    build: str | None = None,
+    **run: Unpack[RunOptions],
+) -> xr.Dataset:
+    """Test a query against ``sets``, or for lying ``near`` markers; or link it to ``gwas`` hits through ``mqtl``.
+
+    Parameters
+    ----------
+    query, result, cell_type, fdr
+        Effects by CpG, or a store and the ``result`` in it, whose hits at ``fdr`` are a query for each cell type;
+        a clock; or a list or file of CpG ids.
+    direction
+        Any of ``"hyper"``, ``"hypo"`` and ``"both"``, each as a query. For a clock, the sign is its weight's.
+    background
+        A store, a cohort, a list or manifest, or ``"450k"``. By default what the result tested, or a published
+        clock's array. A list and a trained clock need one.
+    sets, set_column, max_p
+        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), a dict
+        of lists, or what ``read_sets`` gave. A table has a set for each trait, or each value of ``set_column``,
+        made of its rows with p ≤ ``max_p``.
+    test
+        ``"fisher"`` or ``"binomial"``, both one-tailed. By default binomial for mQTLs and clocks, else Fisher.
+    classic
+        Take the CpGs as independent, as the published tests do. By default p counts each region of neighbouring
+        CpGs once, wherever their positions are known.
+    min_size
+        A set with fewer CpGs in the background is not tested.
+    near, distance
+        A reference. The CpGs within ``distance`` of its markers are the set.
+    permutations, seed
+        Of the random sets of the background that the classic test of ``near`` draws.
+    annotation, tss, build
+        A manifest with the CpGs' positions; the transcription starts of marker genes; and the genome
+        build of tables that do not state theirs.
+    scheduler, workers, quiet
+        See ``running``.
+
+    Returns
+    -------
+    By ``set``, and by the query's ``cohort``, ``cell_type`` and ``direction`` where it has them: ``overlap``,
+    ``expected``, ``odds_ratio``, ``p``, ``fdr`` (within each query), ``hits``, ``size`` and ``background``.
+    Where the attribute ``inference`` is ``"calibrated"``, p compares ``shared_regions`` with ``expected_regions``.
+    With ``gwas``, by ``link``: ``cpg``, ``snp``, ``trait``, ``mqtl_p``, ``gwas_p`` and ``gene``.
+    """
+    if [sets is not None, near is not None, gwas is not None].count(True) != 1 or (gwas is None) != (mqtl is None):
+        raise InputError("Give one of: --sets FILE|CLOCK,...; --near REFERENCE; --gwas FILE with --mqtl FILE.")
+    if test is not None and sets is None:
+        raise InputError("--test is for --sets. Leave it out.")
+    if not (
+        0 <= distance <= LONGEST_DISTANCE and 0 < permutations <= _MOST_PERMUTATIONS and seed >= 0 and min_size > 0
+    ):
+        raise InputError(
+            "--distance and --seed must be 0 or more, --min-size 1 or more, and --permutations from 1 to "
+            f"{_MOST_PERMUTATIONS:,}."
+        )
+    test, build = test and choose(test, TESTS, "test"), build and build_name(str(build))
+    with running(**run):
+        opened = open_query(query, result, cell_type, fdr)
+        if direction and not opened.signed:
+            raise InputError("A list has no signs, so --direction has no meaning for it. Leave it out.")
+        hits = opened.hits if gwas is not None and background is None else on_background(opened, background)
+        hits = hits.by_direction(direction)
+        if not (hits.states >= HYPER).any():
+            note(f"{opened.name} has no hits at an FDR of {fdr:g}, so nothing can be enriched.")
+        parameters: dict[str, Any] = {"query": opened.name, "labels": hits.labels, "max_p": max_p}
+        parameters |= {"fdr": fdr if opened.effects is not None else None}
+        places: Positions | None = None
+        method: dict[str, str] = {}
+        if gwas is not None and mqtl is not None:
+            links = gwas_links(hits, gwas, mqtl, max_p, annotation, build)
+            columns = {str(name): ("link", plain_values(column)) for name, column in links.items()}
+            variables = {name: columns.pop(name) for name in ("snp", "trait", "mqtl_p", "gwas_p", "gene")}
+            coords: dict[Any, Any] = {"link": np.arange(1, len(links) + 1), **columns}
+            kind, against, word = "links", fingerprint(links.to_csv()), "gwas"
+        else:
+            if near is not None:
+                hits, members, located = near_markers(hits, load_reference(near), distance, annotation, tss, build)
+                chosen, places, test = (
+                    CpgSets.of([members]),
+                    None if classic else located,
+                    None if classic else "fisher",
+                )
+                parameters |= {"distance": distance} | ({"permutations": permutations, "seed": seed} if classic else {})
+            elif sets is not None:
+                chosen = read_sets(sets, set_column=set_column, max_p=max_p)
+                places = None if classic else find_places(hits, annotation, opened.effects, background)
+                parameters |= {"test": test, "set_column": set_column, "min_size": min_size}
+            method = {"inference": "classic" if places is None else "calibrated"}
+            parameters |= {"classic": bool(classic)} | method
+            table = chosen.table.assign(test=test) if test else chosen.table
+            # A clock is not tested against itself.
+            wanted = ~((table["source"] == "clocks") & (table.index == opened.name) & (opened.clock is not None))
+            least = 0 if near is not None else min_size
+            variables, coords = _tested(hits, chosen, table, wanted.to_numpy(), least, places, permutations, seed)
+            parameters["sources"] = sources = table["source"].unique().tolist()
+            kind, against, word = (
+                "enrichment",
+                chosen.fingerprint,
+                "-".join(["near"] * (near is not None) + sources[:2]),
+            )
+        inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
+        inputs |= {} if places is None else {"places": _digest(places)}
+        distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
+        name = default_name(["enrich", opened.name[:50], word], distinct)
+        attrs = {
+            "kind": kind,
+            "query": opened.name,
+            "name": name,
+            **method,
+            "provenance": provenance("enrich", parameters, inputs),
+        }
+        return xr.Dataset(described(variables), coords, attrs)
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def _tested(
+    hits: Hits,
+    sets: CpgSets,
+    table: pd.DataFrame,
+    wanted: Mask,
+    least: int,
+    places: Positions | None,
+    permutations: int,
+    seed: int,
+) -> tuple[dict[str, Any], dict[Any, Any]]:
+    background, found = (np.count_nonzero(hits.states >= state, axis=0) for state in (TESTED, HYPER))
+    if ((found == background) & (found > 0)).any():
+        raise InputError("Every CpG of the background is in the query. Give --background all that were tested.")
+    counts = sets.count(hits)
+    size, overlap = (counts[:, :, state:].sum(axis=2).T for state in (TESTED, HYPER))
+    kept = wanted & (size.max(axis=0) >= least)
+    if not kept.any():
+        raise InputError(
+            f"No other set has {counted(least, 'CpG')} in the background. Check that both hold ids such as cg00000029."
+        )
+    if (small := table[wanted & ~kept]).size:
+        note(
+            f"Not tested, having under {counted(least, 'CpG')} in the background: {counted(len(small), 'set')} of "
+            f"{listing(small['source'].unique())}."
+        )
+    table = table[kept]
+    cells = [
+        each.ravel()
+        for each in np.broadcast_arrays(overlap[:, kept], found[:, None], size[:, kept], background[:, None])
+    ]
+    values, tests = contingency(*cells), np.tile(table["test"].to_numpy(object), len(found))
+    testable = (values["size"] >= least) & (values["background"] > 0)
+    order = ["overlap", "expected", "odds_ratio", "p", "fdr", "hits", "size", "background"]
+    coords: dict[Any, Any] = {**hits.labels, "set": table.index}
+    if places is None:
+        p = _classic_p(cells, np.where(testable, tests, ""), permutations, seed)
+    else:
+        shared = Shared._make(field[:, kept].ravel() for field in count_regions(hits, sets, places))
+        # A set none of whose CpGs has a position has no test.
+        p = np.where(testable & ((shared.size > 0) | (values["size"] == 0)), shared.p(tests == "binomial"), np.nan)
+        values |= {"shared_regions": shared.overlap, "expected_regions": shared.expected}
+        order += ["shared_regions", "expected_regions"]
+        coords["region_gap"] = tuple(hits.labels), shared.gap.reshape(*hits.shape, -1)[..., 0]
+    values |= {"p": p, "fdr": np.apply_along_axis(benjamini_hochberg, 1, p.reshape(len(found), -1))}
+    variables = {name: ((*hits.labels, "set"), values[name].reshape(*hits.shape, -1)) for name in order}
+    return variables, coords | {name: ("set", plain_values(table[name])) for name in table}
+
+
+def _classic_p(cells: list[Positions], tests: np.ndarray, permutations: int, seed: int) -> Floats:
+    """``cells`` are the overlap, hits, size and background. A row whose test has no name gets NaN."""
+    p = np.full(len(tests), np.nan)
+    for name in set(tests) - {""}:
+        rows = tests == name
+        a, n, m, total = (each[rows] for each in cells)
+        if name == "permutation":
+            p[rows] = [permutation_p(*each, permutations, seed) for each in zip(a, n, m, total, strict=True)]
+        else:
+            p[rows] = fisher_p(a, n, m, total) if name == "fisher" else binomial_p(a, n, m / total)
+    return p

@@ -1,0 +1,86 @@
+"""Where the background's CpGs lie, so that neighbours count once."""
+
+import os
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Positions
+from ctsdask.core.cpgs import arrow_ids, places_in
+from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.names import counted
+from ctsdask.core.notes import note
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.files.paths import is_file
+from ctsdask.inputs.hits import Hits
+from ctsdask.inputs.probes import places as cohort_places
+from ctsdask.kernels.overlaps import HYPER, TESTED
+from ctsdask.kernels.shared_regions import Shared, shared_regions
+from ctsdask.methods.enrichment.genome import TableLike, genome_places, known_positions
+from ctsdask.methods.enrichment.query import Background
+from ctsdask.methods.enrichment.sets import CpgSets
+from ctsdask.readers.probes import are_probes
+from ctsdask.store.cohort import open_cohort
+from ctsdask.store.root import is_store
+
+_LEAST_PLACED = 0.25  # The 450K array has about half of EPIC's probes.
+_REMEDY = "--annotation takes your array's manifest."
+
+
+def find_places(
+    hits: Hits, annotation: TableLike | None, effects: xr.Dataset | None, background: Background
+) -> Positions | None:
+    """Each CpG's place along the genome, or −1. None, with the reason in a note, where too few have one."""
+    published = "so the classic test is used, in which many hits in one region overstate the evidence"
+    try:
+        positions = _own_positions(effects, background) if annotation is None else known_positions(annotation)
+        if positions is None and are_probes(arrow_ids(hits.cpgs[:1000])).any():
+            positions = known_positions(None)
+    except DownloadError as error:
+        note(f"The CpGs' positions are not at hand, {published}. {_REMEDY} {error}")
+        return None
+    places = np.full(len(hits.cpgs), -1)
+    if positions is not None:
+        places = np.append(genome_places(positions), -1)[places_in(positions.index, hits.cpgs)]
+
+    tested, found = ((hits.states >= state).any(axis=1) for state in (TESTED, HYPER))
+    total, placed = int(tested.sum()), int((tested & (places >= 0)).sum())
+    if placed < max(_LEAST_PLACED * total, 1):
+        few = f"Only {placed:,} of the background's {counted(total, 'CpG')} have a known position"
+        if annotation is not None:
+            raise InputError(f"{few} in --annotation. Give the manifest of their array, or add --classic.")
+        note(f"{few}, {published}. {_REMEDY}")
+        return None
+    if placed < total:
+        note(
+            f"p leaves out {total - placed:,} of the background's {counted(total, 'CpG')}, with "
+            f"{counted(int((found & (places < 0)).sum()), 'hit')} among them, whose neighbours are not known. {_REMEDY}"
+        )
+    return places
+
+
+def _own_positions(effects: xr.Dataset | None, background: Any) -> pd.DataFrame | None:
+    """Those that came with the background or the result."""
+    if is_store(background):
+        background = open_cohort(background)
+    for source in (background, effects):
+        if isinstance(source, xr.Dataset) and {"chromosome", "position"} <= set(source.coords):
+            return cohort_places(source).dropna()
+    if isinstance(background, str | os.PathLike) and is_file(background):
+        with suppress(InputError):  # It is a plain list, and no manifest.
+            return known_positions(background)
+    return None
+
+
+def count_regions(hits: Hits, sets: CpgSets, places: Positions) -> Shared:
+    """Each field is query × set."""
+    rows = np.flatnonzero(places >= 0)
+    rows = rows[np.argsort(places[rows])]
+    starts, ends = sets.spans(hits.cpgs)
+    count = partial(shared_regions, places[rows], (starts[rows], ends[rows]), sets.members, len(sets.table))
+    by_query = on_threads([partial(count, states[rows]) for states in hits.states.T])
+    return Shared(*map(np.array, zip(*by_query, strict=True)))

@@ -1,0 +1,151 @@
+"""What is computed for each block of CpGs: at once for the pooled effects, and on demand by cohort."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.engine.blocks import batches
+from ctsdask.engine.scratch import Scratch
+from ctsdask.engine.source import lazy_array
+from ctsdask.engine.work import Work
+from ctsdask.kernels.inflation import z_histogram
+from ctsdask.kernels.pooling import pool
+from ctsdask.methods.pooling.priors import Priors
+from ctsdask.methods.pooling.stack import Block, Reader, Rows
+
+_KEPT_VALUES = 2**21  # Arrays by cohort up to this size are computed at once, and so outlive the inputs.
+
+
+@dataclass(frozen=True)
+class Pooling:
+    options: dict[str, Any]
+    """Of the kernel."""
+    groups: Mask
+    """group × cohort: all the cohorts, then those of any subgroups."""
+    leave_one_out: bool
+    min_cohorts: int
+    priors: Priors
+
+    def __call__(self, scratch: Scratch, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
+        """Each variable as test × group, and the histograms of each cohort's z."""
+        block = rows.read(scratch)
+        pooled = [self._pooled(block, chosen) for chosen in self.groups]
+        values = {name: _side_by_side([each[name] for each in pooled]) for name in pooled[0]}
+        if len(pooled) > 1:
+            estimate, se, df = (values[name][:, 1:].T.copy() for name in ("estimate", "se", "df"))
+            # Hartung and Knapp's errors are estimated, but metafor's test of subgroups takes them as known.
+            between = pool(estimate, se, df, model="fixed", classic=self.options["classic"])
+            values |= {"subgroup_q": between["q"][:, None], "subgroup_p": between["q_p"][:, None]}
+        return values, z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])
+
+    def _pool(self, block: Block, chosen: Mask) -> dict[str, Floats]:
+        return pool(*block, chosen, priors=self.priors.get(chosen.tobytes(), (None,)), **self.options)
+
+    def _pooled(self, block: Block, chosen: Mask) -> dict[str, Floats]:
+        pooled = self._pool(block, chosen)
+        if self.leave_one_out:
+            low = high = worst = np.full(len(pooled["k"]), np.nan)
+            for cohort in np.flatnonzero(chosen).tolist():
+                rest = self._without(block, chosen, cohort)
+                low, high = np.fmin(low, rest["estimate"]), np.fmax(high, rest["estimate"])
+                worst = np.fmax(worst, rest["p"])
+            pooled |= {"loo_low": low, "loo_high": high, "loo_p": worst}
+        few = pooled["k"] < self.min_cohorts
+        for name in pooled.keys() - {"k", "n"}:
+            pooled[name][few] = np.nan
+        return pooled
+
+    def _without(self, block: Block, chosen: Mask, cohort: int) -> dict[str, Floats]:
+        rest = self._pool(block, _but(chosen, cohort))
+        return {name: np.where(_usable(block, cohort), rest[name], np.nan) for name in ("estimate", "se", "p")}
+
+    def without(self, name: str, block: Block) -> Floats:
+        """test × cohort, of all the other cohorts pooled."""
+        return np.column_stack([self._without(block, self.groups[0], at)[name] for at in range(len(block.se))])
+
+    def direction(self, block: Block) -> np.ndarray:
+        """test × group, as METAL writes it."""
+        signs = np.where(_usable(block), np.sign(block.estimate), 2).astype(np.int8)
+        letters = np.frombuffer(b"0+?-", np.uint8)[signs]
+        words = [np.ascontiguousarray(letters[chosen].T).view(f"S{chosen.sum()}")[:, 0] for chosen in self.groups]
+        return np.column_stack([each.astype(str).astype(object) for each in words])
+
+
+def selections(groups: Mask, leave_one_out: bool) -> list[Mask]:
+    """Each choice of cohorts that will be pooled."""
+    fewer = [_but(chosen, cohort) for chosen in groups for cohort in np.flatnonzero(chosen).tolist() if leave_one_out]
+    return [*groups, *fewer]
+
+
+def _but(chosen: Mask, cohort: int) -> Mask:
+    return chosen & (np.arange(len(chosen)) != cohort)
+
+
+def _side_by_side(columns: list[Floats]) -> Floats:
+    return columns[0][:, None] if len(columns) == 1 else np.stack(columns, axis=1)
+
+
+def _usable(block: Block, cohort: Any = slice(None)) -> Mask:
+    return np.isfinite(block.estimate[cohort]) & np.isfinite(block.se[cohort]) & (block.se[cohort] > 0)
+
+
+def given(name: str, block: Block) -> Floats:
+    """test × cohort, as they were pooled."""
+    return np.where(_usable(block), getattr(block, name), np.nan).T
+
+
+def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """As ``pooling`` gives them, for all ``rows``."""
+    width, spans = reader.factors.shape[1], batches(len(rows), reader.block_rows)
+    values: dict[str, np.ndarray] = {}
+    counts: Any = 0
+
+    def receive(number: int, pooled: tuple[dict[str, Floats], np.ndarray]) -> None:
+        nonlocal counts
+        for name, array in pooled[0].items():
+            if name not in values:
+                values[name] = np.empty((len(rows) * width, array.shape[1]), np.int32 if name == "k" else float)
+            values[name][spans[number].start * width : spans[number].stop * width] = array
+        counts = counts + pooled[1]
+
+    Work(partial(pooling, Scratch()), [reader.rows(rows[span]) for span in spans]).deliver(receive, "meta")
+    return values, counts
+
+
+def on_demand(
+    kernel: Callable[[Block], np.ndarray],
+    reader: Reader,
+    rows: Positions,
+    shape: tuple[int, ...],
+    token: str,
+    dtype: Any = float,
+) -> Any:
+    """``kernel`` of each block, as an array of ``shape``; a lazy one, if it would grow with the cohorts."""
+    source = _Derived(kernel, reader, rows, shape, token, np.dtype(dtype))
+    return source.take(np.arange(len(rows))) if len(rows) * reader.factors.size <= _KEPT_VALUES else lazy_array(source)
+
+
+@dataclass(frozen=True)
+class _Derived:
+    """An ``engine.Source``."""
+
+    kernel: Callable[[Block], np.ndarray]
+    reader: Reader
+    rows: Positions
+    shape: tuple[int, ...]
+    token: str
+    dtype: np.dtype
+    chunk_rows = 1
+
+    @property
+    def block_rows(self) -> int:
+        return self.reader.block_rows
+
+    def take(self, rows: Positions) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        return self.kernel(self.reader.rows(self.rows[rows]).read(Scratch())).reshape(len(rows), *self.shape[1:])

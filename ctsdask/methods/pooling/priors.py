@@ -1,0 +1,49 @@
+"""How heterogeneous the CpGs are, which is learnt from a sample of them before any is tested."""
+
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from ctsdask.core.arrays import Mask, Positions
+from ctsdask.engine.blocks import batches, map_each
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.engine.scratch import Scratch
+from ctsdask.kernels.heterogeneity import LEAST_TESTS, Prior, fit_prior, of_family
+from ctsdask.methods.pooling.stack import Block, Reader, Rows
+
+Priors: TypeAlias = dict[bytes, list[Prior | None]]
+"""By the bytes of a mask of cohorts: one for each cell type."""
+
+_RUN = 1024  # neighbouring rows, which cost about as much to read as one
+_LEAST_RUNS = 8
+_MOST_VALUES = 2**21  # of each array of the sample; the fewer the cohorts, the more CpGs it takes to tell
+
+
+def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Priors:
+    """For each selection of cohorts, as if there were no others. The sample depends only on the sorted ids."""
+    if len(rows) < LEAST_TESTS:
+        return {}
+    runs = [rows[start : start + _RUN] for start in range(0, len(rows), _RUN)]
+    wanted = min(len(runs), max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
+    chosen = np.concatenate([runs[at] for at in np.linspace(0, len(runs) - 1, wanted).round().astype(int)])
+    parts = batches(len(chosen), _RUN * -(-wanted // _LEAST_RUNS))
+    sample, families = map_each(_read, [reader.rows(chosen[part]) for part in parts]), reader.factors.shape[1]
+
+    def fit(cohorts: Mask, family: int) -> Prior | None:
+        estimate, se, df = map(
+            np.hstack, zip(*(of_family(*block[:3], family, families) for block in sample), strict=True)
+        )
+        return fit_prior(estimate, se, df, np.flatnonzero(cohorts), len(chosen) / len(rows))
+
+    fitted = iter(on_threads([partial(fit, cohorts, family) for cohorts in selections for family in range(families)]))
+    return {cohorts.tobytes(): [next(fitted) for _ in range(families)] for cohorts in selections}
+
+
+def _read(rows: Rows) -> Block:
+    return rows.read(Scratch())
+
+
+def heterogeneity_source(priors: Priors, cohorts: Mask) -> str:
+    """Where the tests of these cohorts take the distribution of τ² from."""
+    return "all tests" if any(prior is not None for prior in priors.get(cohorts.tobytes(), ())) else "each test"

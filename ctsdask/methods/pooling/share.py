@@ -1,0 +1,81 @@
+"""A site's summary: its effects, without anything about its people."""
+
+import os
+from typing import Any, Unpack
+
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, as_list, choose, counted
+from ctsdask.core.notes import note
+from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.files.paths import check_writable
+from ctsdask.inputs.effects import EffectsLike, one_effects
+from ctsdask.models.exposure import LEAST_PEOPLE
+from ctsdask.readers.summaries import NUMBERS, write_summary
+
+
+def share(
+    effects: EffectsLike,
+    to: str | os.PathLike[str],
+    *,
+    result: str | None = None,
+    keep: Names = None,
+    **run: Unpack[RunOptions],
+) -> dict[str, Any]:
+    """Write the one file that ``meta`` needs of a cohort. Only a fixed list of fields can get into it.
+
+    A result that rests on fewer than 5 people at a level or in a group, or that one of them dominates, is refused.
+    A CpG or clock at which missing values leave so few is sent blank.
+
+    Parameters
+    ----------
+    effects, result
+        A result of ``celldmc``, ``ewas`` or ``associate``; or a store, and the name of one in it.
+    to
+        A ``.parquet`` file.
+    keep
+        Columns of the sheet that have one value in the whole cohort, such as its brain region, to send along.
+
+    Returns
+    -------
+    The file's header, which is all that it holds beside its labels and numbers.
+    """
+    if check_writable(to).suffix.lower() != ".parquet":
+        raise InputError(f"A summary is a Parquet file, so end the name {to} in .parquet.")
+    with running(**run):
+        opened = one_effects(effects, result)
+        if "outcome" not in opened.attrs:
+            raise InputError(
+                "share takes a result of celldmc, ewas or associate, or its store. A table can be sent as it is."
+            )
+        sampling = opened.attrs.get("sampling", {"cohorts": [], "groups": {}})
+        groups = {}
+        for label in map(str, opened.indexes.get("cohort", [""])):
+            group = sampling["groups"].get(label, {})
+            _check_private(group, label)
+            names = [
+                choose(name, group["shared"], "column with one value in the cohort called") for name in as_list(keep)
+            ]
+            groups[label] = group | {"shared": {name: group["shared"][name] for name in names}}
+        if "too_few" in opened:
+            hidden = opened["too_few"].compute() > 0
+            opened = opened.assign({name: opened[name].where(~hidden) for name in NUMBERS if name in opened})
+            note(f"Sent blank, as missing values leave too few people: {counted(int(hidden.sum()), 'row')}.")
+        return write_summary(opened.assign_attrs(sampling=sampling | {"groups": groups}), to)
+
+
+def _check_private(group: dict[str, Any], label: str) -> None:
+    """With one case, an estimate is that person's β less the controls' mean."""
+    subject = f"The test in {label!r}" if label else "This test"
+    if "fewest" not in group:
+        raise InputError(f"{subject} does not say how many people it rests on. Run it again, and share that result.")
+    if group["fewest"] < LEAST_PEOPLE:
+        people = "1 person" if group["fewest"] == 1 else f"{group['fewest']} people"
+        raise InputError(
+            f"{subject} compares only {people} with the rest, so its estimates would disclose their values. "
+            f"Sharing takes {LEAST_PEOPLE} people at each level, in each group. Leave small groups out with --where."
+        )
+    if group["dominated"]:
+        raise InputError(
+            f"{subject} has an estimate that rests mostly on one person, and would disclose their values. Merge "
+            "rare cell types with --merge, or leave out the sample with an extreme phenotype."
+        )

@@ -1,0 +1,293 @@
+"""The effects of many cohorts, lined up on the union of their CpGs and labels, and read a block at a time."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.cpgs import arrow_ids, ascends, places_in
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import distinct_names, listing
+from ctsdask.engine.scratch import Scratch
+from ctsdask.engine.source import Source, rows_within, source_of
+from ctsdask.inputs.effects import effects_fingerprint
+from ctsdask.kinds.cohort import cohort_name
+from ctsdask.models.sampling import Sampled
+
+_NUMBERS = ("estimate", "se", "df", "n")
+_BLOCK_VALUES = 2**23  # of each array
+_MOST_BLOCK_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """What is known of one cohort's effects, apart from their values by CpG."""
+
+    name: str
+    sampled: Sampled
+    small: xr.Dataset
+    """Its variables and coordinates that do not run along ``cpg``."""
+    has: frozenset[str]
+    """Which of the numbers it gives."""
+
+    @property
+    def about(self) -> Any:
+        return self.sampled.about
+
+    def label(self, column: str) -> str | None:
+        """The value of a column or attribute that describes the whole cohort, in any letter case."""
+        known = {name: value for name, value in self.about.items() if isinstance(value, str | int)}
+        known |= {self.about["by"]: self.sampled.label} if self.about.get("by") and self.sampled.label else {}
+        known |= self.sampled.group.get("shared", {})
+        known |= {name: values.get(self.sampled.label) for name, values in self.about.get("labels", {}).items()}
+        known |= {name: coord.item() for name, coord in self.small.coords.items() if not coord.ndim}
+        found = {str(name).casefold(): value for name, value in known.items()}.get(column.casefold())
+        return None if found is None or pd.isna(found) else str(found)
+
+
+class Block(NamedTuple):
+    """Each is cohort × test, where the tests run over CpGs and, within each, over the other labels."""
+
+    estimate: Floats
+    se: Floats
+    df: Floats
+    """This and ``n`` have one column a CpG, unless some input gives them by test."""
+    n: Floats
+
+
+@dataclass(frozen=True)
+class _Input:
+    arrays: dict[str, Source | xr.Variable]
+    """Each is cpg × cohort × labels, but for the dimensions that it lacks."""
+    cohorts: slice
+    present: Any = None
+    """A bit for each CpG of the union, or None if it has them all."""
+    columns: Positions | None = None
+    """The places of its labels among all, or None if it has them all, in order."""
+
+    def cut(self, rows: Positions) -> "_Cut":
+        """These rows of the union. Only they travel to a worker, unless it can read them for itself."""
+        places: Any = slice(None)
+        if self.present is not None:
+            first = rows[0] // 8
+            bits = np.unpackbits(self.present[first : rows[-1] // 8 + 1])
+            within, before = rows - 8 * first, int(np.bitwise_count(self.present[:first]).sum())
+            places = bits[within].astype(bool)
+            rows = (before + np.cumsum(bits, dtype=np.intp) - 1)[within[places]]
+        run: Any = slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
+        arrays = {name: array[run] if isinstance(array, xr.Variable) else array for name, array in self.arrays.items()}
+        return _Cut(replace(self, arrays=arrays, present=None), run, places)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    of: _Input
+    rows: slice | Positions
+    places: Any
+
+    def fill(self, name: str, whole: Floats) -> None:
+        """``whole`` is cohort × cpg × label."""
+        array, own = self.of.arrays.get(name), whole[self.of.cohorts]
+        complete = isinstance(self.places, slice) and self.of.columns is None
+        if array is None or not complete:
+            own[:] = np.nan
+        rows = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows
+        if array is None or not len(rows):
+            return
+        values = array.compute(scheduler="synchronous").values if isinstance(array, xr.Variable) else array.take(rows)
+        values = values.reshape(len(rows), len(own), -1).swapaxes(0, 1)
+        columns = slice(None) if self.of.columns is None or whole.shape[2] == 1 else self.of.columns
+        if isinstance(self.places, slice) or isinstance(columns, slice):
+            own[:, self.places, columns] = values
+        else:
+            own[:, np.flatnonzero(self.places)[:, None], columns] = values
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a stack, which any worker can read."""
+
+    cuts: list[_Cut]
+    count: int
+    factors: Floats
+    df_width: int
+
+    def read(self, scratch: Scratch) -> Block:
+        cohorts, width = self.factors.shape
+        # The spare rows keep the cohorts from lying a power of two apart, where they would evict each other.
+        widths, height = np.array([width, width, self.df_width, self.df_width]), self.count + 9
+        ends = np.cumsum(cohorts * height * widths)
+        arrays = [
+            each.reshape(cohorts, height, -1)[:, : self.count] for each in np.split(scratch.floats(ends[-1]), ends[:-1])
+        ]
+        for cut in self.cuts:
+            for name, whole in zip(_NUMBERS, arrays, strict=True):
+                cut.fill(name, whole)
+        estimate, se, df, n = arrays
+        for cohort in np.flatnonzero((self.factors != 1).any(axis=1)):
+            estimate[cohort] *= self.factors[cohort]
+            se[cohort] *= np.abs(self.factors[cohort])
+        unknown = ~(df > 0)
+        if unknown.any():  # A model has at least an intercept and a slope.
+            df[unknown] = np.where(n[unknown] > 2, n[unknown] - 2, np.inf)
+        return Block(*(array.reshape(cohorts, -1) for array in arrays))
+
+
+@dataclass(frozen=True)
+class Reader:
+    """All that it takes to read a stack's values. It holds no ids, so it is small."""
+
+    inputs: list[_Input]
+    factors: Floats
+    """cohort × label, to multiply the estimates by."""
+    df_width: int
+
+    @property
+    def block_rows(self) -> int:
+        return rows_within(_BLOCK_VALUES, self.factors.size, _MOST_BLOCK_ROWS)
+
+    def rows(self, rows: Positions) -> Rows:
+        return Rows([each.cut(rows) for each in self.inputs], len(rows), self.factors, self.df_width)
+
+
+class Stack:
+    def __init__(self, inputs: Iterable[xr.Dataset]) -> None:
+        self.cohorts: list[Cohort] = []
+        self.fingerprints: list[str] = []
+        self.annotation: dict[Any, xr.Variable] = {}
+        self._lists: list[tuple[pa.Array, xr.Dataset]] = []
+        self._inputs: list[tuple[_Input, int | None]] = []
+        self._dims: list[str] = []
+        self._df_by_test = False
+        for effects in inputs:
+            self._add(effects)
+        counts = Counter(cohort.name for cohort in self.cohorts)
+        names = [_longer_name(cohort) if counts[cohort.name] > 1 else cohort.name for cohort in self.cohorts]
+        self.cohorts = [
+            replace(each, name=name) for each, name in zip(self.cohorts, distinct_names(names), strict=True)
+        ]
+
+    def _add(self, effects: xr.Dataset) -> None:
+        called = cohort_name(effects)
+        dims = sorted(
+            (str(dim) for dim in effects["estimate"].dims if dim != "cohort"), key=lambda dim: (dim != "cpg", dim)
+        )
+        if self.cohorts and dims != self._dims:
+            theirs, ours = (" and ".join(each) or "nothing" for each in (self._dims, dims))
+            raise InputError(
+                f"{self.cohorts[0].name!r} has effects by {theirs}, and {called!r} by {ours}. "
+                "Give results of one analysis."
+            )
+        self._dims = dims
+        for dim, index in effects.indexes.items():
+            if dim != "cpg" and index.astype(str).str.casefold().has_duplicates:
+                raise InputError(f"{called!r} has a {dim} twice. Keep one of each.")
+        self.fingerprints.append(effects_fingerprint(effects))
+        numbers = effects[[name for name in _NUMBERS if name in effects]]
+        which = None
+        if "cpg" in dims:
+            numbers, which = self._on_sorted_cpgs(numbers, called)
+        sizes = {"cpg": 1} | {dim: numbers.sizes[dim] for dim in ("cpg", "cohort", *dims) if dim in numbers.dims}
+        arrays: dict[str, Source | xr.Variable] = {}
+        for name, array in numbers.items():
+            by_test = name in ("estimate", "se") or bool({*array.dims} - {"cpg", "cohort"})
+            self._df_by_test |= by_test and name in ("df", "n")
+            own = {dim: size for dim, size in sizes.items() if by_test or dim in ("cpg", "cohort")}
+            arrays[str(name)] = (array.dims == tuple(own) and source_of(array)) or array.variable.set_dims(own)
+
+        small, first = effects.drop_dims("cpg", errors="ignore"), len(self.cohorts)
+        for place, label in enumerate(map(str, effects.indexes.get("cohort", [""]))):
+            one = small.isel(cohort=place, missing_dims="ignore")
+            self.cohorts.append(Cohort(label or called, Sampled(small.attrs, label), one, frozenset(arrays)))
+        self._inputs.append((_Input(arrays, slice(first, len(self.cohorts))), which))
+
+    def _on_sorted_cpgs(self, numbers: xr.Dataset, called: str) -> tuple[xr.Dataset, int]:
+        """With the number of its list of CpGs. Cohorts of one array mostly have the same one."""
+        ids = arrow_ids(numbers.indexes["cpg"])
+        for which, (known, _) in enumerate(self._lists):
+            if known.equals(ids):
+                return numbers, which
+        if not ascends(ids):
+            order = pc.sort_indices(ids).to_numpy().astype(np.intp)
+            ids = ids.take(order)
+            if len(twice := ids[1:].filter(pc.equal(ids[:-1], ids[1:]))):
+                raise InputError(
+                    f"{called!r} has CpGs more than once: {listing(twice.unique().to_pylist())}. Keep one of each."
+                )
+            return self._on_sorted_cpgs(numbers.isel(cpg=order), called)
+        annotation = xr.Dataset(coords={name: c.variable for name, c in numbers.coords.items() if c.dims == ("cpg",)})
+        self._lists.append((ids, annotation if not self._lists else xr.Dataset()))
+        return numbers, len(self._lists) - 1
+
+    @cached_property
+    def cpgs(self) -> xr.Dataset:
+        """The sorted ids of all, as a coordinate; with the first cohort's annotation, if it has them all."""
+        if not self._lists:
+            return xr.Dataset()
+        (union, annotation), *others = self._lists
+        for ids, _ in others:
+            union = pa.concat_arrays([union, ids.filter(places_in(union, ids) < 0)])
+        if len(union) == annotation.sizes["cpg"]:
+            return annotation
+        return xr.Dataset(coords={"cpg": pd.Index(union.sort(), dtype="str")})
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        """Along each other dimension, in the order and letter case in which they first come."""
+        found: dict[str, dict[str, str]] = {dim: {} for dim in self._dims if dim != "cpg"}
+        for cohort in self.cohorts:
+            for dim, known in found.items():
+                for label in map(str, cohort.small.indexes[dim]):
+                    known.setdefault(label.casefold(), label)
+        return {dim: list(known.values()) for dim, known in found.items()}
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Of the labels."""
+        return tuple(map(len, self.labels.values()))
+
+    def columns(self, cohort: Cohort) -> Positions:
+        """The places of a cohort's labels among all."""
+        places = [
+            pd.Index(labels).str.casefold().get_indexer(cohort.small.indexes[dim].astype(str).str.casefold())
+            for dim, labels in self.labels.items()
+        ]
+        return np.arange(int(np.prod(self.shape))).reshape(self.shape)[np.ix_(*places)].ravel()
+
+    def by_cohort(self, name: str, dtype: Any = float) -> np.ndarray:
+        """cohort × label, of a variable or coordinate that does not run along ``cpg``; NaN where one lacks it."""
+        values = np.full((len(self.cohorts), int(np.prod(self.shape))), np.nan, dtype)
+        for row, cohort in zip(values, self.cohorts, strict=True):
+            if name in cohort.small:
+                sizes = {dim: cohort.small.sizes[dim] for dim in self.labels}
+                row[self.columns(cohort)] = cohort.small[name].variable.set_dims(sizes).values.ravel()
+        return values
+
+    def reader(self, factors: Floats) -> Reader:
+        count, width = self.cpgs.sizes.get("cpg", 1), factors.shape[1]
+        present = [
+            None if len(ids) == count else np.packbits(places_in(ids, self.cpgs.indexes["cpg"]) >= 0)
+            for ids, _ in self._lists
+        ]
+        inputs = []
+        for each, which in self._inputs:
+            columns = self.columns(self.cohorts[each.cohorts.start])
+            in_order = np.array_equal(columns, np.arange(width))
+            inputs.append(
+                replace(each, present=None if which is None else present[which], columns=None if in_order else columns)
+            )
+        return Reader(inputs, factors, width if self._df_by_test else 1)
+
+
+def _longer_name(cohort: Cohort) -> str:
+    if cohort.sampled.label:
+        return f"{cohort.about.get('cohort', 'cohort')}: {cohort.name}"
+    return f"{cohort.name}: {', '.join(cohort.about['where'])}" if cohort.about.get("where") else cohort.name

@@ -1,0 +1,43 @@
+"""Saving a result in a store."""
+
+import re
+
+import xarray as xr
+
+from ctsdask.catalog.references import REFERENCES
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import find_name
+from ctsdask.core.provenance import default_name
+from ctsdask.store.create import ensure_store
+from ctsdask.store.location import Location, StorePath
+from ctsdask.store.results import publish
+from ctsdask.store.root import read_root
+
+
+def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, create: bool = False) -> str:
+    """Publish ``result`` in ``store``, and return the name under which ``open_result`` finds it.
+
+    The default name comes from the analysis and its parameters. An earlier result of the same name is
+    superseded, not deleted. ``store`` need not be the cohort's own, which may be read-only: then the default
+    name ends in the cohort's, and with ``create`` a store just for results is made where there is none.
+    """
+    if not isinstance(result, xr.Dataset) or "beta" in result:
+        raise InputError("save takes the Dataset that an analysis returned. To store a cohort, use ingest.")
+    if not name and "name" not in result.attrs:
+        raise InputError("This Dataset has no name of its own. Give one: save(result, store, name='...').")
+    check_name(name or result.attrs["name"])
+    location = Location.of(store)
+    if create:
+        ensure_store(location)
+    if not name:
+        name = result.attrs["name"]
+        if result.attrs.get("cohort_id") not in (None, read_root(location)["id"]):
+            name = default_name([name, result.attrs.get("cohort")], {"id": result.attrs["cohort_id"]})
+    return publish(result, store, name)
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.+-]{0,119}", name):
+        raise InputError(f"{name!r} cannot name a result. Use up to 120 letters, digits, '_', '-', '+' and '.'.")
+    if find_name(name, [*REFERENCES, "beta", "samples"]):
+        raise InputError(f"{name!r} already means a reference or a part of the store. Try 'my-{name}'.")

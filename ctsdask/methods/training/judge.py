@@ -1,0 +1,107 @@
+"""Trying clocks in a cohort that they were not trained on."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats
+from ctsdask.core.errors import InputError, within
+from ctsdask.core.names import listing
+from ctsdask.core.notes import note
+from ctsdask.inputs.columns import as_numbers
+from ctsdask.inputs.fingerprints import cohort_inputs
+from ctsdask.inputs.samples import Where, select
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.cohort import choose_column, cohort_ids
+from ctsdask.methods.cell_types.deconvolve import deconvolve
+from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike
+from ctsdask.methods.cell_types.merging import Merge
+from ctsdask.methods.clocks.predict import predict
+from ctsdask.methods.training.cohorts import as_one, joint_fractions
+from ctsdask.models.design import design_columns
+from ctsdask.models.terms import specify
+
+_LEAST_AGES = 10
+
+
+class Judge:
+    """The chosen samples of such a cohort. Whatever can be checked is, before any clock is trained."""
+
+    def __init__(
+        self, label: str, members: list[xr.Dataset], where: Where, training: xr.Dataset, trained_on: pd.Index
+    ) -> None:
+        self.label, self.members, self.where = label, members, where
+        with within(self.label):
+            self.cohort = as_one(members)
+            self.selection = select(self.cohort, where)
+            sheet = self.selection.sheet.iloc[self.selection.chosen]
+            self.ages: Floats = as_numbers(sheet[choose_column(sheet, "age")]).to_numpy()
+            _check_apart(self.cohort, sheet.index, training, trained_on)
+        self.complete(self.ages[None])
+
+    def fractions(
+        self, trained: Fractions, source: FractionsLike, merge: Merge, instead: FractionsLike | None = None
+    ) -> Fractions:
+        """Those like ``trained``, which came from ``source``: estimated in the same way, or found by the same name."""
+        with within(self.label):
+            if instead is None and trained.recipe is not None:
+                source = deconvolve(self.cohort, **trained.recipe)
+            try:
+                found = joint_fractions(self.cohort, self.members, source if instead is None else instead, merge)
+            except InputError as error:
+                raise InputError(f"Its cell fractions are needed too. {error}") from None
+            if set(found.table) != set(trained.table):
+                raise InputError(
+                    f"The fractions are of {listing(found.table, 12)}, but those in training of "
+                    f"{listing(trained.table, 12)}. Estimate both with one reference."
+                )
+            sheet, chosen = self.selection.sheet, self.selection.chosen
+            # For its errors: fractions that cannot be adjusted for should not be found out after the training.
+            design_columns(specify(sheet[[]], None), sheet, chosen, found.table)
+            return found
+
+    def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:
+        """clock × sample."""
+        with within(self.label):
+            table = None if fractions is None else fractions.table
+            return predict(self.cohort, clocks=clocks, fractions=table, where=self.where, **options)[
+                "dnam_age"
+            ].values.T
+
+    def complete(self, predictions: Floats) -> tuple[Floats, Floats]:
+        """The predictions and the ages of the samples that have them all."""
+        known = np.isfinite(self.ages) & np.isfinite(predictions).all(axis=0)
+        if known.sum() < _LEAST_AGES or not np.ptp(self.ages[known]):
+            raise InputError(
+                f"In {self.label}, {known.sum():,} of {len(known):,} samples have an age and can be scored. Judging a "
+                f"clock takes {_LEAST_AGES}, of different ages; use another cohort."
+            )
+        return predictions[:, known], self.ages[known]
+
+    def inputs(self, fractions: list[Fractions | None], covariates: list[str]) -> dict[str, Any]:
+        """For provenance."""
+        columns = ["age", "cohort", "tissue", *self.selection.columns, *covariates]
+        chosen = cohort_inputs(self.cohort, self.selection.sheet.iloc[self.selection.chosen], columns)
+        return chosen | {"fractions": [each.fingerprint for each in fractions if each]}
+
+
+def correlation(predictions: Floats, ages: Floats) -> float:
+    """0 where either is constant."""
+    return float(np.corrcoef(predictions, ages)[0, 1]) if np.ptp(predictions) and np.ptp(ages) else 0.0
+
+
+def _check_apart(cohort: xr.Dataset, samples: pd.Index, training: xr.Dataset, trained_on: pd.Index) -> None:
+    """Ids such as ``S1`` recur in unrelated cohorts, so they prove an overlap only within one store."""
+    own, theirs = (set(cohort_ids(data.attrs)) for data in (cohort, training))
+    # Combining can put the cohort's name before each id.
+    ids, seen = (
+        index.str.split(":", n=1).str[-1] if "members" in data.attrs else index
+        for data, index in ((cohort, samples), (training, trained_on))
+    )
+    shared = samples[ids.isin(seen) | samples.isin(trained_on)]
+    if len(shared) and own & theirs:
+        raise InputError(f"It has training samples ({listing(shared)}), which would flatter the clock. Use others.")
+    if len(shared):
+        note(f"{listing(shared)} are ids of training samples too. If they are the same people, errors are too low.")

@@ -1,0 +1,123 @@
+"""The elastic net's path in all folds at once, without the matrix in memory.
+
+Few rows ever get a weight. In a round, each part solves its next few λ on the rows that have one and on the
+likeliest others. One scan then checks every part's solutions against all the rows, and ranks the rows for the
+next round. A part keeps its solutions up to the first that a left-out row would have improved. One that leaves no
+row out solves the rest of its path at once.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ctsdask.core.arrays import Float32, Floats, Positions
+from ctsdask.engine.progress import progress
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.methods.training.problem import Path, Problem, path_length
+from ctsdask.methods.training.ridge import ridge_path
+from ctsdask.methods.training.stretch import COSTLY, ROUND, Job, Trial, solve
+
+_PAST_LEAST = 1.05
+_CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
+
+
+@dataclass
+class _Fit:
+    """How far one part has come."""
+
+    rows: Positions
+    """Those that it solves on, ascending."""
+    start: Floats
+    predictions: list[Floats] = field(default_factory=list)
+    solutions: list[tuple[Positions, Floats]] = field(default_factory=list)
+    explained: list[float] = field(default_factory=list)
+    converged: bool = True
+
+    def accept(self, trial: Trial, count: int) -> None:
+        """Keep the first ``count`` solutions, and the rows that the rest of the path is likely to need."""
+        self.predictions += list(trial.predictions[:count])
+        self.solutions += [(self.rows[weights != 0], weights[weights != 0]) for weights in trial.weights[:count]]
+        self.explained += trial.explained[:count].tolist()
+        self.converged &= trial.converged
+        resume = min(count, len(trial.weights) - 1)
+        # A part that made no headway keeps all its rows, so that it must in the end.
+        kept = trial.weights[resume:].any(axis=0) | (count == 0)
+        self.rows, self.start = self.rows[kept], trial.weights[resume, kept]
+
+    def widen(self, priority: Float32, factor: Float32) -> None:
+        priority = np.where(factor > 0, priority, -1)
+        priority[self.rows] = -1
+        count = min(max(_CANDIDATES, len(self.rows)), len(priority))
+        best = np.argpartition(priority, -count)[-count:]
+        rows = np.concatenate([self.rows, best[priority[best] >= 0]])
+        order = np.argsort(rows)
+        self.rows, self.start = rows[order], np.pad(self.start, (0, len(rows) - len(self.start)))[order]
+
+
+def solve_path(problem: Problem, last: float | None = None) -> Path:
+    """Along glmnet's path, to where glmnet ends it or it has overfitted, or else down to the λ ``last``."""
+    gradients, ends_early = problem.gradients(), last is None
+    lambdas = problem.lambdas(gradients)
+    if last is not None:
+        lambdas = np.append(lambdas[lambdas > last], last)
+    if problem.alpha == 0:
+        return ridge_path(problem, lambdas, ends_early)
+    factor, length = problem.scaling.factor, len(lambdas)
+    fits = [_Fit(np.empty(0, dtype=np.intp), np.empty(0)) for _ in problem.parts]
+    priorities = dict(enumerate(gradients.T))
+    with progress("elastic net", length * len(fits)) as advance:
+        while due := {number: fit for number, fit in enumerate(fits) if len(fit.solutions) < length}:
+            on_threads([partial(fit.widen, priorities[number], factor[:, number]) for number, fit in due.items()])
+            doubtful = {number: fit.rows for number, fit in due.items() if len(fit.rows) < problem.usable[number]}
+            jobs = {n: _job(problem, n, fit, lambdas[:length], n in doubtful, ends_early) for n, fit in due.items()}
+            solved = problem.matrix.map_jobs(solve, [(jobs[number], fit.rows) for number, fit in due.items()])
+            trials = dict(zip(due, solved, strict=True))
+            exact = {number: len(trial.weights) for number, trial in trials.items()}
+            if doubtful:
+                scaled = {number: trials[number].residuals / jobs[number].l1[:, None] for number in doubtful}
+                priority, worst = problem.screen(scaled, doubtful)
+                for place, number in enumerate(doubtful):
+                    priorities[number] = priority[:, place]
+                    exact[number] = int(np.r_[worst[place, : exact[number]] > 1, True].argmax())
+            for number, fit in due.items():
+                fit.accept(trials[number], exact[number])
+            advance(sum(exact.values()))
+            if ends_early:
+                length = min(path_length(np.array(fits[-1].explained)) or length, _overfitted(problem, fits) or length)
+
+    rows = [rows for rows, _ in fits[-1].solutions[:length]]
+    weights = [weights * factor[rows, -1] * problem.sds[-1] for rows, weights in fits[-1].solutions[:length]]
+    return Path(lambdas[:length], rows, weights, _held_out(problem, fits, length), all(fit.converged for fit in fits))
+
+
+def _held_out(problem: Problem, fits: list[_Fit], length: int) -> Floats:
+    held_out = np.full((length, len(problem.y)), np.nan)
+    for part, fit, mean, sd in zip(problem.parts, fits, problem.means, problem.sds, strict=True):
+        held_out[:, part.held_out] = mean + sd * np.reshape(fit.predictions[:length], (length, len(part.held_out)))
+    return held_out
+
+
+def _overfitted(problem: Problem, fits: list[_Fit]) -> int | None:
+    """The length at which the fits have become costly, with the held-out error well past the least."""
+    length = min(len(fit.solutions) for fit in fits)
+    errors = np.sqrt(((_held_out(problem, fits, length) - problem.y) ** 2).mean(axis=1))
+    weights = np.array([len(rows) for rows, _ in fits[-1].solutions[:length]])
+    over = (weights * len(problem.y) > COSTLY) & (errors > _PAST_LEAST * np.minimum.accumulate(errors))
+    return int(over.argmax()) + 1 if over.any() else None
+
+
+def _job(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Job:
+    penalties = lambdas[len(fit.solutions) :][: ROUND if checked else None] / problem.sds[number]
+    return Job(
+        part=problem.parts[number],
+        coordinates=problem.scaling.coordinates[fit.rows, number],
+        factor=problem.scaling.factor[fit.rows, number],
+        y=problem.response(number),
+        start=fit.start,
+        l1=penalties * problem.alpha,
+        l2=penalties * (1 - problem.alpha),
+        checked=checked,
+        # A fold that has ended of itself, and is still due, goes on for as long as the whole fit did.
+        explained=fit.explained if ends_early and path_length(np.array(fit.explained)) is None else None,
+    )

@@ -1,0 +1,47 @@
+"""What a clock file says of its training data. It gets shared, so it names no sample, path or single value."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.arrays import Floats
+from ctsdask.core.provenance import fingerprint
+from ctsdask.inputs.columns import as_levels
+from ctsdask.inputs.samples import Selection
+from ctsdask.kinds.cohort import find_column
+
+
+def origins(members: list[xr.Dataset]) -> list[dict[str, str]]:
+    """Of a cohort that was combined beforehand, only its members' ids are known."""
+    found = []
+    for attrs in (member.attrs for member in members):
+        own = {key: attrs[key] for key in ("cohort", "cohort_id", "cpg_hash") if key in attrs}
+        found += [{"cohort_id": each} for each in attrs["members"]] if "members" in attrs else [own]
+    return found
+
+
+def unnamed(selection: Selection) -> dict[str, Any] | None:
+    """Conditions without their values, which can be the ids of donors."""
+    if not selection.where:
+        return None
+    return {"columns": sorted(set(selection.columns)), "fingerprint": fingerprint(selection.where)}
+
+
+def tissues(cohort: xr.Dataset, sheet: pd.DataFrame) -> list[str]:
+    if "tissue" in cohort.attrs:
+        return [cohort.attrs["tissue"]]
+    column = find_column(sheet, "tissue") if "members" in cohort.attrs else None
+    return [] if column is None else sorted(as_levels(sheet[column]).dropna().unique())
+
+
+def age_range(ages: Floats) -> tuple[float, float]:
+    """Widened to multiples of 5, since the very least and greatest are each one person's."""
+    return float(np.floor(ages.min() / 5) * 5), float(np.ceil(ages.max() / 5) * 5)
+
+
+def array_of(cpgs: int) -> str | None:
+    """The array, where the count of CpGs is that of a whole one, with or without its SNP probes and later losses."""
+    sizes = {"27K": (27_578, 27_578), "450K": (485_512, 486_428), "EPIC": (865_859, 868_564)}
+    return next((name for name, (low, high) in sizes.items() if low <= cpgs <= high), None)

@@ -1,0 +1,85 @@
+"""Choosing the CpGs that change with age, in every fold's training part, in one scan.
+
+The test is the classic one: it only proposes CpGs, and cross-validation judges them.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import counted
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.kernels.folds import Folds, factor_folds, t_tests
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.methods.training.matrix import Matrix
+from ctsdask.models.design import Columns
+
+
+def narrowed(
+    matrix: Matrix, tests: Columns, cell_type: str | None, fold: Positions | None, fdr: float | None, top: int | None
+) -> tuple[Matrix, Mask, list[int]]:
+    """The rows that any part chooses; which part chooses which (row × part); and each part's count of hits.
+
+    Each takes its best k, where k is the least count of any fold, and at most ``top``. Without an ``fdr``, every
+    row that can be tested counts as a hit. The last part is all the samples.
+    """
+    first = len(tests.names) - tests.tested
+    types = [name.rpartition(" × ")[0] for name in tests.names[first:]]
+    p = evidence(matrix, tests, first + (0 if cell_type is None else types.index(cell_type)), fold)
+    counts = on_threads([partial(_hits, each, fdr) for each in p])
+    least = min(counts[:-1] or counts)
+    if not least:
+        raise InputError(_no_hits(cell_type, counts, _hits(p[-1], None), fdr))
+    chosen = on_threads([partial(_best, each, min(least, top or least)) for each in p])
+    rows = np.unique(np.concatenate(chosen))
+    allowed = np.column_stack([np.isin(rows, own, kind="table") for own in chosen])
+    return Matrix(matrix.beta, matrix.rows[rows], matrix.samples), allowed, counts
+
+
+def evidence(matrix: Matrix, columns: Columns, term: int, fold: Positions | None) -> list[Floats]:
+    """For each part, each row's p-value for column ``term`` of the design; NaN where there is no test.
+
+    Where p underflows to 0 it is −|t| instead, so that those rows still rank.
+    """
+    design = np.column_stack([np.delete(columns.matrix, term, axis=1), columns.matrix[:, term]])
+    kernel = partial(_by_subtraction, factor_folds(design, fold))
+    return [np.concatenate(blocks) for blocks in zip(*matrix.scan(kernel, "choosing CpGs"), strict=True)]
+
+
+def _by_subtraction(folds: Folds, block: np.ndarray, span: slice) -> list[Floats]:
+    return [_ranked(p, t) for t, p in t_tests(block, folds)]
+
+
+def _ranked(p: Floats, t: Floats) -> Floats:
+    return np.where(p == 0, -np.abs(t), p)
+
+
+def _no_hits(cell_type: str | None, counts: list[int], tested: int, fdr: float | None) -> str:
+    *folds, whole = counts
+    what = "age-DMC" if cell_type is None else f"age-DMCT of {cell_type!r}"
+    where = f" in {folds.count(0)} of the {len(folds)} folds" if whole else ""
+    by_fold = f", and the folds have {', '.join(f'{count:,}' for count in folds)}" if folds else ""
+    found = f"of {counted(tested, 'CpG')} tested, {whole:,} pass with all the samples{by_fold}"
+    if fdr is None or not tested:
+        return f"No {what} can be tested for{where}: {found}. Add samples, or drop covariates."
+    fewer = "" if cell_type is None else "fewer cell types (--merge), the tissue as a whole (--features dmc), "
+    return (
+        f"There is no {what} at FDR < {fdr:g}{where}: {found}.\nMore power comes from more samples (give several "
+        f"stores), {fewer}or a wider range of ages. Or choose more freely: a higher --fdr, or --top N for the best "
+        "N whatever their FDR."
+    )
+
+
+def _hits(p: Floats, fdr: float | None) -> int:
+    tests = int(np.count_nonzero(~np.isnan(p)))
+    if fdr is None:
+        return tests
+    small = np.maximum(p[p < fdr], 0)  # The others can be no hit, and matter only by their number.
+    return int(np.count_nonzero(benjamini_hochberg(small) * tests < fdr * len(small)))
+
+
+def _best(p: Floats, count: int) -> Positions:
+    best = np.argpartition(np.where(np.isnan(p), 2.0, p), count - 1)[:count]
+    return np.sort(best[~np.isnan(p[best])])

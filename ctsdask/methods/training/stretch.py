@@ -1,0 +1,66 @@
+"""One part's elastic net along a stretch of the path, on rows that are in memory. It runs on a worker."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ctsdask.core.arrays import Float32, Floats, Positions
+from ctsdask.engine.blocks import batches
+from ctsdask.kernels.descent import condensed, descend
+from ctsdask.kernels.features import inputs
+from ctsdask.kernels.folds import Part
+from ctsdask.methods.training.problem import path_length
+
+ROUND = 10  # values of λ
+COSTLY = 2**18  # weights × samples, from which a fit takes noticeable time
+
+_TALL = 1.5  # samples a row, from which the descent is on condensed samples
+
+
+@dataclass(frozen=True)
+class Job:
+    part: Part
+    coordinates: Float32
+    factor: Float32
+    """These two are the part's scaling of the rows."""
+    y: Floats
+    start: Floats
+    l1: Floats
+    l2: Floats
+    checked: bool
+    """Its residuals are wanted, to check the rows that it leaves out."""
+    explained: list[float] | None
+    """By the fits before this stretch, if it is to stop where glmnet would end its path."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The solutions by λ, which are exact unless a left-out row says otherwise."""
+
+    weights: Floats
+    explained: Floats
+    residuals: Floats
+    predictions: Floats
+    """Of the held-out samples."""
+    converged: bool
+
+
+def solve(job: Job, places: Positions, values: np.ndarray) -> Trial:
+    """``values[places]`` is β of the job's rows."""
+    made = partial(inputs, values, places, job.coordinates, job.factor, job.part)
+    x = made(job.part.training)
+    rows, samples = x.shape
+    own_x, own_y = condensed(x, job.y) if samples > _TALL * rows else (x, job.y)
+    weights, explained, start, converged = np.empty((0, rows)), np.empty(0), job.start, True
+    for span in batches(len(job.l1), ROUND):
+        found, left, settled = descend(own_x, own_y, start, job.l1[span], job.l2[span], samples)
+        weights, explained = np.vstack([weights, found]), np.r_[explained, 1 - (left**2).mean(axis=1)]
+        start, converged = found[-1], converged and settled
+        ended = job.explained is not None and path_length(np.r_[job.explained, explained])
+        # The folds together may end the path before it gets slower, but condensing again would cost more.
+        if ended or (own_x is x and np.count_nonzero(start) * samples > COSTLY):
+            break
+    if job.checked and own_x is not x:
+        left = job.y - weights @ x
+    return Trial(weights, explained, left if job.checked else left[:0], weights @ made(job.part.held_out), converged)

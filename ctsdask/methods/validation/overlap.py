@@ -1,0 +1,94 @@
+"""Whether cohorts, or cell types, have the same hits, in the same direction."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.cpgs import locate
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names
+from ctsdask.engine.blocks import map_each
+from ctsdask.inputs.effects import SeveralEffects, open_effects
+from ctsdask.inputs.hits import hits_of
+from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED, binomial_p, contingency, count_pairs, fisher_p
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.pooling.comparable import allowed, compare
+from ctsdask.methods.pooling.stack import Stack
+from ctsdask.methods.validation.results import make_validation
+
+_BLOCK_VALUES = 2**22
+_REVERSED = np.array([UNTESTED, TESTED, HYPO, HYPER], np.int8)
+
+
+def overlap(
+    data: SeveralEffects,
+    *,
+    result: Names = None,
+    cell_type: Names = None,
+    fdr: float = SIGNIFICANT,
+    allow: Names = None,
+) -> xr.Dataset:
+    opened = list(open_effects(data, result))
+    stack = Stack(opened)
+    # Cell types are matched by name, and nothing is pooled, so the panels may differ.
+    signs, _ = compare(stack.cohorts, [*allowed(allow), "panel"])
+    cohorts = iter(zip(stack.cohorts, signs, strict=True))
+    sides: list[tuple[str, str]] = []
+    parts = []
+    for effects in opened:
+        hits = hits_of(effects, fdr, cell_type)
+        same = hits.cpgs.equals(stack.cpgs.indexes["cpg"])
+        rows = slice(None) if same else locate(stack.cpgs, hits.cpgs)
+        types = hits.labels.get("cell_type", [""])
+        for own in np.hsplit(hits.states, effects.sizes.get("cohort", 1)):
+            cohort, sign = next(cohorts)
+            sides += [(cohort.name, name) for name in types]
+            parts.append(np.full((stack.cpgs.sizes["cpg"], len(types)), UNTESTED, np.int8))
+            parts[-1][rows] = own if sign > 0 else _REVERSED[own]
+    pairs = [
+        (one, other)
+        for one, other in combinations(range(len(sides)), 2)
+        if sides[one][0] == sides[other][0] or sides[one][1].casefold() == sides[other][1].casefold()
+    ]
+    if not pairs:
+        raise InputError(
+            "There is nothing to compare. Give several cohorts, or a result with several cell types; or add --in STORE."
+        )
+
+    states, step = np.hstack(parts), max(1, _BLOCK_VALUES // len(sides))
+    blocks = [states[start : start + step] for start in range(0, len(states), step)]
+    tested, among, both, signed = np.sum(map_each(count_pairs, blocks, label="validate"), axis=0).astype(np.intp)
+    one, other = np.array(pairs).T
+    cells = both[one, other], among[one, other], among[other, one], tested[one, other]
+    values = contingency(*cells)
+    values = {
+        "hits_b" if name == "size" else "hits_a" if name == "hits" else name: array for name, array in values.items()
+    }
+    values["p"] = np.where(values["background"] > 0, fisher_p(*cells), np.nan)
+    values["fdr"] = benjamini_hochberg(values["p"])
+    values["concordant"] = (values["overlap"] + signed[one, other]) // 2
+    values["concordance_p"] = binomial_p(values["concordant"], values["overlap"], 0.5)
+
+    labels = pd.DataFrame(sides, columns=["cohort", "cell_type"])
+    labels = labels if "cell_type" in stack.labels else labels[["cohort"]]
+    coords = {
+        f"{name}_{end}": ("pair", labels[name].to_numpy(object)[rows])
+        for end, rows in (("a", one), ("b", other))
+        for name in labels
+    }
+    parameters = {
+        "of": [each.attrs.get("name") for each in opened],
+        "sides": [list(side) for side in sides],
+        "fdr": fdr,
+    }
+    variables = {name: ("pair", array) for name, array in values.items()}
+    return make_validation(
+        "overlap",
+        variables,
+        {"pair": np.arange(1, len(pairs) + 1), **coords},
+        parameters,
+        {"effects": stack.fingerprints},
+    )

@@ -1,0 +1,126 @@
+"""Whether the mean β of a result's hyper and hypo hits moves the same way in other cohorts."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.cpgs import locate
+from ctsdask.core.errors import InputError, within
+from ctsdask.core.names import Names
+from ctsdask.core.notes import note
+from ctsdask.engine.blocks import map_blocks
+from ctsdask.inputs.cohorts import opened
+from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
+from ctsdask.inputs.hits import Hits, hits_of
+from ctsdask.kernels.overlaps import HYPER
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.cohort import beta_of, cohort_name
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.phenotype_test import PhenotypeTest
+from ctsdask.methods.pooling.comparable import allowed
+from ctsdask.methods.validation.results import correlation, group_names, make_validation
+from ctsdask.models.inference import fit_outcomes
+from ctsdask.models.sampling import Sampled, are_opposite, check_independent
+
+_FITTED = ("estimate", "se", "t", "df", "p", "n")
+
+
+def replication(
+    data: EffectsLike,
+    *,
+    cohorts: Any,
+    result: Names = None,
+    cell_type: Names = None,
+    fdr: float = SIGNIFICANT,
+    allow: Names = None,
+    phenotype: str | None = None,
+    fractions: Any = None,
+    **terms: Any,
+) -> xr.Dataset:
+    effects = one_effects(data, result)
+    if effects.sizes.get("cohort", 1) > 1:
+        raise InputError("These effects are of several cohorts. Pool them with meta first, or choose one.")
+    found = Sampled(effects.attrs, str(effects.indexes.get("cohort", [""])[0]))
+    hits = hits_of(effects.isel(cohort=0, missing_dims="ignore", drop=True), fdr, cell_type).by_direction("hyper,hypo")
+    if not (hits.states >= HYPER).any():
+        raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
+    if phenotype is None and "baseline" in effects.attrs:
+        terms.setdefault("baseline", effects.attrs["baseline"])
+    phenotype = phenotype or effects.attrs.get("phenotype") or _phenotype_of_table(found)
+    groups, rows, inputs, contrasts = [], [], [], set()
+    for cohort in opened(cohorts):
+        name = cohort_name(cohort)
+        with within(name):
+            beta_of(cohort)
+            test = PhenotypeTest(cohort, phenotype, fractions, **terms)
+            about = test.effects("validate", {}, {}, outcome="beta", distinction={}).attrs
+            for label in test.groups if "overlap" not in allowed(allow) else ():
+                check_independent({"the hits": found, label or name: Sampled(about, label or "")})
+            means, counts = _set_means(cohort, hits)
+        inputs.append(about["provenance"]["fingerprint"])
+        contrasts.add(about["contrast"])
+        expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, Sampled(about).contrast, name)
+        for label, columns in test.groups.items():
+            fit = fit_outcomes(means, columns, test.model.classic)
+            r = correlation(means[:, columns.samples], columns.matrix[:, -1])
+            groups.append((name, label))
+            row = {key: getattr(fit, key).ravel() for key in _FITTED}
+            rows.append(row | {"r": r, "hits": counts, "agrees": row["estimate"] * expected > 0})
+    values = {key: np.array([row[key] for row in rows]) for key in rows[0]}
+    values["n"] = values["n"].astype(np.int32)
+    values["fdr"] = benjamini_hochberg(values["p"].ravel()).reshape(values["p"].shape)
+    order = ("estimate", "se", "t", "df", "p", "fdr", "n", "r", "hits", "agrees")
+    variables = {key: (("cohort", *hits.labels), values[key].reshape(-1, *hits.shape)) for key in order}
+    parameters = {"of": effects.attrs.get("name"), "labels": hits.labels, "fdr": fdr, "cohorts": group_names(groups)}
+    parameters |= about["provenance"]["parameters"]
+    coords = {"cohort": parameters["cohorts"], **hits.labels}
+    made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
+    return make_validation(
+        "replication",
+        variables,
+        coords,
+        parameters,
+        made_of,
+        phenotype=phenotype,
+        inference=about["inference"],
+        contrast=", ".join(sorted(contrasts)),
+    )
+
+
+def _phenotype_of_table(found: Sampled) -> str:
+    if found.contrast != ("per year",):
+        raise InputError("The table does not say which column its effects are of. Name that with --phenotype.")
+    return "age"
+
+
+def _sign(found: tuple[str, ...], tested: tuple[str, ...], name: str) -> int:
+    """−1 where the hits' contrast is the opposite of the one tested here."""
+    opposite, ours, theirs = are_opposite(found, tested), " vs ".join(found), " vs ".join(tested)
+    if found and ours.casefold() != theirs.casefold():
+        sense = "the opposite" if opposite else "the same"
+        note(f"The hits are {ours} and the test in {name} is {theirs}, so an effect of {sense} sign agrees.")
+    return -1 if opposite else 1
+
+
+def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:
+    """set × sample, and how many CpGs of each set have values here."""
+    wanted = np.flatnonzero((hits.states >= HYPER).any(axis=1))
+    rows = locate(cohort, hits.cpgs[wanted])
+    if (rows < 0).all():
+        raise InputError("It has none of the hits. Check that it is of the same array.")
+    order = np.argsort(rows)[(rows < 0).sum() :]
+    kernel = partial(_block_sums, (hits.states[wanted[order]] >= HYPER).T)
+    blocks = map_blocks(kernel, beta_of(cohort), rows=rows[order], label="validate")
+    sums, seen, cpgs = (np.sum(parts, axis=0) for parts in zip(*blocks, strict=True))
+    return sums / np.where(seen > 0, seen, np.nan), cpgs
+
+
+def _block_sums(members: Mask, block: np.ndarray, span: slice) -> tuple[Floats, Floats, Positions]:
+    """Of each CpG's distance from its own mean, so that a missing value does not shift its sample's mean."""
+    seen, own = np.isfinite(block), members[:, span].astype(float)
+    values = np.where(seen, block, 0).astype(float)
+    values -= values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    return own @ (values * seen), own @ seen, (members[:, span] & seen.any(axis=1)).sum(axis=1)

@@ -1,1 +1,0 @@
-"""Cohorts, scores, effects and clocks, with their provenance and errors."""

@@ -1,0 +1,159 @@
+"""What a calibrated test allows for beyond the user's covariates: batches, chips, and effects within cell types."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import listing
+from ctsdask.core.notes import note
+from ctsdask.inputs.columns import as_levels
+from ctsdask.inputs.donors import group_codes
+from ctsdask.models.meanings import names_chips
+
+Term = tuple[str, Floats]
+"""A name, and its columns."""
+
+_COLLINEAR = 1e-7
+_MANY_CHIPS = 20
+_SMALL_BATCH = 4  # samples, on average; smaller batches cost too many columns
+# The samples that a model must keep for each of its columns, for a term of each rank to be added.
+_ESSENTIAL, _USEFUL, _FINE = 2, 4, 10
+
+
+@dataclass
+class Adjustments:
+    """A design as it grows. Each new term keeps only the directions that the earlier ones lack."""
+
+    terms: list[Term]
+    tested: Floats
+    added: dict[str, list[str]] = field(default_factory=dict)
+    """The names of what has come in, by kind."""
+
+    def __post_init__(self) -> None:
+        self._basis = np.linalg.qr(np.hstack([columns for _, columns in self.terms]))[0]
+
+    def add(self, name: str, columns: Floats, samples_a_column: float = 1) -> bool:
+        """False, and nothing changes, if the samples are too few for it, or it would hide the tested effects."""
+        new = _beyond(self._basis, columns)
+        basis = np.hstack([self._basis, new])
+        width = basis.shape[1] + self.tested.shape[1]
+        if new.size and (
+            len(basis) < max(width * samples_a_column, width + 2)
+            or _beyond(basis, self.tested).shape[1] < self.tested.shape[1]
+        ):
+            return False
+        if new.size:
+            self._basis = basis
+            self.terms.append((name, new))
+        return True
+
+    def record(self, kind: str, name: str) -> None:
+        self.added.setdefault(kind, []).append(name)
+
+
+def _beyond(basis: Floats, columns: Floats) -> Floats:
+    """An orthonormal basis of what ``columns`` span beyond ``basis``."""
+    rest = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    directions, sizes, _ = np.linalg.svd(rest - basis @ (basis.T @ rest), full_matrices=False)
+    return directions[:, sizes > _COLLINEAR]
+
+
+def add_batches(
+    design: Adjustments, batches: pd.DataFrame, phenotype: pd.Series, donors: Positions | None, prefix: str
+) -> Positions | None:
+    """Batches and plates become covariates, and chips clusters. Returns the clusters, which keep ``donors`` whole."""
+    clusters = donors
+    for name in sorted(batches, key=lambda name: batches[name].nunique()):
+        levels = as_levels(batches[name])
+        count, own = levels.nunique(), group_codes(levels)
+        if not 1 < count < levels.count():
+            continue
+        small = count * _SMALL_BATCH > levels.count()
+        if small or (names_chips(name) and (count >= _MANY_CHIPS or _share_within(phenotype, own) < 0.5)):
+            joined = own if clusters is None else _joined(own, clusters)
+            if donors is not None and joined.max() == own.max() and _share_within(phenotype, donors) > 0.9:
+                continue  # Each person is compared with themselves, on one chip.
+            # Where donors are spread over chips so that all hang together, the chips must be covariates.
+            if joined.max() + 1 >= max(3, (min(own.max(), (own if clusters is None else clusters).max()) + 1) / 2):
+                clusters = joined
+                design.record("clusters", name)
+                continue
+        if not design.add(name, pd.get_dummies(levels, dtype=float).to_numpy()):
+            raise InputError(confounded(str(phenotype.name), name))
+        design.record("batches", name)
+    if fixed := design.added.get("batches"):
+        note(f"{prefix}The batches in {listing(fixed)} are covariates.")
+    if chips := design.added.get("clusters"):
+        note(f"{prefix}The standard errors allow for samples that share their {listing(chips)}.")
+    return clusters
+
+
+def confounded(phenotype: str, batch: str) -> str:
+    return (
+        f"The effect of {phenotype!r} cannot be told from that of {batch!r}: too few samples differ in it within one "
+        f"{batch!r}, so any finding could be technical. If {batch!r} is no batch, name those "
+        "that are with --batches, or give --batches none."
+    )
+
+
+def _share_within(values: pd.Series, groups: Positions) -> float:
+    """Of the variance of ``values``."""
+    return float((values - values.groupby(groups).transform("mean")).var() / values.var())
+
+
+def _joined(one: Positions, other: Positions) -> Positions:
+    """The smallest groups that keep those of both whole."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = one.max() + other.max() + 2
+    links = coo_array((np.ones(len(one)), (one, one.max() + 1 + other)), shape=(size, size))
+    return connected_components(links, directed=False)[1][one].astype(np.intp)
+
+
+def add_subtypes(design: Adjustments, unmerged: pd.DataFrame, prefix: str) -> bool:
+    """A shift between two types that were merged would otherwise pass for a change within them."""
+    added = design.add("the unmerged fractions", unmerged.to_numpy(), _ESSENTIAL)
+    if added:
+        note(f"{prefix}The fractions that are adjusted for are the unmerged ones.")
+        design.added["unmerged"] = list(unmerged)
+    else:
+        note(f"{prefix}The samples are too few to adjust for the unmerged fractions, so shifts among them can show.")
+    return added
+
+
+def add_within_types(
+    design: Adjustments, covariates: Iterable[Term], age: str | None, panels: list[Floats], prefix: str
+) -> None:
+    """A covariate that acts in one cell type, and goes with the phenotype, would pass for an effect in that type.
+
+    So each is multiplied by the fractions, as far as the samples allow: linear age first, then the others by how
+    closely they go with the phenotype, and last age's bend. ``panels`` are the tested fractions, and any finer ones.
+    """
+    phenotype, terms = design.tested.sum(axis=1), dict(covariates)
+    ages = terms.pop(age, None) if age else None
+    # A level with only a few samples has no more to give than its own mean.
+    terms = {name: x[:, np.count_nonzero(x, axis=0) >= 2 * design.tested.shape[1]] for name, x in terms.items()}
+    closeness = {name: round(np.linalg.norm(phenotype @ np.linalg.qr(x)[0]), 9) for name, x in terms.items()}
+    wanted = [(name, terms[name], _USEFUL) for name in sorted(terms, key=lambda name: -closeness[name])]
+    if age and ages is not None:
+        wanted.insert(0, (age, ages[:, :1], _ESSENTIAL))
+    lacking = []
+    for name, columns, need in wanted:
+        if design.add(f"{name} in each cell type", _products(columns, panels[0]), need):
+            design.record("within_types", name)
+        else:
+            lacking.append(name)
+    finer = [(name, columns, panel) for panel in panels[1:] for name, columns, _ in wanted]
+    for name, columns, panel in finer + ([(age, ages, panels[0])] if age and ages is not None else []):
+        design.add(f"{name} in each cell type", _products(columns, panel), _FINE)
+    if lacking:
+        note(f"{prefix}The samples are too few to let {listing(lacking)} act within each cell type.")
+
+
+def _products(columns: Floats, fractions: Floats) -> Floats:
+    return (columns[:, :, None] * fractions[:, None, :]).reshape(len(columns), -1)

@@ -1,0 +1,200 @@
+"""From a user's options and a sheet to the terms of a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ctsdask.core.choices import AGE_MODELS
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import Names, as_list, choose, listing, suggestion
+from ctsdask.core.notes import note
+from ctsdask.inputs.columns import as_levels, as_numbers, find_level
+from ctsdask.inputs.donors import cluster_column
+from ctsdask.kinds.cohort import choose_column, cohort_column, find_column
+from ctsdask.models.meanings import batch_columns, control_score, holds_levels, without_rounded
+from ctsdask.readers.samples.phenotypes import age_like
+
+AgeModel = Literal["spline", "linear", "none"]
+
+_AWAITED = ("donor", "subject", "batch", "plate", "chip", "slide", "Sample_Plate", "Sentrix_ID", "Slide")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A regression's terms, by the sheet's own column names."""
+
+    phenotype: str | None
+    level: str | None
+    baseline: str | None
+    """None where the phenotype is a number."""
+    chosen_baseline: bool
+    """The user named it."""
+    covariates: tuple[str, ...]
+    categorical: frozenset[str]
+    age: str | None
+    """The column, where age is a covariate; it is then not among ``covariates``."""
+    age_model: AgeModel | None
+    """None for a spline or a line, by the number of samples."""
+    donor: str | None
+    batches: tuple[str, ...]
+    classic: bool
+    """The published model: no term comes in unasked but age, and all samples count as independent."""
+
+    @property
+    def required(self) -> list[str]:
+        """The columns without which a sample is left out."""
+        return [name for name in (self.phenotype, *self.covariates, self.age) if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those whose change, or arrival, would change the result."""
+        awaited = ["age"] if self.age is None and self.age_model != "none" else []
+        return [*self.required, *self.batches, *awaited, self.donor or "donor", *(() if self.classic else _AWAITED)]
+
+    def about(self) -> dict[str, Any]:
+        """What the effects of this model are effects of."""
+        unit = "year" if self.phenotype == "age" else f"unit of {self.phenotype}"
+        return {
+            "phenotype": self.phenotype,
+            "level": self.level,
+            "baseline": self.baseline,
+            "contrast": f"per {unit}" if self.level is None else f"{self.level} vs {self.baseline}",
+            "phenotype_unit": unit if self.level is None else None,
+            "donor": self.donor,
+            "inference": "classic" if self.classic else "calibrated",
+        }
+
+
+def specify(
+    sheet: pd.DataFrame,
+    phenotype: str | None,
+    *,
+    baseline: object = None,
+    covariates: Names = None,
+    categorical: Names = None,
+    age_model: str | None = None,
+    donor: str | None = None,
+    by: str | None = None,
+    numeric: Names = None,
+    batches: Names = None,
+    classic: bool = True,
+) -> Model:
+    """The model that the options ask for, on the ``sheet`` of the chosen samples. Only tests are other than classic."""
+    if age_model is not None:
+        age_model = choose(age_model, AGE_MODELS, "age model")
+    phenotype = None if phenotype is None else choose_column(sheet, phenotype)
+    declared = [choose_column(sheet, name) for name in as_list(categorical)]
+    named = list(dict.fromkeys(choose_column(sheet, name) for name in as_list(covariates)))
+    if phenotype in named:
+        raise InputError(f"{phenotype!r} is the phenotype, so it cannot be a covariate too. Drop it from --covariates.")
+    unused = [name for name in declared if name not in (phenotype, *named)]
+    if unused:
+        raise InputError(f"--categorical names {listing(unused)}, which the model lacks. Add to --covariates too.")
+    amounts = [choose_column(sheet, name) for name in as_list(numeric)]
+    for name in amounts:
+        if name in declared or as_numbers(sheet[name]).count() < as_levels(sheet[name]).count():
+            raise InputError(f"--numeric names {name!r}, which holds labels. Take it out of that option.")
+
+    def is_levelled(name: str) -> bool:
+        return name in declared or (name not in amounts and holds_levels(sheet[name], ask=not classic))
+
+    age = find_column(sheet, "age")
+    if age_model != "none" and (age is None or sheet[age].isna().all()):
+        _check_no_age(sheet, [phenotype, *named])
+    if age in (None, phenotype, *declared) or age_model == "none" or sheet[age].isna().all():
+        age = None
+    elif holds_levels(sheet[age]):
+        raise InputError(
+            f"{age!r} holds text, such as {listing(sheet[age].dropna().unique(), 3)}. Correct it, or adjust for "
+            f"it as levels with --covariates {age} --categorical {age}, or leave it out with --age-model none."
+        )
+    named = [name for name in named if name != age]
+    levelled = set(filter(is_levelled, named))
+    cohort = _cohort_covariate(sheet, phenotype, levelled | ({by} if by else set()))
+    if cohort and cohort not in named:
+        note(f"The samples come from several cohorts, so {cohort!r} is a covariate.")
+        named, levelled = [*named, cohort], {*levelled, cohort}
+    contrast = (None, None) if phenotype is None else _contrast(sheet[phenotype], baseline, is_levelled(phenotype))
+    technical = [name for name in _batches(sheet, batches, classic) if name not in (phenotype, by)]
+    usable = without_rounded(sheet, list(dict.fromkeys([*technical, *levelled])))
+    technical = [name for name in technical if name in usable]
+    if classic:
+        named, levelled, technical = list({*named, *technical}), {*levelled, *technical}, []
+    return Model(
+        phenotype,
+        *contrast,
+        chosen_baseline=baseline is not None,
+        covariates=tuple(sorted(named)),
+        categorical=frozenset(levelled),
+        age=age,
+        age_model=age_model,  # type: ignore[arg-type]
+        donor=cluster_column(sheet, donor),
+        batches=tuple(technical),
+        classic=classic,
+    )
+
+
+def _check_no_age(sheet: pd.DataFrame, terms: list[str | None]) -> None:
+    if (like := age_like(sheet)) and not set(like) & set(terms):
+        raise InputError(
+            f"{listing(like)} may hold the people's ages, which belong in the model, but no age was read from there. "
+            f'Read it with: ctsdask samples STORE --age-column "{like[0]}". Or name it in --covariates, or leave '
+            "age out with --age-model none."
+        )
+
+
+def _batches(sheet: pd.DataFrame, batches: Names, classic: bool) -> list[str]:
+    names = as_list(batches)
+    if [name.casefold() for name in names] == ["none"] or (classic and not names):
+        return []
+    return sorted({choose_column(sheet, name) for name in names} or batch_columns(sheet))
+
+
+def _cohort_covariate(sheet: pd.DataFrame, phenotype: str | None, levelled: set[str]) -> str | None:
+    """Cohorts differ technically, unless a covariate such as the plate already tells them apart."""
+    column = cohort_column(sheet) or find_column(sheet, "cohort")
+    if column is None or column == phenotype or sheet[column].nunique() < 2:
+        return None
+    cohorts = sheet[column]
+    # The sheet's own column, unlike that of combine, can also mean cases and controls, or a year of birth.
+    if column != cohort_column(sheet) and (
+        phenotype is None
+        or cohorts.hasnans
+        or pd.api.types.is_numeric_dtype(cohorts)
+        or sheet[phenotype].groupby(cohorts).nunique().max() < 2
+    ):
+        return None
+    return None if any(cohorts.groupby(sheet[name]).nunique().max() == 1 for name in levelled) else column
+
+
+def _contrast(column: pd.Series, baseline: object, levelled: bool) -> tuple[str | None, str | None]:
+    """The level and the baseline that it is compared with, or neither where the phenotype is a number."""
+    levels = sorted(as_levels(column).dropna().unique())
+    if len(levels) < 2:
+        has = f"only the value {levels[0]!r}" if levels else "no values"
+        raise InputError(f"The phenotype {column.name!r} has {has} in the chosen samples, so there is nothing to test.")
+    numeric = not levelled
+    coded = numeric and len(levels) == 2 and np.ptp(as_numbers(column).dropna()) == 1 and column.name != "age"
+    if numeric and baseline is None and not coded:
+        return None, None
+    if len(levels) > 2:
+        first = (baseline is not None and find_level(baseline, levels)) or max(levels, key=control_score)
+        second = next(level for level in levels if level != first)
+        raise InputError(
+            f"The phenotype {column.name!r} has {len(levels)} levels ({listing(levels)}), and a comparison "
+            f'needs two. Choose them: --where "{column.name}={first},{second}"'
+            + (
+                f', or test a trend with --numeric "{column.name}"'
+                if as_numbers(column).count() == column.count()
+                else ""
+            )
+        )
+    if baseline is not None:
+        base = find_level(baseline, levels)
+        if base is None:
+            raise InputError(f"{column.name!r} has no level {baseline!r}. {suggestion(str(baseline), levels)}")
+    else:
+        base = min(levels, key=lambda level: float(level) if numeric else (-control_score(level), level.casefold()))
+    return next(level for level in levels if level != base), base
