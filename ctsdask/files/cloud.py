@@ -14,10 +14,11 @@ from datetime import timedelta
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 from urllib.parse import quote
 
 from ctsdask.core.errors import InputError, StoreError
+from ctsdask.files.location import Entry, Location
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure": "az", "abfs": "az", "abfss": "az"}
 _URL = re.compile(r"(?i)([a-z][a-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
@@ -28,12 +29,6 @@ _CREDENTIALS = {
     "az": "AZURE_STORAGE_ACCOUNT_NAME with AZURE_STORAGE_ACCOUNT_KEY, a SAS token or the machine's identity",
 }
 _RETRY_SECONDS = "30"
-
-
-class Entry(NamedTuple):
-    size: int
-    modified: float
-    """In seconds since 1970."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +49,13 @@ def without_secrets(url: str) -> str:
 
 
 @dataclass(frozen=True)
-class Url:
+class Url(Location):
     scheme: str
     bucket: str
     key: str
 
     @classmethod
-    def of(cls, url: str) -> "Url":
+    def parse(cls, url: str) -> Self:
         parts = _URL.fullmatch(url)
         assert parts is not None
         scheme, bucket, shown = _SCHEMES.get(parts[1].lower()), parts[2], without_secrets(url)
@@ -74,15 +69,11 @@ class Url:
             raise InputError(f"{shown} has a query. Leave it out; credentials go in the environment, not the URL.")
         return cls(scheme, bucket, "") / parts[3]
 
-    def __truediv__(self, key: str) -> "Url":
-        return Url(self.scheme, self.bucket, posixpath.normpath(f"/{self.key}/{key}").lstrip("/"))
+    def __truediv__(self, key: str) -> Self:
+        return type(self)(self.scheme, self.bucket, posixpath.normpath(f"/{self.key}/{key}").lstrip("/"))
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.bucket}/{self.key}".rstrip("/")
-
-    @property
-    def name(self) -> str:
-        return self.key.rpartition("/")[2] or self.bucket
 
     def connection(self, rooted: bool = False) -> "Connection":
         """To the bucket, or ``rooted`` at this key. It is the same one while the settings and credentials are."""
@@ -91,10 +82,10 @@ class Url:
         config = _aws_config(settings) if self.scheme == "s3" else ()
         return _connect(f"{self.scheme}://{self.bucket}/{quote(self.key) if rooted else ''}", settings, config)
 
-    def read(self) -> bytes | None:
-        with self._asking("read") as client:
+    def read(self, key: str = "") -> bytes | None:
+        with (url := self / key)._asking("read") as client:
             try:
-                return bytes(client.get(self.key).bytes())
+                return bytes(client.get(url.key).bytes())
             except FileNotFoundError:
                 return None
 
@@ -116,35 +107,35 @@ class Url:
                     content = client.get(self.key, options=options).bytes()
                 file.write(content)
 
-    def write(self, content: bytes | Path) -> None:
-        """Readers see all of it or none."""
-        with self._asking("write") as client:
-            client.put(self.key, content, chunk_size=2**25, max_concurrency=4)
+    def write(self, key: str, content: bytes | Path) -> None:
+        with (url := self / key)._asking("write") as client:
+            client.put(url.key, content, chunk_size=2**25, max_concurrency=4)
 
-    def names(self) -> list[str]:
-        """Of the objects and prefixes just under this one."""
-        with self._asking("list") as client:
-            found = client.list_with_delimiter(self.key or None)
+    def names(self, prefix: str = "") -> list[str]:
+        with (url := self / prefix)._asking("list") as client:
+            found = client.list_with_delimiter(url.key or None)
         keys = [*found["common_prefixes"], *(each["path"] for each in found["objects"])]
-        return sorted({key.rpartition("/")[2] for key in keys if key != self.key})
+        return sorted({key.rpartition("/")[2] for key in keys if key != url.key})
 
-    def is_empty(self) -> bool:
-        """No object is under this prefix. Some services go on naming a folder that has been emptied."""
-        with self._asking("list") as client:
-            return not next(iter(client.list(self.key or None, chunk_size=1)), None)
+    def exists(self) -> bool:
+        if self.is_file():
+            return True
+        with self._asking("list") as client:  # Not by ``names``: some services go on naming an emptied folder.
+            return bool(next(iter(client.list(self.key or None, chunk_size=1)), None))
 
-    def entries(self) -> dict[str, Entry]:
-        """Every object under this prefix, by the rest of its key."""
-        with self._asking("list") as client:
-            found = client.list(self.key or None, chunk_size=1000).collect()
+    def entries(self, prefix: str = "") -> dict[str, Entry]:
+        with (url := self / prefix)._asking("list") as client:
+            found = client.list(url.key or None, chunk_size=1000).collect()
         return {
-            each["path"].removeprefix(self.key).lstrip("/"): _entry(each) for each in found if each["path"] != self.key
+            each["path"].removeprefix(self.key).lstrip("/"): _entry(each) for each in found if each["path"] != url.key
         }
 
-    def delete(self, keys: Iterable[str]) -> None:
-        """These objects under this prefix."""
-        with self._asking("delete") as client:
-            client.delete([(self / key).key for key in keys])
+    def delete_files(self, keys: Iterable[str]) -> None:
+        urls = [self / key for key in keys]
+        # Some services call it an error to delete what is not there.
+        if len(urls) > 1 or (urls and urls[0].is_file()):
+            with self._asking("delete") as client:
+                client.delete([url.key for url in urls])
 
     @contextmanager
     def _asking(self, verb: str) -> Iterator[Any]:

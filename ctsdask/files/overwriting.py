@@ -1,21 +1,21 @@
-"""The files that no output may replace: a store's own, a study's records, and those that have been read.
+"""The files that no output may replace: a store's own, a study's records, those that have been read, and those
+that an opened store was made from.
 
 A file is known by what it is, not by how its path is spelt, so links and letter case make no difference.
 """
 
 import os
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctsdask.core.errors import InputError
-from ctsdask.files.cloud import Entry, Url
+from ctsdask.core.provenance import fingerprint
+from ctsdask.files.location import Disk, Location
 from ctsdask.files.store_keys import STORE_FILE
-
-Place = Path | Url
 
 # The file that marks a folder, what that folder then is, and the files in it that are its own.
 _KEEPERS = [("zarr.json", "store", STORE_FILE), ("state/cohort", "study", re.compile(r"study\.json|state/.+\.json"))]
@@ -25,6 +25,8 @@ _KEEPERS = [("zarr.json", "store", STORE_FILE), ("state/cohort", "study", re.com
 class _Seen:
     is_command: bool
     read: set[Hashable] = field(default_factory=set)
+    sources: set[str] = field(default_factory=set)
+    """The ``traces`` of the files that the opened stores were made from."""
     written: dict[Hashable, str] = field(default_factory=dict)
     """With what each holds."""
 
@@ -47,58 +49,55 @@ def one_command() -> Iterator[None]:
         _command.reset(token)
 
 
-def mark_read(place: Place, entry: Entry | None = None) -> None:
-    """The ``entry`` of a URL saves asking for it again."""
-    if identity := (place, entry) if entry else _identity(place):
+def mark_read(place: Location, identity: Hashable | None = None) -> None:
+    """The ``identity`` of a URL saves asking for it again."""
+    if identity := identity or place.identity():
         (_command.get() or _session).read.add(identity)
 
 
-def mark_written(place: Place, content: str) -> None:
-    if identity := _identity(place):
+def mark_written(place: Location, content: str) -> None:
+    if identity := place.identity():
         (_command.get() or _session).written[identity] = content
 
 
-def check_replaceable(place: Place, content: str | None = None) -> None:
+def traces(place: Location) -> list[str]:
+    """What a store keeps to know a file again: by its path if it is edited, and by its size and time if it is moved.
+
+    They are fingerprints, so a store that is passed on tells nothing of its maker's folders.
+    """
+    entry = place.entry() if isinstance(place, Disk) else None  # An object's time is too coarse to know it by.
+    return [fingerprint(fact) for fact in (str(place.resolved()), entry) if fact]
+
+
+def mark_sources(known: Iterable[str]) -> None:
+    (_command.get() or _session).sources.update(known)
+
+
+def check_replaceable(place: Location, content: str | None = None) -> None:
     """``content`` is the kind of thing that is to be written there, if that is known yet."""
-    for spelling in {place, Path(os.path.realpath(place))} if isinstance(place, Path) else [place]:
+    for spelling in {place, place.resolved()}:
         _check_not_kept(spelling, place)
-    if (identity := _identity(place)) is None:
+    if (identity := place.identity()) is None:
         return
-    if isinstance(place, Path) and not os.access(place, os.W_OK):
+    if isinstance(place, Disk) and not os.access(place.path, os.W_OK):
         raise InputError(f"{place} is read-only, so it is not overwritten. Use another name.")
     seen = _command.get() or _session
     if identity in seen.written and seen.is_command:
         raise InputError(f"{place} is given twice, and one output would overwrite the other. Use another name.")
-    if identity in seen.read and (identity not in seen.written or content not in (None, seen.written[identity])):
+    if identity in seen.written and content in (None, seen.written[identity]):
+        return
+    if identity in seen.read:
         raise InputError(f"{place} is an input, and this would overwrite it. Use another name, or delete it first.")
+    if seen.sources.intersection(traces(place)):
+        raise InputError(f"{place} is an input of the store, and this would overwrite it. Use another name.")
 
 
-def _check_not_kept(spelling: Place, place: Place) -> None:
-    parts = spelling.parts if isinstance(spelling, Path) else spelling.key.split("/")
+def _check_not_kept(spelling: Location, place: Location) -> None:
+    parts = spelling.path.parts if isinstance(spelling, Disk) else Path(str(spelling)).parts[2:]
     for depth in range(1, len(parts) + 1):
         key = "/".join(parts[-depth:])
         for mark, keeper, own in _KEEPERS:
             if re.fullmatch(own.pattern, key, re.IGNORECASE):  # as a disk may ignore letter case
-                folder = spelling / "/".join([".."] * depth) if isinstance(spelling, Url) else _above(spelling, depth)
-                if _is_there(folder / mark):
+                folder = Location.as_given(str(spelling)[: -len(key)])
+                if (folder / mark).exists():
                     raise InputError(f"{place} is a file of the {keeper} {folder}. Use another name.")
-
-
-def _above(path: Path, depth: int) -> Path:
-    return Path(*path.parts[:-depth])
-
-
-def _is_there(place: Place) -> bool:
-    return place.exists() if isinstance(place, Path) else place.entry() is not None or not place.is_empty()
-
-
-def _identity(place: Place) -> Hashable | None:
-    """Of the file as it is now, since a disk gives a deleted file's number to the next; None if there is no file."""
-    if isinstance(place, Url):
-        return (place, entry) if (entry := place.entry()) else None
-    try:
-        status = place.stat()
-    except (OSError, ValueError):
-        return None
-    # Some network disks number no files.
-    return status.st_dev, status.st_ino or os.path.realpath(place), status.st_size, status.st_mtime_ns

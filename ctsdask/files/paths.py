@@ -11,13 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ctsdask.core.errors import InputError
-from ctsdask.files.cloud import Entry, Url, is_url
-from ctsdask.files.overwriting import Place, check_replaceable, mark_read, mark_written
-
-FilePath = str | os.PathLike[str]
-
-PARTIAL = ".partial"
-"""Ends the name of whatever a killed run may leave beside a store's files."""
+from ctsdask.files.cloud import Url, is_url
+from ctsdask.files.location import Disk, Entry, FilePath, Location
+from ctsdask.files.overwriting import check_replaceable, mark_read, mark_written
+from ctsdask.files.store_keys import PARTIAL
 
 _copies: dict[Url, tuple[Entry, Path, ExitStack]] = {}
 _copying: dict[Url, threading.Lock] = defaultdict(threading.Lock)
@@ -25,13 +22,12 @@ _copying: dict[Url, threading.Lock] = defaultdict(threading.Lock)
 
 def absolute(path: FilePath) -> str:
     """One spelling for each place, which holds in any working directory."""
-    return str(Url.of(str(path)) if is_url(path) else Path(path).expanduser().resolve())
+    return str(Location.as_given(path).resolved())
 
 
-def place_of(path: FilePath) -> Place:
+def place_of(path: FilePath) -> Location:
     """Of the file that ``path`` names, or names a worksheet of."""
-    path, _ = split_worksheet(path)
-    return Url.of(str(path)) if is_url(path) else Path(os.path.expanduser(path))  # noqa: PTH111
+    return Location.as_given(split_worksheet(path)[0])
 
 
 def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
@@ -47,36 +43,28 @@ def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
 
 
 def is_file(path: FilePath) -> bool:
-    path, _ = split_worksheet(path)
-    if is_url(path):
-        return Url.of(str(path)).entry() is not None
-    return os.path.isfile(os.path.expanduser(path))  # noqa: PTH111, PTH113 (Path refuses a long list of names)
+    return place_of(path).is_file()
 
 
 def exists(path: FilePath) -> bool:
     """As a file or a folder."""
-    path, _ = split_worksheet(path)
-    if is_url(path):
-        return is_file(path) or not Url.of(str(path)).is_empty()
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+    return place_of(path).exists()
 
 
 def files_under(path: FilePath) -> list[FilePath] | None:
     """All but hidden files, at any depth and in order; None if ``path`` is not a folder."""
-    if not is_url(path):
-        folder = Path(path).expanduser()
-        return [file for file in sorted(folder.rglob("[!.]*")) if file.is_file()] if folder.is_dir() else None
-    url = Url.of(str(path))
-    files = [] if is_file(path) else [url / key for key in sorted(url.entries())]
+    if isinstance(top := Location.as_given(path), Disk):
+        return [file for file in sorted(top.path.rglob("[!.]*")) if file.is_file()] if top.is_folder() else None
+    files = [] if is_file(path) else [top / key for key in sorted(top.entries())]
     return [str(file) for file in files if not file.name.startswith(".")] or None
 
 
 def local(path: FilePath, scratch: Path | None = None) -> Path:
     """The file to open for ``path``. That of a URL is a temporary copy, made again only if the object changes."""
     url = place_of(path)
-    if isinstance(url, Path):
+    if not isinstance(url, Url):
         mark_read(url)
-        return url
+        return Path(str(url))
     if (entry := url.entry()) is None:
         raise InputError(f"There is no file {url}. Check the URL.")
     with _copying[url]:
@@ -92,16 +80,16 @@ def local(path: FilePath, scratch: Path | None = None) -> Path:
                 raise InputError(
                     f"Cannot keep a copy of {url}: {error.strerror}. Check --scratch or TMPDIR."
                 ) from error
-        mark_read(url, entry)
+        mark_read(url, (url, entry))
         return _copies[url][1]
 
 
 def start_of(path: FilePath) -> bytes:
     """The first megabyte of a file that is about to be replaced, and so is not an input."""
-    if isinstance(place := place_of(path), Url):
+    if not isinstance(place := place_of(path), Disk):
         return (place.read() or b"")[: 2**20]
     try:
-        with place.open("rb") as file:
+        with place.path.open("rb") as file:
             return file.read(2**20)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
@@ -118,30 +106,29 @@ def _forget(*urls: Url) -> None:
 @contextmanager
 def copied(paths: Iterable[FilePath], scratch: Path) -> Iterator[None]:
     """For large inputs: the copies that ``local`` gives are kept in ``scratch``, and only during the block."""
-    urls = [str(path) for path in paths if is_url(path)]
+    urls = [url for url in map(place_of, paths) if isinstance(url, Url)]
     try:
         for url in urls:
-            local(url, scratch)
+            local(str(url), scratch)
         yield
     finally:
         for url in urls:
-            _forget(Url.of(url))
+            _forget(url)
 
 
 def check_writable(path: FilePath, content: str | None = None) -> Path:
     """So that a mistyped path is found before the work, not after it. Of a URL, it gives just the name."""
-    if is_url(path):
-        url = Url.of(str(path))
-        check_replaceable(url, content)  # Also fails where the service cannot be reached.
-        return Path(url.name)
-    target = Path(path).expanduser()
+    if not isinstance(place := Location.as_given(path), Disk):
+        check_replaceable(place, content)  # Also fails where the service cannot be reached.
+        return Path(place.name)
+    target = place.path
     if target.is_dir():
         raise InputError(f"{target} is a folder. Give the name of a file.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: there is no folder {target.parent}. Make it first.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {target}: you have no permission there. Choose another folder.")
-    check_replaceable(target, content)
+    check_replaceable(place, content)
     return target
 
 
@@ -166,7 +153,7 @@ def replacing(path: FilePath, content: str = "") -> Iterator[Path]:
         with _temporary_folder(None if is_url(path) else target.parent) as folder:
             yield (partial := Path(folder, target.name))
             if is_url(path):
-                Url.of(str(path)).write(partial)
+                Url.parse(str(path)).write("", partial)
             else:
                 partial.replace(target)
         mark_written(place_of(path), content)

@@ -2,6 +2,11 @@
 
 import re
 
+FORMAT = 1
+
+PARTIAL = ".partial"
+"""Ends the name of whatever a killed run may leave beside a store's files."""
+
 RESULT_ID = re.compile(r"(\d{8}T\d{12})-[0-9a-f]{8}")
 """When the result was begun, and a random part."""
 

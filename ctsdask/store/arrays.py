@@ -18,7 +18,7 @@ from ctsdask.core.arrays import Positions
 from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.blocks import regrouped
 from ctsdask.engine.source import Stored, rows_within
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 from ctsdask.store.root import check_id
 from ctsdask.store.shards import Shards
 

@@ -17,11 +17,9 @@ from functools import partial
 import pandas as pd
 
 from ctsdask.core.errors import InputError
-from ctsdask.files.cloud import Entry
-from ctsdask.files.paths import PARTIAL
-from ctsdask.files.store_keys import RESULT_ID, STORE_FILE
+from ctsdask.files.location import Disk, Entry, Location, StorePath
+from ctsdask.files.store_keys import PARTIAL, RESULT_ID, STORE_FILE
 from ctsdask.store.listing import walk
-from ctsdask.store.location import Folder, Location, StorePath
 from ctsdask.store.receipts import receipts
 from ctsdask.store.records import read_records
 from ctsdask.store.removal import discard, erase
@@ -126,7 +124,7 @@ def _in_store(location: Location, superseded: bool) -> Iterator[_Leftover]:
 
 def _temporary(location: Location, prefix: str = "") -> Iterator[_Leftover]:
     """An object store has none, since it takes a file in one write."""
-    if not isinstance(location, Folder):
+    if not isinstance(location, Disk):
         return
     for path in sorted((location.path / prefix).glob(f".ctsdask-*{PARTIAL}")):
         if path.is_symlink():

@@ -6,9 +6,9 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.engine.source import lazy_array
+from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.cohort import make_cohort
 from ctsdask.store.arrays import StoredArray
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.root import read_root
 from ctsdask.store.sheet import read_sheet
 from ctsdask.store.tables import read_table

@@ -16,10 +16,10 @@ from ctsdask.core.arrays import Float32
 from ctsdask.core.cpgs import arrow_ids, ascends
 from ctsdask.core.errors import StoreError
 from ctsdask.core.provenance import ids_fingerprint, versions
+from ctsdask.files.location import Location, StorePath
 from ctsdask.files.store_keys import CPG_TABLE, REVISION
 from ctsdask.store import sheet as sheets
 from ctsdask.store.arrays import StoredArray
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.removal import delete_parts, erase
 from ctsdask.store.root import FORMAT, PARTS, check_id, check_written
 from ctsdask.store.tables import write_table
@@ -53,12 +53,14 @@ def create_store(
     name: str | None = None,
     tissue: str | None = None,
     readings: Sequence[str] = (),
+    sources: Iterable[object] = (),
     shard_rows: int | None = None,
 ) -> None:
     """Write a store, or, if anything goes wrong, leave none.
 
     ``annotation`` is indexed by CpG id, unique and sorted, and ``sheet`` by sample id; neither needs columns.
-    ``blocks`` are the rows of β in that order, finite or NaN. ``readings`` say how the input was read.
+    ``blocks`` are the rows of β in that order, finite or NaN. ``readings`` say how the input was read, and
+    ``sources`` what it was.
     """
     if not (sheet.index.is_unique and ascends(arrow_ids(annotation.index))):
         raise ValueError("A store needs unique sample ids, and CpG ids that are unique and sorted.")
@@ -69,7 +71,7 @@ def create_store(
         with location.writing():
             location.write_group("", {"format": FORMAT, "id": store_id, "complete": False})
             delete_parts(location)
-            record = _write_parts(location, store_id, blocks, annotation, sheet, shard_rows)
+            record = _write_parts(location, store_id, blocks, annotation, sheet, shard_rows, sources)
             record |= {"name": name or record["name"], "tissue": tissue, "readings": list(readings)}
             if made_from := _made_from.get():
                 record["made_from"] = made_from
@@ -122,6 +124,7 @@ def _write_parts(
     annotation: pd.DataFrame,
     sheet: pd.DataFrame,
     shard_rows: int | None = None,
+    sources: Iterable[object] = (),
 ) -> dict[str, Any]:
     """All of a store but its root record, which is returned."""
     sizes = {"cpg": len(annotation), "sample": len(sheet)}
@@ -135,7 +138,7 @@ def _write_parts(
     for group in ("tables", "results"):
         location.write_group(group)
     cpgs = write_table(location, "tables/cpgs", annotation.rename_axis("cpg").reset_index())
-    samples = sheets.write_revision(location, 0, sheet.set_axis(sheet.index.astype(str)))
+    samples = sheets.write_revision(location, 0, sheet.set_axis(sheet.index.astype(str)), sources=sources)
     for part in PARTS:
         location.share(part)
     check_written(location, "", [*keys, cpgs, samples])

@@ -9,8 +9,8 @@ import pandas as pd
 
 from ctsdask.core.errors import DamageError, StoreError
 from ctsdask.core.notes import note
+from ctsdask.files.location import Location, StorePath
 from ctsdask.store.arrays import StoredArray
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import current_records, read_records, staleness
 from ctsdask.store.root import has_cpg_table, read_root
 from ctsdask.store.sheet import read_sheet
@@ -45,7 +45,7 @@ def walk(place: StorePath) -> Iterator[tuple[Location, dict[str, Any] | None]]:
             below = []
             for location, (record, names) in zip(level, pool.map(visit, level, [depth] * len(level)), strict=True):
                 yield location, record
-                below += [Location.of(f"{location}/{name}") for name in names if not name.startswith(".")]
+                below += [(location / name).resolved() for name in names if not name.startswith(".")]
             level = [location for location in dict.fromkeys(below) if location not in seen]
             seen.update(level)
     for line in skipped:

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import current_records, staleness
 from ctsdask.store.results import open_result
 from ctsdask.store.root import read_root

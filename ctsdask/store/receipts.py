@@ -10,7 +10,7 @@ from typing import Any
 
 from ctsdask.core.errors import DamageError
 from ctsdask.files.documents import with_checksum, without_checksum
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 
 
 def receipt_key(name: str) -> str:

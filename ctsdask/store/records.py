@@ -9,9 +9,9 @@ import pandas as pd
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.names import choose, find_name, listing
 from ctsdask.core.provenance import column_fingerprint
+from ctsdask.files.location import Location
 from ctsdask.files.store_keys import RESULT_ID
 from ctsdask.kinds.cohort import opened_sheet
-from ctsdask.store.location import Location
 from ctsdask.store.receipts import read_receipt, receipts
 from ctsdask.store.root import has_fields
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from ctsdask.core.errors import DamageError, StoreError
 from ctsdask.core.names import choose, counted, listing
 from ctsdask.core.notes import note
+from ctsdask.files.location import Location, StorePath
 from ctsdask.files.store_keys import STORE_FILE
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.receipts import receipt_key
 from ctsdask.store.records import read_records
 from ctsdask.store.root import FORMAT, has_cpg_table, read_root

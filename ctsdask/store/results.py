@@ -18,10 +18,10 @@ from ctsdask.core.provenance import column_fingerprint, ids_fingerprint
 from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
 from ctsdask.files.documents import DEEPEST, is_too_deep
+from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.cohort import opened_sheet, plain_values, plain_variable, table_coords
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import read_annotation
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.receipts import write_receipt
 from ctsdask.store.records import (
     Record,

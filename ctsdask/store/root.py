@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ctsdask.core.errors import StoreError
+from ctsdask.files.location import Location
 from ctsdask.files.paths import is_file
-from ctsdask.files.store_keys import CPG_TABLE
-from ctsdask.store.location import FORMAT, Location
+from ctsdask.files.store_keys import CPG_TABLE, FORMAT
 
 PARTS = ("beta", "cpg", "sample", "tables", "results")
 """All that a store holds beside its root ``zarr.json``."""

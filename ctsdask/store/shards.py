@@ -21,8 +21,8 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline
 
-from ctsdask.files.cloud import Connection
-from ctsdask.store.location import Bucket, Location
+from ctsdask.files.cloud import Connection, Url
+from ctsdask.files.location import Location
 
 Run = tuple[int, int, int]
 """Rows ``start:stop``, within one shard, and the row of a buffer at which they go."""
@@ -43,13 +43,13 @@ class Shards:
     @property
     def writers(self) -> int:
         """Shards to write at once. One fills a disk's bandwidth, but not a network's."""
-        return 4 if isinstance(self.location, Bucket) else 1
+        return 4 if isinstance(self.location, Url) else 1
 
     def key_of(self, shard: int) -> str:
         return f"{self.key}/c/{shard}" + "/0" * (self.metadata.ndim - 1)
 
     def read(self, runs: list[Run], values: np.ndarray) -> None:
-        if not isinstance(self.location, Bucket):
+        if not isinstance(self.location, Url):
             self._decode(*self._opened(), runs, values)
         elif not self._fetched(runs, values):
             # The service or the data is at fault. Plain reads say so if it is the service, and may yet succeed.
@@ -69,7 +69,7 @@ class Shards:
             sync(pipeline.write([self._request(root, run)], _buffer(shard)))
             return
         except RuntimeError as error:
-            if not isinstance(self.location, Bucket):
+            if not isinstance(self.location, Url):
                 raise OSError(str(error)) from error
         # As in reading: a plain write says what is wrong with the service, and may yet succeed.
         files: dict[str, Any] = {}
@@ -130,9 +130,9 @@ class Shards:
 
     def _opened(self) -> tuple[Any, StorePath]:
         """The pipeline, and the root of its keys. An object store's follow its credentials, which are renewed."""
-        if not isinstance(self.location, Bucket):
+        if not isinstance(self.location, Url):
             return self._on_disk
-        url = self.location.url
+        url = self.location
         # Stores in one bucket share connections, but zarrs would percent-encode other characters in their keys.
         plain = bool(re.fullmatch(r"[A-Za-z0-9_./=+-]*", url.key))
         pipeline = _connected(url.connection(rooted=not plain), self._described)

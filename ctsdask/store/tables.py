@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ctsdask.core.errors import InputError
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 
 
 def _checksum(content: bytes) -> str:

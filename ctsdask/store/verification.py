@@ -16,10 +16,10 @@ from ctsdask.core.notes import note
 from ctsdask.core.provenance import ids_fingerprint
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.files.location import Location, StorePath
 from ctsdask.files.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import open_cohort, read_annotation
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.records import Record, check_sound, read_records
 from ctsdask.store.results import as_dataset
 from ctsdask.store.root import read_root

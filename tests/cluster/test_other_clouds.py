@@ -11,7 +11,7 @@ import requests
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 from tests.cluster import servers
 from tests.cluster.servers import BUCKET, HOST
 

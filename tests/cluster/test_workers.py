@@ -21,8 +21,8 @@ from ctsdask.engine import blocks, cluster, work
 from ctsdask.engine.blocks import map_blocks, map_each
 from ctsdask.engine.scheduler import concurrent_jobs
 from ctsdask.engine.source import lazy_array
+from ctsdask.files.location import Location
 from ctsdask.store.arrays import StoredArray
-from ctsdask.store.location import Location
 from tests.cluster import servers
 
 

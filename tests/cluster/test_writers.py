@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
+from ctsdask.files.location import Location
 from ctsdask.store import results
-from ctsdask.store.location import Location
 from tests.cluster import clients
 
 

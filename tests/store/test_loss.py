@@ -13,7 +13,7 @@ import xarray as xr
 import zarr
 
 import ctsdask as cts
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 from ctsdask.store.removal import vacate
 from ctsdask.store.sheet import revise_sheet
 

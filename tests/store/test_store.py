@@ -11,9 +11,9 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.engine.blocks import read_rows
+from ctsdask.files.location import Disk
 from ctsdask.methods.simulation.simulate import true_reference
 from ctsdask.store.create import create_store
-from ctsdask.store.location import Folder
 from ctsdask.store.sheet import revise_sheet
 
 BETA = np.random.default_rng(0).random((3000, 70), dtype=np.float32)
@@ -158,8 +158,8 @@ def test_the_highest_sequence_wins_whatever_the_clock_says(store):
 
 
 def test_a_result_is_invisible_until_its_record_is_written(store, monkeypatch):
-    seen, write = [], Folder.write
-    monkeypatch.setattr(Folder, "write", lambda *given: (seen.append(cts.info(store)["results"]), write(*given)))
+    seen, write = [], Disk.write
+    monkeypatch.setattr(Disk, "write", lambda *given: (seen.append(cts.info(store)["results"]), write(*given)))
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age"), store)
     assert len(seen) > 5
     assert not any(seen[:-1])  # The last is its receipt.
