@@ -6,7 +6,20 @@ from typing import Any
 import xarray as xr
 
 from ctsdask.kinds.cohort import identity
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.kinds.variables import RESERVED, described
+
+
+def scores_of(
+    cohort: xr.Dataset, about: Description, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]
+) -> xr.Dataset:
+    """Scores of all the samples of ``cohort``, with its sample sheet."""
+    sheet = {
+        key: variable
+        for key, variable in cohort.variables.items()
+        if variable.dims == ("sample",) and (key in cohort.coords or key not in RESERVED)
+    }
+    return make_result(about.of(cohort), variables, {**sheet, "sample": cohort.indexes["sample"], **coords})
 
 
 def make_scores(

@@ -116,4 +116,7 @@ RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES])
 def described(variables: Mapping[str, tuple[Any, Any]]) -> dict[Hashable, Any]:
     """``{name: (dims, values)}`` with each variable's meaning attached, as ``xarray.Dataset`` takes it."""
     meanings = COHORT | SCORES | EFFECTS | DIAGNOSTICS
-    return {name: (*variable, {"description": meanings[name]}) for name, variable in variables.items()}
+    return {
+        name: (*variable, {"description": meanings[name]} if name in meanings else {})
+        for name, variable in variables.items()
+    }
