@@ -42,7 +42,7 @@ def test_a_dataset_without_attributes_is_known_by_its_variables(cohort, fraction
 
 def test_writing_a_description_loses_nothing(cohort, fractions):
     tested = cts.associate(cohort, phenotype="age", fractions=fractions, by="site")
-    for result in (tested, cts.meta(tested), cts.merge_types(fractions, {"all": list(cohort["cell_type"].values)})):
+    for result in (tested, cts.meta(tested), cts.merge_types(fractions, "brain=neuronal+glial")):
         assert describe(result).to_attrs().items() >= result.attrs.items()
 
 
