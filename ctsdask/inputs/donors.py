@@ -6,23 +6,33 @@ import pandas as pd
 
 from ctsdask.core.arrays import Positions
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import listing, plain_header
+from ctsdask.core.names import listing
 from ctsdask.inputs.columns import as_levels
 from ctsdask.kinds.cohort import choose_column, find_column
+from ctsdask.readers.samples.keys import name_words
 
 _PERSON = "donor|subject|subj|individual|indiv|ind|patient|participant|person|volunteer|animal|mouse"
-_RELATIVES = "twinpair|twin|matchedpair|pair|family|fam|sibship|household|pedigree"
+_RELATIVES = "(?:twin|matched|sib|sibling)? ?pair|twin ?set|twin|family|fam|sibship|household|pedigree"
 _ID = "id|ids|no|nr|num|number|code|name|identifier|barcode"
-_NAME = re.compile(
-    rf"(?:(?:sample|unique|study|anon[a-z]*|brain|blood|tissue|source)?(?:{_PERSON}|(?P<relatives>{_RELATIVES}))"
-    rf"(?P<id>{_ID})?|(?P<short>pid|iid|fid|brnum|brainid|caseid|usubjid))(?:ch1)?"
+_WHOSE = "sample|unique|study|anon[a-z]*|brain|blood|tissue|source"
+# Against a name's words: the noun alone, or anywhere before a word for an id. R's merge adds x or y, and GEOquery ch1.
+_ALONE = re.compile(rf"(?:(?:{_WHOSE}) ?)?(?:{_PERSON}|{_RELATIVES})(?: [xy]| ch 1)?")
+_WITH_ID = re.compile(
+    rf"(?:^| )(?:{_WHOSE})?(?:{_PERSON}|{_RELATIVES}|case|brain)(?: submitter)? ?(?:{_ID})(?: |$)"
+    r"|^(?:pid|iid|fid|rid|ptid|br ?num|projid|usubjid)(?: [xy]| ch 1)?$"
 )
+_OF_RELATIVES = re.compile(rf"(?:^| )(?:{_RELATIVES}|fid|case)")
 _NOBODY = re.compile(r"(?i)-9+|-1|unknown|none|unrelated|singleton|missing|[.?-]")
 _FEW = 5
+_MOST_MEMBERS = 12
 
 
 def names_donors(name: str) -> bool:
-    return bool(_NAME.fullmatch(plain_header(name)))
+    return bool(_ALONE.fullmatch(_words(name)) or _WITH_ID.search(_words(name)))
+
+
+def _words(name: str) -> str:
+    return " ".join(name_words(name))
 
 
 def donor_ids(column: pd.Series) -> pd.Series:
@@ -49,6 +59,12 @@ def donor_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
     repeated = {name: ids for name in named if _has_repeats(ids := donor_ids(sheet[name])) and _holds_ids(ids, name)}
     if not repeated:
         return find_column(sheet, "donor")
+    if any(map(_OF_RELATIVES.search, map(_words, repeated))):  # Their members may be numbered 1, 2, 3 in each.
+        repeated = {
+            name: ids
+            for name, ids in repeated.items()
+            if _OF_RELATIVES.search(_words(name)) or ids.nunique() > _MOST_MEMBERS
+        }
     widest = min(repeated, key=lambda name: group_codes(repeated[name]).max())
     groups = pd.Series(group_codes(repeated[widest]))
     if any(groups.groupby(ids.to_numpy()).nunique().max() > 1 for ids in repeated.values()):
@@ -57,6 +73,16 @@ def donor_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
             "Name the one that does with --donor, or give --donor none."
         )
     return widest
+
+
+def likely_donors(sheet: pd.DataFrame, donor: str | None) -> str | None:
+    """For counting people, which does not depend on the model: ``none`` does not apply, and doubt is no error."""
+    if donor is not None and donor.casefold() != "none":
+        return choose_column(sheet, donor)
+    try:
+        return donor_column(sheet, None)
+    except InputError:
+        return max(filter(names_donors, sheet), key=lambda name: sheet[name].nunique())
 
 
 def cluster_column(sheet: pd.DataFrame, donor: str | None) -> str | None:
@@ -71,12 +97,16 @@ def _has_repeats(ids: pd.Series) -> bool:
 
 def _holds_ids(ids: pd.Series, name: str) -> bool:
     """A column ``patient`` may hold yes and no, and ``twin`` 1 and 2, or a diagnosis."""
-    parts, levels = _NAME.fullmatch(plain_header(name)), ids.dropna().unique()
-    if name.casefold() == "donor" or len(levels) > _FEW or (parts and (parts["id"] or parts["short"])):
+    levels, has_id, of_one = (
+        ids.dropna().unique(),
+        _WITH_ID.search(_words(name)),
+        not _OF_RELATIVES.search(_words(name)),
+    )
+    if name.casefold() == "donor" or len(levels) > _FEW or (has_id and (of_one or len(levels) > 2)):
         return True
     if len(levels) <= 2:
         return False
-    if all(re.search(r"\d", level) or len(level) == 1 for level in levels) and not (parts and parts["relatives"]):
+    if of_one and all(re.search(r"\d", level) or len(level) == 1 for level in levels):
         return True
     raise InputError(
         f"{name!r} holds {listing(levels)}. If those say which samples are of one person or family, add "

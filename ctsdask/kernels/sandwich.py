@@ -13,9 +13,9 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.clusters import Layers
 from ctsdask.kernels.least_squares import enough_df
 
-_TILE_VALUES = 2**17
+_TILE_VALUES = 2**16
 _SINGULAR = 1e-9
-_NO_NOISE = 1e-12  # a residual sum of squares under this share of the fit's is rounding
+_NO_NOISE = 1e-20  # a residual sum of squares under this share of the fit's is rounding
 _LEAST_SEEN = 0.5  # of an effect's variance, the share that must come from clusters with residuals
 _LEAST_DF = 0.9  # under this, missing values have left an effect to one cluster
 
@@ -136,46 +136,34 @@ def spread_block(beta: np.ndarray, design: Sandwich) -> Spread:
     In a row with missing values the effects and the classic variance are exact, and the sandwich is near to it.
     """
     (samples, columns), rows, effects = design.basis.shape, len(beta), len(design.contrasts)
-    estimate, fitted_squares = np.empty((rows, effects)), np.empty(rows)
-    n, rank = np.full(rows, float(samples)), np.full(rows, float(columns))
+    coordinates, n, rank = np.empty((rows, columns)), np.full(rows, float(samples)), np.full(rows, float(columns))
     # Per unit of noise, each effect's variance; and then the sandwich over that, beside the residual sum of squares.
     unit, sums = np.tile(np.vecdot(design.contrasts, design.contrasts), (rows, 1)), np.empty((rows, effects + 1))
-    df = np.tile(design.df, (rows, 1))
-    # The effects are summed in float64. For the variances, the block's own precision is ample, and twice as fast.
-    weights, ones = design.weighing @ design.contrasts.T, np.ones(samples, beta.dtype)
-    weighing, basis, squared_pulls = (m.astype(beta.dtype) for m in (design.weighing, design.basis, design.pulls.T**2))
-    height = min(rows, max(32, _TILE_VALUES // samples))
-    wide, narrow = np.empty((2, height, samples)), np.empty((height, samples), beta.dtype)
-    for start in range(0, rows, max(height, 1)):
-        span = slice(start, start + height)
+    df, squared_pulls = np.tile(design.df, (rows, 1)), design.pulls.T**2
+    complete = np.isfinite(beta @ np.ones(beta.shape[1], beta.dtype))
+    buffers = np.empty((2, max(32, _TILE_VALUES // samples), samples))
+    for start in range(0, rows, buffers.shape[1]):
+        span = slice(start, start + buffers.shape[1])
         values = beta[span] if design.samples is None else beta[span].take(design.samples, axis=1)
-        (tile, spare), left = wide[:, : len(values)], narrow[: len(values)]
-        if np.isfinite(values @ ones).all():
+        tile, spare = buffers[:, : len(values)]
+        if design.layers.independent and complete[span].all():  # This way never waits for Numba to load.
             tile[:] = values
-            np.matmul(tile, weights, out=estimate[span])
-            coordinates = values @ weighing
-            np.subtract(values, np.matmul(coordinates, basis.T, out=left), out=left)
-            if design.layers.independent:  # This way never waits for Numba to load.
-                sums[span, -1] = np.square(left, out=left) @ ones
-                sums[span, :-1] = left @ squared_pulls
-            else:
-                from ctsdask.kernels.sandwich_rows import sum_clusters
-
-                sum_clusters(left, design, sums[span])
+            np.matmul(tile, design.weighing, out=coordinates[span])
+            tile -= np.matmul(coordinates[span], design.basis.T, out=spare)
+            np.vecdot(tile, tile, out=sums[span, -1])
+            sums[span, :-1] = np.square(tile, out=tile) @ squared_pulls
         else:
             from ctsdask.kernels.sandwich_rows import fit_tile
 
-            coordinates = fit_tile(values, design, tile, spare, *(each[span] for each in (n, rank, unit, sums, df)))
-            estimate[span] = coordinates @ design.contrasts.T
-        fitted_squares[span] = np.vecdot(coordinates, coordinates)
+            fit_tile(values, design, tile, spare, *(each[span] for each in (coordinates, n, rank, unit, sums, df)))
 
     rss, residual_df = sums[:, -1], n - rank
     residual_df[~enough_df(residual_df, samples - columns)] = np.nan
-    residual_df[rss <= _NO_NOISE * fitted_squares] = np.nan
+    residual_df[rss <= _NO_NOISE * np.vecdot(coordinates, coordinates)] = np.nan
     noise, df = rss / residual_df, np.ascontiguousarray(df.T)
     with np.errstate(invalid="ignore"):
         ratio = np.divide(sums[:, :-1].T, design.seen[:, None] * noise, order="C")
-    estimate, variance = np.ascontiguousarray(estimate.T), np.multiply(unit.T, noise, order="C")
+    estimate, variance = design.contrasts @ coordinates.T, np.multiply(unit.T, noise, order="C")
     untested = ~(np.isfinite(ratio + variance) & (df >= _LEAST_DF))
     for each in (estimate, variance, ratio, df):
         each[untested] = np.nan
@@ -191,7 +179,7 @@ def exact_spread(values: np.ndarray, matrix: Floats, effects: Floats, clusters: 
         rows, kept = np.flatnonzero(pattern == number), patterns[number]
         design = prepare(matrix[kept], effects, None if clusters is None else clusters[kept])
         if enough_df(kept.sum() - design.basis.shape[1], samples - columns):
-            for name, array in vars(spread_block(values[rows][:, kept].astype(float), design)).items():
+            for name, array in vars(spread_block(values[rows][:, kept], design)).items():
                 getattr(result, name)[..., rows] = array
     result.n[:] = known.sum(axis=1)
     return result

@@ -6,10 +6,10 @@ Taking one sample out of it lowers the fit's Gram matrix, which is I in a comple
 
 import numpy as np
 
-from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.sandwich import Sandwich
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
+from ctsdask.core.arrays import Floats, Positions
 
 _SAME_WEIGHTS = 0.993  # the squared cosine between a row's own weights and the complete ones, from which those serve
 _MOST_SHARE = 0.99
@@ -22,28 +22,32 @@ def fit_tile(
     design: Sandwich,
     tile: Floats,
     spare: Floats,
+    coordinates: Floats,
     n: Floats,
     rank: Floats,
     unit: Floats,
     sums: Floats,
     df: Floats,
-) -> Floats:
-    """The coordinates of the rows of ``values``. It fills in the last five, which start as a complete row's."""
+) -> None:
+    """Fill in the last six for the rows of ``values``, or correct them where they hold a complete row's values."""
     layers, (samples, columns) = design.layers, design.basis.shape
-    shrink = _shrinkage(design)
+    shrink = design.correlation / (1 + np.arange(-1, layers.sizes[0]) * design.correlation)  # φ, by size
     missing = np.empty((len(values), samples + 1), np.int32)
     _fill(np.ascontiguousarray(values), tile, missing, n)
-    coordinates = tile @ design.weighing
+    np.matmul(tile, design.weighing, out=coordinates)
     gaps = np.flatnonzero(n < samples)
     own = np.empty((len(gaps), len(design.contrasts), columns))
-    cluster = layers.cluster, layers.sizes, layers.starts, shrink
-    _refit(tile, missing, n, gaps, design.basis, design.contrasts, *cluster, coordinates, rank, unit, own)
+    if gaps.size:
+        cluster = layers.cluster, layers.sizes, layers.starts, shrink
+        _refit(tile, missing, n, gaps, design.basis, design.contrasts, *cluster, coordinates, rank, unit, own)
     _residuals(tile, np.matmul(coordinates, design.basis.T, out=spare), missing, n)
     if layers.independent:
         np.square(tile, out=spare)
-        sums[:, :-1], sums[:, -1] = spare @ (design.pulls**2).T, spare.sum(axis=1)
+        sums[:, :-1], sums[:, -1] = spare @ design.pulls.T**2, np.vecdot(tile, tile)
     else:
-        sum_clusters(tile, design, sums)
+        _cluster_sums(tile, design.pulls, layers.starts, shrink[layers.sizes], sums)
+    if not gaps.size:
+        return
 
     # Samples that are missing here and there raise the others' weights, and leverages, by about one factor.
     loss = unit[gaps] / np.vecdot(design.contrasts, design.contrasts)
@@ -57,18 +61,6 @@ def fit_tile(
         weights = (scaled.reshape(-1, columns) @ design.basis.T).reshape(len(rows), -1, samples)
         _own_sums(tile, missing, n, rows, weights, loss[changed], design.odds, layers.starts, shrink, sums, df)
         df[rows] = (design.df + 1) * design.concentration * df[rows] - 1
-    return coordinates
-
-
-def sum_clusters(residuals: np.ndarray, design: Sandwich, sums: Floats) -> None:
-    """Put each row's sandwiches in ``sums``, and last its whitened residual sum of squares."""
-    layers, pulls = design.layers, design.pulls.astype(residuals.dtype)
-    _cluster_sums(residuals, pulls, layers.starts, _shrinkage(design)[layers.sizes], sums)
-
-
-def _shrinkage(design: Sandwich) -> Floats:
-    """φ, by the size of a cluster."""
-    return design.correlation / (1 + np.arange(-1, design.layers.sizes[0]) * design.correlation)
 
 
 @_compiled
@@ -186,7 +178,7 @@ def _solve_small(z: Floats, count: int, lower: Floats, v: Floats, x: Floats) -> 
 
 
 @_compiled
-def _sum_products(a: np.ndarray, b: np.ndarray, starts: Positions, total: np.ndarray) -> None:
+def _sum_products(a: Floats, b: Floats, starts: Positions, total: Floats) -> None:
     """Of ``a`` and ``b``, over each cluster's samples."""
     for g in range(len(total)):
         total[g] = a[g] * b[g]
@@ -197,29 +189,21 @@ def _sum_products(a: np.ndarray, b: np.ndarray, starts: Positions, total: np.nda
 
 
 @_compiled
-def _squares(values: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i] ** 2
-    return total
-
-
-@_compiled
-def _whitened_squares(left: np.ndarray, totals: np.ndarray, shrink: Floats) -> float:
+def _whitened_squares(left: Floats, totals: Floats, shrink: Floats) -> float:
     """The sum of squares of residuals, from their ``totals`` and φ in each cluster."""
-    total = _squares(left)
+    total = dot(left, left, 0, len(left))
     for g in range(len(totals)):
         total -= shrink[g] * totals[g] ** 2
     return total
 
 
 @_compiled
-def _cluster_sums(tile: np.ndarray, pulls: np.ndarray, starts: Positions, shrink: Floats, sums: Floats) -> None:
-    scores, ones = np.empty(len(shrink), tile.dtype), np.ones(tile.shape[1], tile.dtype)
+def _cluster_sums(tile: Floats, pulls: Floats, starts: Positions, shrink: Floats, sums: Floats) -> None:
+    scores, ones = np.empty(len(shrink)), np.ones(tile.shape[1])
     for row in range(len(tile)):
         for effect in range(len(pulls)):
             _sum_products(pulls[effect], tile[row], starts, scores)
-            sums[row, effect] = _squares(scores)
+            sums[row, effect] = dot(scores, scores, 0, len(scores))
         _sum_products(ones, tile[row], starts, scores)
         sums[row, -1] = _whitened_squares(tile[row], scores, shrink)
 

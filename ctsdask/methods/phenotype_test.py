@@ -14,7 +14,7 @@ from ctsdask.core.notes import note
 from ctsdask.core.provenance import default_name, provenance
 from ctsdask.engine.scheduler import RunOptions
 from ctsdask.inputs.columns import as_levels
-from ctsdask.inputs.donors import donor_column, donor_ids, group_codes
+from ctsdask.inputs.donors import donor_ids, group_codes, likely_donors
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.samples import Selection, Where, select
 from ctsdask.kernels.sandwich import prepare
@@ -65,8 +65,10 @@ class PhenotypeTest:
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
         chosen = sheet.iloc[self.selection.chosen]
+        if classic and terms.get("donor") is None:  # It has no use for donors, so it need not ask who they are.
+            terms["donor"] = likely_donors(chosen, None)
         self.model: Model = specify(chosen, phenotype, by=self.selection.by, classic=classic, **terms)
-        self._donor = self.model.donor or donor_column(sheet, terms.get("donor"))
+        self._donor = self.model.donor or likely_donors(sheet, terms.get("donor"))
         self._asked = {key: sorted(as_list(terms.get(key))) for key in ("numeric", "batches")}
         self.fractions = optional_fractions(data, fractions, merge)
         self._by_type = by_type
@@ -74,9 +76,7 @@ class PhenotypeTest:
         if classic and self.model.donor:
             note(f"The classic test takes all samples to be independent, although {self.model.donor!r} has repeats.")
         people = np.arange(len(sheet)) if self._donor is None else group_codes(donor_ids(sheet[self._donor]))
-        self.exposures = [
-            Exposure(columns, people[columns.samples], self.model.level is not None) for columns in self.groups.values()
-        ]
+        self.exposures = [Exposure(columns, people[columns.samples]) for columns in self.groups.values()]
 
     def _design(self, samples: Positions, prefix: str) -> Columns:
         model, found = self.model, self.fractions

@@ -18,6 +18,7 @@ Term = tuple[str, Floats]
 """A name, and its columns."""
 
 _COLLINEAR = 1e-7
+_BARCODE = r"\d{7}"
 _MANY_CHIPS = 20
 _SMALL_BATCH = 4  # samples, on average; smaller batches cost too many columns
 # The samples that a model must keep for each of its columns, for a term of each rank to be added.
@@ -52,7 +53,7 @@ class Adjustments:
         return True
 
     def record(self, kind: str, name: str) -> None:
-        self.added.setdefault(kind, []).append(name)
+        self.added[kind] = list(dict.fromkeys([*self.added.get(kind, []), name]))
 
 
 def _beyond(basis: Floats, columns: Floats) -> Floats:
@@ -63,16 +64,29 @@ def _beyond(basis: Floats, columns: Floats) -> Floats:
 
 
 def add_batches(
-    design: Adjustments, batches: pd.DataFrame, phenotype: pd.Series, donors: Positions | None, prefix: str
+    design: Adjustments,
+    batches: pd.DataFrame,
+    phenotype: pd.Series,
+    cohorts: pd.Series | None,
+    donors: Positions | None,
+    prefix: str,
 ) -> Positions | None:
     """Batches and plates become covariates, and chips clusters. Returns the clusters, which keep ``donors`` whole."""
-    clusters = donors
-    for name in sorted(batches, key=lambda name: batches[name].nunique()):
-        levels = as_levels(batches[name])
-        count, own = levels.nunique(), group_codes(levels)
-        if not 1 < count < levels.count():
+    clusters, outer = donors, pd.Series("", batches.index) if cohorts is None else as_levels(cohorts).fillna("")
+    for name in sorted(batches, key=lambda name: (names_chips(name), batches[name].nunique())):
+        given = as_levels(batches[name])
+        if given.nunique(dropna=False) < 2 or not given.dropna().duplicated().any():
             continue
+        # Each cohort has its own plate 1, and each plate its own chip 1. A barcode is the same everywhere.
+        levels = (
+            given
+            if given.dropna().str.contains(_BARCODE).all()
+            else (outer + "/" + given.fillna("")).where(given.notna())
+        )
+        count, own = levels.nunique(), group_codes(levels)
         small = count * _SMALL_BATCH > levels.count()
+        if small and not names_chips(name) and given.nunique() * _SMALL_BATCH <= given.count():
+            add_batch(design, given, str(phenotype.name))
         if small or (names_chips(name) and (count >= _MANY_CHIPS or _share_within(phenotype, own) < 0.5)):
             joined = own if clusters is None else _joined(own, clusters)
             if donors is not None and joined.max() == own.max() and _share_within(phenotype, donors) > 0.9:
@@ -82,14 +96,20 @@ def add_batches(
                 clusters = joined
                 design.record("clusters", name)
                 continue
-        if not design.add(name, pd.get_dummies(levels, dtype=float).to_numpy()):
-            raise InputError(confounded(str(phenotype.name), name))
-        design.record("batches", name)
+        add_batch(design, levels.rename(name), str(phenotype.name))
+        outer = outer + "/" + given.fillna("")
     if fixed := design.added.get("batches"):
         note(f"{prefix}The batches in {listing(fixed)} are covariates.")
     if chips := design.added.get("clusters"):
         note(f"{prefix}The standard errors allow for samples that share their {listing(chips)}.")
     return clusters
+
+
+def add_batch(design: Adjustments, levels: pd.Series, phenotype: str) -> None:
+    """As a covariate. The samples without a level make one of their own."""
+    if not design.add(str(levels.name), pd.get_dummies(levels, dtype=float).to_numpy()):
+        raise InputError(confounded(phenotype, str(levels.name)))
+    design.record("batches", str(levels.name))
 
 
 def confounded(phenotype: str, batch: str) -> str:

@@ -16,10 +16,10 @@ from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.inputs.samples import Selection
 from ctsdask.kernels.least_squares import Design, dependent_columns, factor
 from ctsdask.kernels.spline import natural_spline
-from ctsdask.kinds.cohort import STORED_COHORT
 from ctsdask.models.adjustments import (
     Adjustments,
     Term,
+    add_batch,
     add_batches,
     add_subtypes,
     add_within_types,
@@ -147,12 +147,18 @@ def design_columns(
 
     columns = Columns.of(terms, tested, samples)
     _check(columns.matrix, columns.names, model, by_type)
-    if model.classic:
+    if model.classic and not model.batches:
         return columns
 
     design, sheet = Adjustments(terms, columns.matrix[:, -len(tested) :]), sheet.iloc[samples]
+    if model.classic:
+        for name in model.batches:
+            add_batch(design, as_levels(sheet[name]), str(model.phenotype))
+        return Columns.of(design.terms, tested, samples, added=design.added)
     donors = None if model.donor is None else donor_clusters(sheet[model.donor], prefix)
-    clusters = add_batches(design, sheet[list(model.batches)], values[model.phenotype].astype(float), donors, prefix)
+    cohorts = None if model.cohort is None else sheet[model.cohort]
+    phenotype = values[model.phenotype].astype(float)
+    clusters = add_batches(design, sheet[list(model.batches)], phenotype, cohorts, donors, prefix)
     panels = [] if fractions is None else [fractions.to_numpy()]
     if unmerged is not None:
         panels += [unmerged.to_numpy()[samples]] * add_subtypes(design, unmerged.iloc[samples], prefix)
@@ -164,7 +170,7 @@ def design_columns(
 
 
 def _is_technical(name: str, model: Model) -> bool:
-    return name in (*model.batches, model.donor, STORED_COHORT) or name.casefold() == "cohort" or names_batches(name)
+    return name in (*model.batches, model.donor, model.cohort) or names_batches(name)
 
 
 def _covariate_terms(model: Model, values: pd.DataFrame, prefix: str) -> list[Term]:
@@ -282,6 +288,9 @@ def donor_clusters(donors: pd.Series, prefix: str) -> Positions | None:
     if count == len(codes):
         return None
     if count < 3:
-        raise NothingToFit(f"The samples come from {counted(count, 'donor')}, too few to estimate standard errors.")
+        raise NothingToFit(
+            f"By {donors.name!r}, the samples come from {counted(count, 'donor')}, too few for standard errors. "
+            "If that column does not say whose they are, add --donor none."
+        )
     note(f"{prefix}The tests allow for {counted(len(codes), 'sample')} being of {count:,} donors ({donors.name!r}).")
     return codes

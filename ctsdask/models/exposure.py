@@ -15,6 +15,7 @@ LEAST_PEOPLE = 5
 MOST_SHARE = 0.5
 """Of an estimate's variance, that may come from one person."""
 
+_LEAST_WEIGHT = 0.1  # of the largest on its side, for a sample to count
 _ISOLATED = 0.95  # the share at which some sum of the cell types' estimates is as good as one sample
 
 
@@ -23,23 +24,29 @@ class Exposure:
     columns: Columns
     people: Positions
     """Of each of its samples."""
-    has_levels: bool
+
+    @cached_property
+    def _weights(self) -> tuple[Floats, float]:
+        """sample × effect: the weights of each estimate; and a sample's largest share in any sum of the estimates."""
+        design = factor(self.columns.matrix, self.columns.tested)
+        tested = design.basis[:, -self.columns.tested :]
+        return tested @ design.contrasts.T, float(np.vecdot(tested, tested).max())
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """sample × effect: in each estimate's variance."""
+        return self._weights[0] ** 2 / (self._weights[0] ** 2).sum(axis=0)
 
     @cached_property
     def _sides(self) -> Mask:
-        """side × sample: the two levels; or for a number, the samples that lack its commonest value."""
-        phenotype = self.columns.matrix[:, -self.columns.tested :].sum(axis=1).round(9)
-        values, counts = np.unique(phenotype, return_counts=True)
-        usual = phenotype == values[counts.argmax()]
-        return np.array([~usual, usual] if self.has_levels else [~usual])
+        """side × sample: for each effect, those who count in it at each level, or above and below a number's mean.
 
-    @cached_property
-    def _shares(self) -> tuple[Floats, float]:
-        """sample × effect: the shares in each estimate's variance; and the largest in any sum of the estimates."""
-        design = factor(self.columns.matrix, self.columns.tested)
-        tested = design.basis[:, -self.columns.tested :]
-        squares = (tested @ design.contrasts.T) ** 2
-        return squares / squares.sum(axis=0), float(np.vecdot(tested, tested).max())
+        A case on a plate of cases alone, say, counts for nothing once the plates are in the model.
+        """
+        above, weights = self.columns.matrix[:, -self.columns.tested :].sum(axis=1) > 0, np.abs(self._weights[0].T)
+        return np.vstack(
+            [side & (weights > _LEAST_WEIGHT * weights[:, side].max(axis=1)[:, None]) for side in (above, ~above)]
+        )
 
     @cached_property
     def _layers(self) -> Layers:
@@ -51,7 +58,7 @@ class Exposure:
     @cached_property
     def described(self) -> dict[str, Any]:
         """The people on the smaller side, and whether one of them dominates."""
-        shares, in_any_sum = self._shares
+        shares, in_any_sum = self._shares, self._weights[1]
         return {
             "fewest": int((self._by_person(self._sides.T) > 0).sum(axis=0).min()),
             "dominated": bool(self._by_person(shares).max() > MOST_SHARE or in_any_sum > _ISOLATED),
@@ -65,14 +72,14 @@ class Exposure:
     @cached_property
     def _harmless(self) -> int:
         """So many missing values expose nobody, wherever they fall."""
-        shares = self._shares[0]
+        shares = self._shares
         left = np.sort(shares, axis=0).cumsum(axis=0)[::-1]  # at worst, after losing 0, 1, 2, ... samples
         undominated = (MOST_SHARE * left >= self._by_person(shares).max(axis=0)).all(axis=1).sum() - 1
         return max(0, min(int(undominated), self.described["fewest"] - self._least))
 
     def __call__(self, block: np.ndarray) -> dict[str, Mask]:
         """Marks the rows of ``block`` whose missing values leave too few people, or one who dominates."""
-        exposed, shares = np.zeros(len(block), dtype=bool), self._shares[0]
+        exposed, shares = np.zeros(len(block), dtype=bool), self._shares
         if not np.isfinite(block @ np.ones(block.shape[1], block.dtype)).all():
             known = np.isfinite(block)
             lost = block.shape[1] - np.bitwise_count(np.packbits(known, axis=1)).sum(axis=1)

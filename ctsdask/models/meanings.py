@@ -9,15 +9,16 @@ from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import names_donors
-from ctsdask.readers.samples.chips import rounded_columns
 from ctsdask.readers.samples.keys import name_words
 
 _CHIP = "chip|beadchip|slide|sentrix|array"
 _BATCH = f"batch|plate|{_CHIP}"
-_LABEL = f"{_BATCH}|site|cent(?:re|er)|race|ethnicity|ethnic|ancestry|country|region|tissue|cohort|study|hospital|lab"
+_NO_BATCH = {"size", "effect", "corrected", "adjusted", "score", "count", "percent", "pct", "mean", "intensity", "pc"}
+_NO_BATCH |= {"position", "pos", "well", "row", "col", "column", "time"}
+_LABEL = "site|cent(?:re|er)|race|ethnicity|ethnic|ancestry|country|region|tissue|cohort|study|hospital|lab"
 _LABEL += "|platform|technician|scanner|run|position|well"
 _PERHAPS_LABEL = "smoking|smoker|smoke|status|group|arm|diagnosis|dx|condition|treatment|type|subtype|category|class"
-_ID = "id|ids|no|nr|num|number|code|coded|name|barcode|group|cat|category|ch"
+_ID = "id|ids|no|nr|num|number|code|coded|name|barcode|group|cat|category|ch|x|y"
 _POSITION = r"(?i)R\d\d?C\d\d?"
 _MOST_LABELS = 10
 
@@ -40,17 +41,20 @@ _ABSENCE = {"no", "non", "not", "none", "never", "free", "without", "false", "ne
 
 
 def _is_called(name: str, nouns: str) -> bool:
-    """Whether the name ends in one of ``nouns``, as ``scan_batch``, ``PlateID`` and ``race code`` do."""
+    """Whether the name ends in one of ``nouns``, as ``study_site`` and ``race code`` do."""
     words = " ".join(word for word in name_words(name) if not word.isdigit())
-    return bool(re.search(rf"(?:^| )(?:sample|amp|scan)?(?:{nouns})(?: ?(?:{_ID}))*$", words))
+    return bool(re.search(rf"(?:^| )(?:sample)?(?:{nouns})(?: ?(?:{_ID}))*$", words))
 
 
-def names_batches(name: str) -> bool:
-    return _is_called(name, _BATCH)
+def names_batches(name: str, nouns: str = _BATCH) -> bool:
+    """As ``scan_batch``, ``Plate_EPIC`` and ``SentrixBarcode_A`` do, but not ``batch size`` or ``Sentrix_Position``."""
+    words = name_words(name)
+    noun = re.compile(rf"(?:sample|amp|scan)?(?:{nouns})(?:{_ID})?")
+    return any(map(noun.fullmatch, words)) and not _NO_BATCH.intersection(words)
 
 
 def names_chips(name: str) -> bool:
-    return _is_called(name, _CHIP)
+    return names_batches(name, _CHIP)
 
 
 def batch_columns(sheet: pd.DataFrame) -> list[str]:
@@ -59,16 +63,10 @@ def batch_columns(sheet: pd.DataFrame) -> list[str]:
     for name in filter(names_batches, sheet):
         levels = as_levels(sheet[name]).dropna()
         amounts = (pd.to_numeric(levels, errors="coerce") % 1 > 0).any()
-        if 1 < levels.nunique() < len(levels) and not (amounts or levels.str.fullmatch(_POSITION).all()):
+        varies = sheet[name].nunique(dropna=False) > 1 and levels.duplicated().any()
+        if varies and not (amounts or levels.str.fullmatch(_POSITION).all()):
             found.append(name)
     return found
-
-
-def without_rounded(sheet: pd.DataFrame, names: list[str]) -> list[str]:
-    rounded = rounded_columns(sheet[names])
-    if rounded:
-        note(f"A spreadsheet has rounded the ids in {listing(rounded)}, and so merged chips. Correct the sheet.")
-    return [name for name in names if name not in rounded]
 
 
 def holds_levels(column: pd.Series, ask: bool = False) -> bool:
@@ -78,7 +76,7 @@ def holds_levels(column: pd.Series, ask: bool = False) -> bool:
     name, levels = str(column.name), as_levels(column).dropna().drop_duplicates()
     numbers = pd.to_numeric(levels, errors="coerce")
     whole = not (numbers % 1 > 0).any()
-    if whole and (_is_called(name, _LABEL) or names_donors(name)):
+    if whole and (_is_called(name, _LABEL) or names_batches(name) or names_donors(name)):
         if numbers.notna().all() and len(levels) > 2:
             note(f"The numbers in {name!r} are taken as labels, not amounts.")
         return True

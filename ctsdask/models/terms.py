@@ -13,7 +13,9 @@ from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels, as_numbers, find_level
 from ctsdask.inputs.donors import cluster_column
 from ctsdask.kinds.cohort import choose_column, cohort_column, find_column
-from ctsdask.models.meanings import batch_columns, control_score, holds_levels, without_rounded
+from ctsdask.models.meanings import batch_columns, control_score, holds_levels
+from ctsdask.readers.samples.chips import rounded_columns
+from ctsdask.readers.samples.keys import name_words
 from ctsdask.readers.samples.phenotypes import age_like
 
 AgeModel = Literal["spline", "linear", "none"]
@@ -39,6 +41,8 @@ class Model:
     """None for a spline or a line, by the number of samples."""
     donor: str | None
     batches: tuple[str, ...]
+    cohort: str | None
+    """The column that tells cohorts apart, where there are several."""
     classic: bool
     """The published model: no term comes in unasked but age, and all samples count as independent."""
 
@@ -112,16 +116,19 @@ def specify(
         )
     named = [name for name in named if name != age]
     levelled = set(filter(is_levelled, named))
-    cohort = _cohort_covariate(sheet, phenotype, levelled | ({by} if by else set()))
-    if cohort and cohort not in named:
+    cohort = _cohorts(sheet, phenotype)
+    # Cohorts differ technically, unless a covariate such as the plate already tells them apart.
+    if cohort and not any(
+        sheet[cohort].groupby(sheet[name]).nunique().max() == 1 for name in filter(None, [*levelled, by])
+    ):
         note(f"The samples come from several cohorts, so {cohort!r} is a covariate.")
-        named, levelled = [*named, cohort], {*levelled, cohort}
+        named, levelled = list({*named, cohort}), {*levelled, cohort}
     contrast = (None, None) if phenotype is None else _contrast(sheet[phenotype], baseline, is_levelled(phenotype))
     technical = [name for name in _batches(sheet, batches, classic) if name not in (phenotype, by)]
-    usable = without_rounded(sheet, list(dict.fromkeys([*technical, *levelled])))
-    technical = [name for name in technical if name in usable]
-    if classic:
-        named, levelled, technical = list({*named, *technical}), {*levelled, *technical}, []
+    if rounded := rounded_columns(sheet[list({*technical, *named})]):
+        note(
+            f"A spreadsheet has rounded the ids in {listing(sorted(rounded))}, so chips are merged. Correct the sheet."
+        )
     return Model(
         phenotype,
         *contrast,
@@ -132,6 +139,7 @@ def specify(
         age_model=age_model,  # type: ignore[arg-type]
         donor=cluster_column(sheet, donor),
         batches=tuple(technical),
+        cohort=cohort,
         classic=classic,
     )
 
@@ -143,17 +151,24 @@ def _check_no_age(sheet: pd.DataFrame, terms: list[str | None]) -> None:
             f'Read it with: ctsdask samples STORE --age-column "{like[0]}". Or name it in --covariates, or leave '
             "age out with --age-model none."
         )
+    others = [name for name in sheet if name != "age" and {"age", "agegroup"} & set(name_words(name))]
+    if others and not set(others) & set(terms):
+        note(f"The model has no age. If {listing(others)} can stand in for it, add that to --covariates.")
 
 
 def _batches(sheet: pd.DataFrame, batches: Names, classic: bool) -> list[str]:
     names = as_list(batches)
     if [name.casefold() for name in names] == ["none"] or (classic and not names):
         return []
-    return sorted({choose_column(sheet, name) for name in names} or batch_columns(sheet))
+    named = {choose_column(sheet, name) for name in names}
+    if unique := [name for name in named if not sheet[name].dropna().duplicated().any()]:
+        raise InputError(
+            f"No two samples share a value of {listing(unique)}, so it names no batches. Use --covariates."
+        )
+    return sorted(named or batch_columns(sheet))
 
 
-def _cohort_covariate(sheet: pd.DataFrame, phenotype: str | None, levelled: set[str]) -> str | None:
-    """Cohorts differ technically, unless a covariate such as the plate already tells them apart."""
+def _cohorts(sheet: pd.DataFrame, phenotype: str | None) -> str | None:
     column = cohort_column(sheet) or find_column(sheet, "cohort")
     if column is None or column == phenotype or sheet[column].nunique() < 2:
         return None
@@ -166,7 +181,7 @@ def _cohort_covariate(sheet: pd.DataFrame, phenotype: str | None, levelled: set[
         or sheet[phenotype].groupby(cohorts).nunique().max() < 2
     ):
         return None
-    return None if any(cohorts.groupby(sheet[name]).nunique().max() == 1 for name in levelled) else column
+    return column
 
 
 def _contrast(column: pd.Series, baseline: object, levelled: bool) -> tuple[str | None, str | None]:

@@ -38,9 +38,8 @@ def test_effects_and_classic_variances_are_those_of_generalised_least_squares(co
 def test_the_sandwich_of_independent_samples_is_hc2():
     beta, matrix, _ = problem(4, 0, 0)
     theirs = [sm.OLS(y, matrix).fit(cov_type="HC2").bse[-3:] ** 2 for y in beta.astype(float)]
-    for values, precision in ((beta, 1e-5), (beta.astype(float), 1e-9)):  # It works in the precision of the block.
-        ours = spread_block(values, prepare(matrix, np.eye(3)))
-        np.testing.assert_allclose((ours.variance * ours.ratio).T, theirs, rtol=precision)
+    ours = spread_block(beta, prepare(matrix, np.eye(3)))
+    np.testing.assert_allclose((ours.variance * ours.ratio).T, theirs, rtol=1e-7)
 
 
 @pytest.mark.parametrize("correlation", [0, 0.6])

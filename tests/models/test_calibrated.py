@@ -49,9 +49,8 @@ def test_paired_t_cells_give_the_paired_t_test(data, cpgs, covariates):
     ours = cts.ewas(cohort, phenotype="cells", covariates=covariates, age_model=None if covariates else "none")
     cd4, cd8 = (beta[:, side][:, np.argsort(donor[side])] for side in (~is_cd8, is_cd8))
     theirs = stats.ttest_rel(cd8, cd4, axis=1)
-    for name, expected in (("t", theirs.statistic), ("df", theirs.df)):
+    for name, expected in (("t", theirs.statistic), ("df", theirs.df), ("p", theirs.pvalue)):
         np.testing.assert_allclose(ours[name], expected, rtol=1e-5)
-    np.testing.assert_allclose(np.log(ours["p"]), np.log(theirs.pvalue), rtol=1e-5)
 
 
 def at_most(tally, excess):

@@ -20,7 +20,26 @@ def ewas(truth):
 
 @pytest.mark.parametrize(
     "name",
-    ["Subject", "subject_id", "SubjectID", "individual", "Patient No.", "twin pair", "pair id:ch1", "FID", "family"],
+    [
+        "Subject",
+        "subject_id",
+        "SubjectID",
+        "individual",
+        "Patient No.",
+        "twin pair",
+        "pair id:ch1",
+        "FID",
+        "family",
+        "bcr_patient_barcode",
+        "case_submitter_id",
+        "patient_id_anon",
+        "donor.x",
+        "PTID",
+        "twin set",
+        "sibling pair",
+        "SubjID",
+        "familyid",
+    ],
 )
 def test_a_column_of_people_is_known_by_its_name(ewas, name):
     effects = ewas({name: AT // 2})
@@ -34,6 +53,7 @@ def test_a_column_of_people_is_known_by_its_name(ewas, name):
     [
         {"patient": np.where(AT % 2, "yes", "no")},
         {"twin": AT % 2 + 1},
+        {"twin_id": AT % 2 + 1},
         {"family history": AT % 9},
         {"patient age": AT % 9},
     ],
@@ -44,6 +64,7 @@ def test_what_only_sounds_like_people_is_left_alone(ewas, columns):
 
 def test_families_go_before_their_members_and_the_unrelated_are_no_family(ewas):
     assert ewas({"subject": AT // 2, "family_id": AT // 4}).attrs["donor"] == "family_id"
+    assert ewas({"IID": AT % 3 + 1, "FID": AT // 3}).attrs["donor"] == "FID"
     coded, own = (ewas({"family_id": np.where(AT < 40, AT // 2 + 1, rest)}) for rest in (0, AT))
     np.testing.assert_allclose(coded["se"], own["se"])
 
@@ -104,12 +125,45 @@ def test_batches_are_covariates_and_no_sample_is_lost_to_them(ewas, truth):
     columns = {"Sample_Plate": plate, "scan_batch": AT // 40, "Sentrix_Position": np.char.mod("R0%dC01", AT % 6 + 1)}
     effects = ewas(columns)
     assert (effects.attrs["batches"], effects["n"][0]) == (["scan_batch", "Sample_Plate"], 80)
-    table = truth["beta"][0].astype(float).to_dataframe().assign(plate=np.nan_to_num(plate, nan=9), batch=AT // 40)
+    table = (
+        truth["beta"][0]
+        .astype(float)
+        .to_dataframe()
+        .assign(plate=np.nan_to_num(plate + AT // 40 * 4, nan=9), batch=AT // 40)
+    )
     theirs = smf.ols("beta ~ I(diagnosis == 'case') + age + C(plate) + batch", table).fit(cov_type="HC2")
     np.testing.assert_allclose(effects["t"][0], theirs.tvalues.filter(like="diagnosis").item(), rtol=1e-6)
     for options in ({"batches": "none"}, {"classic": True}):
         np.testing.assert_allclose(ewas(columns, **options)["estimate"], ewas({})["estimate"])
     np.testing.assert_allclose(ewas({"run": AT % 4, "plate": AT % 3}, batches="run")["t"], ewas({"plate": AT % 4})["t"])
+
+
+@pytest.mark.parametrize(
+    "name", ["SentrixBarcode_A", "Slide.x", "Batch (scan)", "Plate_EPIC", "batch_methylation", "plateid"]
+)
+def test_a_batch_is_known_by_its_name(ewas, name):
+    assert ewas({name: AT % 4}).attrs["batches"] == [name]
+
+
+def test_plates_are_taken_within_cohorts_and_chips_within_plates(ewas):
+    numbered, unique = (
+        {"cohort": np.where(AT < 40, "a", "b"), "plate": plate} for plate in (AT % 2, AT % 2 + AT // 40 * 2)
+    )
+    np.testing.assert_allclose(ewas(numbered)["t"], ewas(unique)["t"])
+    numbered, unique = ({"plate": AT // 40, "chip": chip} for chip in (AT // 4 % 10, AT // 4 + 9297949000))
+    np.testing.assert_allclose(ewas(numbered)["t"], ewas(unique)["t"])
+
+
+def test_named_batches_may_be_nested_in_a_classic_test_and_must_have_repeats(ewas):
+    both = ewas({"run": AT // 40, "tray": AT // 10}, batches="run,tray", classic=True)
+    np.testing.assert_allclose(both["t"], ewas({"plate": AT // 10}, covariates="plate", classic=True)["t"])
+    with pytest.raises(cts.InputError, match="names no batches"):
+        ewas({"pc1": AT / 7}, batches="pc1")
+
+
+def test_a_model_without_age_names_a_column_of_age_bands(ewas):
+    effects = ewas({"age": np.full(80, np.nan), "age_group": np.where(AT % 2, "20-29", "30-39")})
+    assert any("no age. If 'age_group'" in note for note in effects.attrs["provenance"]["notes"])
 
 
 def test_many_chips_are_clusters_and_a_few_are_covariates(ewas):
@@ -125,10 +179,14 @@ def test_many_chips_are_clusters_and_a_few_are_covariates(ewas):
         ({"x": (AT < 41) * 1, "plate": AT // 40}, {}),
         ({"x": (AT < 8) * 1, "chip": AT // 8}, {}),
         ({"x": AT // 40, "chip": AT // 40}, {}),
+        ({"x": AT // 40, "batch": np.where(AT < 40, "B2", None)}, {}),
+        ({"x": AT // 40, "chip_rounded": np.where(AT < 40, 2.01869e11, 2.0187e11)}, {}),
     ],
 )
 def test_a_phenotype_that_cannot_be_told_from_the_batch_is_an_error(ewas, columns, options):
-    with pytest.raises(cts.InputError, match=r"'x' cannot be told from that of '(plate|chip)'.*--batches none"):
+    with pytest.raises(
+        cts.InputError, match=r"'x' cannot be told from that of '(plate|chip|batch)\w*'.*--batches none"
+    ):
         ewas(columns, phenotype="x", **options)
     assert ewas(columns, phenotype="x", batches="none")["p"].notnull().all()
 

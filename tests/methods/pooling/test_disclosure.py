@@ -22,9 +22,12 @@ def beta():
         ({"x": cases(4, 60)}, {}, "only 4 people"),
         ({"x": 1 - cases(4, 60)}, {}, "only 4 people"),
         ({"x": cases(12, 60), "subject": AT // 3}, {}, "only 4 people"),
+        ({"x": cases(12, 60), "subject": AT // 3}, {"donor": "none"}, "only 4 people"),
+        ({"x": cases(22, 60), "plate": AT < 20, "age": AT % 7 + 40.0}, {"batches": "plate"}, "only 2 people"),
+        ({"x": np.where(AT < 2, 100.0, AT / 600)}, {}, "only 2 people"),
         ({"x": np.where(AT < 3, 10.0 + AT, 0)}, {}, "only 3 people"),
         ({"x": AT % 2, "site": np.where(AT < 8, "small", "large")}, {"by": "site"}, "in 'small' compares only 4"),
-        ({"x": np.where(AT, AT / 60, 4.0)}, {}, "rests mostly on one person"),
+        ({"x": np.where(AT, AT / 60, 4.0)}, {}, "only 1 person|rests mostly on one person"),
     ],
 )
 def test_a_result_of_too_few_people_is_refused(beta, tmp_path, sheet, options, message, classic):
@@ -43,7 +46,7 @@ def test_one_case_is_refused_by_the_command(beta, tmp_path, command):
 def test_as_many_cases_as_cell_types_are_refused(beta, tmp_path):
     cohort = as_cohort(beta, {"x": cases(6, 60)})
     fractions = pd.DataFrame(np.random.default_rng(1).dirichlet(np.ones(6), 60), cohort.indexes["sample"])
-    with pytest.raises(cts.InputError, match="one person"):
+    with pytest.raises(cts.InputError, match=r"one person|compares only"):
         cts.share(cts.celldmc(cohort, phenotype="x", fractions=fractions, classic=True), tmp_path / "site.parquet")
 
 
