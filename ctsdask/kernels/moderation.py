@@ -32,9 +32,8 @@ def moderated(ratio: Floats, df: Floats, residual_df: Floats, skewness: float) -
     # Under skewed noise, a small group that happens to lack outliers has both a shifted mean and a small sandwich. So a
     # ratio below the mean is believed only in part, unless the design is balanced.
     most = _NEUTRAL_WEIGHT + (1 - _NEUTRAL_WEIGHT) * _HARMLESS_SKEWNESS / max(skewness, _HARMLESS_SKEWNESS)
-    weight = df / total_df
-    np.minimum(weight, most, out=weight, where=ratio < mean)
-    factor = mean + weight * (ratio - mean)
+    weight, excess = df / total_df, ratio - mean
+    factor = mean + np.maximum(weight * excess, np.minimum(weight, most) * excess)
     # Where the result lies above the CpG's own sandwich, less of that one's uncertainty is left in it.
     with np.errstate(divide="ignore"):
         total_df *= np.sqrt(np.maximum(factor / ratio, 1))

@@ -140,15 +140,17 @@ def spread_block(beta: np.ndarray, design: Sandwich) -> Spread:
     # Per unit of noise, each effect's variance; and then the sandwich over that, beside the residual sum of squares.
     unit, sums = np.tile(np.vecdot(design.contrasts, design.contrasts), (rows, 1)), np.empty((rows, effects + 1))
     df, squared_pulls = np.tile(design.df, (rows, 1)), design.pulls.T**2
-    complete = np.isfinite(beta @ np.ones(beta.shape[1], beta.dtype))
+    plain = design.layers.independent  # until the first missing value; this way never waits for Numba to load
     buffers = np.empty((2, max(32, _TILE_VALUES // samples), samples))
     for start in range(0, rows, buffers.shape[1]):
         span = slice(start, start + buffers.shape[1])
         values = beta[span] if design.samples is None else beta[span].take(design.samples, axis=1)
         tile, spare = buffers[:, : len(values)]
-        if design.layers.independent and complete[span].all():  # This way never waits for Numba to load.
+        if plain:
             tile[:] = values
-            np.matmul(tile, design.weighing, out=coordinates[span])
+            with np.errstate(invalid="ignore"):
+                plain = bool(np.isfinite(np.matmul(tile, design.weighing, out=coordinates[span]).sum()))
+        if plain:
             tile -= np.matmul(coordinates[span], design.basis.T, out=spare)
             np.vecdot(tile, tile, out=sums[span, -1])
             sums[span, :-1] = np.square(tile, out=tile) @ squared_pulls

@@ -6,12 +6,14 @@ Taking one sample out of it lowers the fit's Gram matrix, which is I in a comple
 
 import numpy as np
 
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.sandwich import Sandwich
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
-from ctsdask.core.arrays import Floats, Positions
 
-_SAME_WEIGHTS = 0.993  # the squared cosine between a row's own weights and the complete ones, from which those serve
+# A row's own weights are close enough to the complete ones up to this squared sine between them, which grows with the
+# degrees of freedom, since no one sample then matters much.
+_CLOSE, _CLOSE_PER_DF, _CLOSE_AT_MOST = 0.005, 0.0003, 0.02
 _MOST_SHARE = 0.99
 
 _compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -53,7 +55,7 @@ def fit_tile(
     loss = unit[gaps] / np.vecdot(design.contrasts, design.contrasts)
     sums[gaps, :-1] *= loss * ((1 - columns / samples) * n[gaps] / np.maximum(n[gaps] - rank[gaps], 1))[:, None]
     df[gaps] /= loss
-    alike = loss * unit[gaps] > _SAME_WEIGHTS * np.vecdot(own, own)
+    alike = loss * unit[gaps] > (1 - np.clip(_CLOSE_PER_DF * design.df, _CLOSE, _CLOSE_AT_MOST)) * np.vecdot(own, own)
     changed = ~alike.all(axis=1) | (not layers.independent)
     if changed.any():
         rows = gaps[changed]

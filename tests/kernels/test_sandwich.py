@@ -60,6 +60,16 @@ def test_with_missing_values_the_sandwich_is_unbiased_and_near_the_exact_one(cor
     np.testing.assert_allclose(near.df[:, 0], exact.df[:, 0], rtol=0.25)
 
 
+def test_in_a_large_cohort_scattered_missing_values_hardly_move_the_sandwich_from_the_exact_one():
+    random = np.random.default_rng(0)
+    f, x = random.dirichlet(np.full(6, 3), 600), np.arange(600) < 200
+    beta = np.where(random.random((30, 600)) < 0.15, np.nan, random.standard_t(4, (30, 600)) * (1 + x))
+    matrix = np.column_stack([f, f * x[:, None]])
+    near, exact = spread_block(beta, prepare(matrix, np.eye(6))), exact_spread(beta, matrix, np.eye(6))
+    np.testing.assert_allclose(np.sqrt(near.ratio), np.sqrt(exact.ratio), rtol=0.1)
+    assert near.ratio.mean() == pytest.approx(exact.ratio.mean(), rel=0.01)
+
+
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize("correlation", [0.1, 0.6])
 def test_the_correlation_within_clusters_is_recovered(correlation, missing):
