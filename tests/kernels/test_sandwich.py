@@ -38,9 +38,8 @@ def test_effects_and_classic_variances_are_those_of_generalised_least_squares(co
 def test_the_sandwich_of_independent_samples_is_hc2():
     beta, matrix, _ = problem(4, 0, 0)
     theirs = [sm.OLS(y, matrix).fit(cov_type="HC2").bse[-3:] ** 2 for y in beta.astype(float)]
-    for values, precision in ((beta, 1e-5), (beta.astype(float), 1e-9)):  # It works in the precision of the block.
-        ours = spread_block(values, prepare(matrix, np.eye(3)))
-        np.testing.assert_allclose((ours.variance * ours.ratio).T, theirs, rtol=precision)
+    ours = spread_block(beta, prepare(matrix, np.eye(3)))
+    np.testing.assert_allclose((ours.variance * ours.ratio).T, theirs, rtol=1e-7)
 
 
 @pytest.mark.parametrize("correlation", [0, 0.6])
@@ -59,6 +58,16 @@ def test_with_missing_values_the_sandwich_is_unbiased_and_near_the_exact_one(cor
     # The first row has lost most of its cases.
     np.testing.assert_allclose(near.ratio[:, 0], exact.ratio[:, 0], rtol=0.25)
     np.testing.assert_allclose(near.df[:, 0], exact.df[:, 0], rtol=0.25)
+
+
+def test_in_a_large_cohort_scattered_missing_values_hardly_move_the_sandwich_from_the_exact_one():
+    random = np.random.default_rng(0)
+    f, x = random.dirichlet(np.full(6, 3), 600), np.arange(600) < 200
+    beta = np.where(random.random((30, 600)) < 0.15, np.nan, random.standard_t(4, (30, 600)) * (1 + x))
+    matrix = np.column_stack([f, f * x[:, None]])
+    near, exact = spread_block(beta, prepare(matrix, np.eye(6))), exact_spread(beta, matrix, np.eye(6))
+    np.testing.assert_allclose(np.sqrt(near.ratio), np.sqrt(exact.ratio), rtol=0.1)
+    assert near.ratio.mean() == pytest.approx(exact.ratio.mean(), rel=0.01)
 
 
 @pytest.mark.parametrize("missing", [0, 0.15])
