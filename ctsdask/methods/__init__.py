@@ -1,1 +1,4 @@
-"""The public functions, in a folder for each field, and what they share: ``inputs`` and ``regression``."""
+"""The public functions, in a folder for each field."""
+
+FIELDS = ("cohorts", "cell_types", "differential", "training", "clocks", "pooling", "validation", "enrichment")
+"""Those that declare analyses in an ``analyses.py``, in the order of a study."""

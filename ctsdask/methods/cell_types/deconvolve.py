@@ -1,9 +1,9 @@
 """Estimating the cell fractions of each sample from a reference."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,19 @@ import xarray as xr
 
 from ctsdask.catalog.references import REFERENCES, Reference, Split, load_reference
 from ctsdask.catalog.tissues import note_other_tissue
-from ctsdask.core.choices import METHODS
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, counted, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, provenance
-from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
-from ctsdask.inputs.probes import Exclude, kept_rows
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.probes import kept_rows
+from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.scores import make_scores
+from ctsdask.methods.cell_types.analyses import deconvolve  # noqa: F401
 from ctsdask.methods.cell_types.layers import Layer, fit_layers
-from ctsdask.methods.cell_types.merging import Merge, merged, merges_of
+from ctsdask.methods.cell_types.merging import merged, merges_of
 
 ReferenceLike: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -32,87 +32,53 @@ _LOW_COVERAGE = 0.5
 _NO_WEIGHT = 5e-5  # what HiBED's rounding makes 0
 
 
-def deconvolve(
-    cohort: xr.Dataset,
-    *,
-    reference: ReferenceLike,
-    method: str | None = None,
-    sum_to_one: bool = False,
-    split: str | Iterable[str] | Mapping[str, ReferenceLike] | None = None,
-    merge: Merge = None,
-    where: Where = None,
-    exclude: Exclude = None,
-    **run: Unpack[RunOptions],
-) -> xr.Dataset:
-    """Estimate each sample's cell fractions, from those of the reference's markers that it has.
+def estimate_fractions(cohort: xr.Dataset, options: Options) -> xr.Dataset:
+    """The work of ``deconvolve``."""
+    beta_of(cohort)
+    selection = select(cohort, options.where)
+    loaded = _with_splits(load_reference(options.reference), options.split)
+    method = options.method or loaded.method
+    if options.sum_to_one and method != "cp":
+        raise InputError(f"--sum-to-one is for --method cp; the fractions of {method} always sum to 1.")
+    note_other_tissue(cohort, loaded.tissues, f"The reference {loaded.name}")
+    kept = kept_rows(cohort, options.exclude)
+    top, *lower = fit_layers(cohort, selection.chosen, kept, loaded, method, options.sum_to_one)
+    table, even, reason = _combined(top, dict(zip(loaded.splits, lower, strict=True)), loaded)
+    unmerged, table = table, merged(table, loaded.merge)
+    merges = merges_of(options.merge, list(table))
+    table = merged(table, merges)
+    _note_quality(top, reason, even, loaded, selection.sheet.index[selection.chosen])
 
-    Parameters
-    ----------
-    reference
-        A name from the catalog, such as ``"blood7"`` or ``"hibed3"``, or your own marker × cell type table
-        of β, as a file or a DataFrame (``ref.m`` of ``EpiDISH::epidish``).
-    method
-        ``"rpc"`` (Huber regression), ``"cp"`` (constrained least squares) or ``"cbs"`` (support vectors).
-        The default is that of the reference's authors: ``cp`` for HiBED, otherwise ``rpc``.
-    sum_to_one
-        Hold ``cp`` to Σf = 1 instead of Σf ≤ 1 (``constraint = "equality"``).
-    split
-        ``"TYPE=REFERENCE"`` or ``{type: reference}``: divide a type by a reference of its subtypes (``hepidish``).
-    merge, where, exclude, scheduler, workers, quiet
-        As for ``celldmc``.
-
-    Returns
-    -------
-    Scores: ``fraction`` (sample × cell_type), and by sample ``coverage`` of the markers, ``fit_error`` and the
-    ``reason`` for any that has no fractions. With subtypes, ``even_split`` marks where they are a guess.
-    Where types were summed, ``unmerged_fraction`` keeps them apart, for tests to adjust for.
-    """
-    with running(**run):
-        beta_of(cohort)
-        selection = select(cohort, where)
-        loaded = _with_splits(load_reference(reference), split)
-        method = choose(method or loaded.method, METHODS, "method")
-        if sum_to_one and method != "cp":
-            raise InputError(f"--sum-to-one is for --method cp; the fractions of {method} always sum to 1.")
-        note_other_tissue(cohort, loaded.tissues, f"The reference {loaded.name}")
-        kept = kept_rows(cohort, exclude)
-        top, *lower = fit_layers(cohort, selection.chosen, kept, loaded, method, sum_to_one)
-        table, even, reason = _combined(top, dict(zip(loaded.splits, lower, strict=True)), loaded)
-        unmerged, table = table, merged(table, loaded.merge)
-        merges = merges_of(merge, list(table))
-        table = merged(table, merges)
-        _note_quality(top, reason, even, loaded, selection.sheet.index[selection.chosen])
-
-        finer: dict[Any, Any] = {"unmerged_type": list(unmerged)} if unmerged.shape != table.shape else {}
-        variables = {
-            "fraction": (("sample", "cell_type"), table.to_numpy()),
-            "coverage": ("sample", top.coverage),
-            "fit_error": ("sample", top.error),
-            "reason": ("sample", reason),
-            **({"unmerged_fraction": (("sample", "unmerged_type"), unmerged.to_numpy())} if finer else {}),
-            **({"even_split": ("sample", even)} if loaded.splits else {}),
-        }
-        choices = {
-            "method": None if method == loaded.method else method,
-            "sum_to_one": sum_to_one or None,
-            "merge": merges or None,
-        }
-        published = isinstance(reference, str) and loaded.name in REFERENCES and not split
-        recipe = {"reference": loaded.name} | {key: value for key, value in choices.items() if value}
-        rest = choices | {
-            "where": selection.where,
-            "markers": None if published else loaded.fingerprint,
-            "kept_cpgs": kept_fingerprint(cohort, kept),
-        }
-        inputs = cohort_inputs(cohort, selection.sheet, selection.columns) | {"reference": loaded.fingerprint}
-        return make_scores(
-            cohort.isel(sample=selection.chosen),
-            variables,
-            {"cell_type": list(table), **finer},
-            about={"reference": loaded.name, "method": method, "recipe": recipe if published else None},
-            name=default_name(["fractions", loaded.name], rest | {"subset": variant(cohort)}),
-            provenance=provenance("deconvolve", rest | {"reference": loaded.name, "method": method}, inputs),
-        )
+    finer: dict[Any, Any] = {"unmerged_type": list(unmerged)} if unmerged.shape != table.shape else {}
+    variables = {
+        "fraction": (("sample", "cell_type"), table.to_numpy()),
+        "coverage": ("sample", top.coverage),
+        "fit_error": ("sample", top.error),
+        "reason": ("sample", reason),
+        **({"unmerged_fraction": (("sample", "unmerged_type"), unmerged.to_numpy())} if finer else {}),
+        **({"even_split": ("sample", even)} if loaded.splits else {}),
+    }
+    choices = {
+        "method": None if method == loaded.method else method,
+        "sum_to_one": options.sum_to_one or None,
+        "merge": merges or None,
+    }
+    published = isinstance(options.reference, str) and loaded.name in REFERENCES and not options.split
+    recipe = {"reference": loaded.name} | {key: value for key, value in choices.items() if value}
+    rest = choices | {
+        "where": selection.where,
+        "markers": None if published else loaded.fingerprint,
+        "kept_cpgs": kept_fingerprint(cohort, kept),
+    }
+    inputs = cohort_inputs(cohort, selection.sheet, selection.columns) | {"reference": loaded.fingerprint}
+    return make_scores(
+        cohort.isel(sample=selection.chosen),
+        variables,
+        {"cell_type": list(table), **finer},
+        about={"reference": loaded.name, "method": method, "recipe": recipe if published else None},
+        name=default_name(["fractions", loaded.name], rest | {"subset": variant(cohort)}),
+        provenance=provenance("deconvolve", rest | {"reference": loaded.name, "method": method}, inputs),
+    )
 
 
 def _with_splits(reference: Reference, split: Any) -> Reference:

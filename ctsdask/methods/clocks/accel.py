@@ -1,40 +1,37 @@
 """Age acceleration: DNAm age relative to what a sample's age leads one to expect."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ctsdask.core.arrays import Floats, Mask, Positions
-from ctsdask.core.choices import MEASURES
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, as_list, choose, listing
+from ctsdask.core.names import as_list, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, provenance
-from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.inputs.columns import as_numbers, recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
-from ctsdask.inputs.samples import Selection, Where, select
+from ctsdask.inputs.samples import Selection, select
 from ctsdask.kernels.least_squares import factor, residuals
 from ctsdask.kinds.cohort import STORED_COHORT, choose_column, cohort_column, sample_sheet
 from ctsdask.kinds.scores import make_scores
-from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, optional_fractions
-from ctsdask.methods.cell_types.merging import Merge
+from ctsdask.methods.cell_types.fractions import Fractions, optional_fractions
 from ctsdask.methods.clocks.ages import (
-    ScoringOptions,
     against_age,
     age_values,
     ages_inputs,
     ages_label,
     ages_of,
     in_years,
-    take_scoring,
 )
-from ctsdask.methods.clocks.controls import Controls, ControlsLike, MeanTest, find_controls
+from ctsdask.methods.clocks.analyses import accel  # noqa: F401
+from ctsdask.methods.clocks.controls import Controls, MeanTest, find_controls
+from ctsdask.methods.clocks.options import SCORING
 from ctsdask.methods.clocks.own_fractions import OWN_FRACTIONS, designs_by_clock
-from ctsdask.methods.clocks.predict import Clocks
 from ctsdask.models.design import design_columns, for_each_group
 from ctsdask.models.terms import Model, specify
 
@@ -46,117 +43,72 @@ _HINTS = {
 }
 
 
-class AccelOptions(RunOptions, ScoringOptions, total=False):
-    """The keywords of ``predict``."""
-
-
-def accel(
-    data: xr.Dataset,
-    *,
-    clocks: Clocks | None = None,
-    measure: Names = None,
-    controls: ControlsLike | None = None,
-    fractions: FractionsLike | None = None,
-    merge: Merge = None,
-    immune: Names = None,
-    covariates: Names = None,
-    categorical: Names = None,
-    age_model: str | None = None,
-    donor: str | None = None,
-    where: Where = None,
-    by: str | None = None,
-    **options: Unpack[AccelOptions],
-) -> xr.Dataset:
-    """Each sample's age acceleration by each clock. To test it against a phenotype, use ``associate``.
-
-    Parameters
-    ----------
-    data, clocks
-        A cohort and the clocks to score, or the result of ``predict``.
-    measure
-        One or more of ``"residual"`` (the default), ``"delta"``, ``"control"`` (the default with ``controls``),
-        ``"ieaa"`` and ``"eeaa"``. docs/acceleration.md defines them.
-    controls
-        Conditions that choose the controls; another cohort (a store, a Dataset, or its ages); or a list of both.
-    fractions, merge
-        The blood cell fractions of ``ieaa``, as for ``celldmc``.
-    immune
-        For ``eeaa``: the sheet's columns of naive CD8 T cells, exhausted CD8 T cells and plasmablasts.
-    covariates, categorical, age_model, donor, where, by
-        As for ``celldmc``. The cohorts of a combined Dataset are always fitted apart.
-
-    Returns
-    -------
-    Scores: ``acceleration`` (sample × clock × measure) with each measure's ``formula``, and ``dnam_age``.
-    For ``delta`` and ``control``, ``attrs["means"]`` lists each cohort's mean with its test against 0.
-    """
-    run: Any = dict(options)
-    scoring = take_scoring(run)
-    names = as_list(measure) or ["residual" if controls is None else "control"]
-    measures = list(dict.fromkeys(choose(name, MEASURES, "measure") for name in names))
-    _check_needs(measures, {"controls": controls, "fractions": fractions, "immune": immune})
-    if covariates and set(measures) <= {"delta", "control"}:
+def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
+    """The work of ``accel``."""
+    scoring, clocks, controls = options.given(*SCORING), options.clocks, options.controls
+    measures = list(dict.fromkeys(options.measure or ["residual" if controls is None else "control"]))
+    _check_needs(measures, vars(options))
+    if options.covariates and set(measures) <= {"delta", "control"}:
         raise InputError(f"There are no covariates in {listing(measures)}. Use --measure residual, or leave them out.")
-    with running(**run):
-        resolved = optional_fractions(data, fractions, merge)
-        ages = ages_of(data, clocks, {"where": where, "by": by, "fractions": resolved}, **scoring)
-        selection = select(data, where, by or cohort_column(sample_sheet(data)))
-        sheet = selection.sheet
-        terms: Any = {"covariates": covariates, "categorical": categorical, "age_model": age_model, "donor": donor}
-        age = recorded_age(sheet, "Acceleration")
-        model = specify(
-            sheet.iloc[selection.chosen].drop(columns=["cohort", STORED_COHORT], errors="ignore"), None, **terms
-        )
-        if model.age is None:
-            raise InputError("Acceleration is relative to age, so --age-model must be spline or linear.")
-        markers = [choose_column(sheet, name) for name in as_list(immune)]
-        found = None if controls is None else find_controls(controls, selection, ages, clocks, scoring, donor)
-        work = _Work(ages, age_values(ages, sheet.index), age, selection, model, resolved, markers, found)
+    resolved = optional_fractions(data, options.fractions, options.merge)
+    ages = ages_of(data, clocks, {"where": options.where, "by": options.by, "fractions": resolved}, **scoring)
+    selection = select(data, options.where, options.by or cohort_column(sample_sheet(data)))
+    sheet = selection.sheet
+    terms = options.given("covariates", "categorical", "age_model", "donor")
+    age = recorded_age(sheet, "Acceleration")
+    model = specify(
+        sheet.iloc[selection.chosen].drop(columns=["cohort", STORED_COHORT], errors="ignore"), None, **terms
+    )
+    if model.age is None:
+        raise InputError("Acceleration is relative to age, so --age-model must be spline or linear.")
+    markers = [choose_column(sheet, name) for name in as_list(options.immune)]
+    found = None if controls is None else find_controls(controls, selection, ages, clocks, scoring, options.donor)
+    work = _Work(ages, age_values(ages, sheet.index), age, selection, model, resolved, markers, found)
 
-        lenient = clocks is None or clocks == "all"
-        values, formulas, means = zip(*(work.measure(name, lenient) for name in measures), strict=True)
-        if np.isnan(values).all():
-            raise InputError(
-                f"No sample has an acceleration by {listing(work.clocks)}: there are too few DNAm ages, here or in "
-                "any controls. The notes say why; choose clocks whose CpGs are measured."
-            )
-        parameters = {
-            "covariates": list(model.covariates),
-            "categorical": sorted(model.categorical),
-            "age_model": model.age_model,
-            "immune": markers,
-            "controls": found and found.label,
-            "fractions": resolved and [resolved.label, resolved.distinction()],
-            "where": selection.where,
-            "by": selection.by,
-        }
-        read = [*model.columns, *selection.columns, *markers, *(found.columns if found else [])]
-        inputs = cohort_inputs(data, sheet, read) | (resolved.inputs() if resolved else {})
-        inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
-        variables: dict[str, Any] = {
-            "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
-            "dnam_age": (("sample", "clock"), work.values.T[selection.chosen]),
-        }
-        coords: dict[Any, Any] = {
-            "clock": list(work.clocks),
-            "measure": measures,
-            "formula": ("measure", list(formulas)),
-        }
-        coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
-        if "own_fraction" in ages:
-            used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
-            variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
-        return make_scores(
-            data.isel(sample=selection.chosen),
-            variables,
-            coords | selection.group_coords(),
-            about={
-                "means": [record for records in means for record in records],
-                **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples", "scored_apart")},
-            },
-            name=default_name(["accel", *measures, ages_label(ages)], parameters),
-            provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
+    lenient = clocks is None or clocks == "all"
+    values, formulas, means = zip(*(work.measure(name, lenient) for name in measures), strict=True)
+    if np.isnan(values).all():
+        raise InputError(
+            f"No sample has an acceleration by {listing(work.clocks)}: there are too few DNAm ages, here or in "
+            "any controls. The notes say why; choose clocks whose CpGs are measured."
         )
+    parameters = {
+        "covariates": list(model.covariates),
+        "categorical": sorted(model.categorical),
+        "age_model": model.age_model,
+        "immune": markers,
+        "controls": found and found.label,
+        "fractions": resolved and [resolved.label, resolved.distinction()],
+        "where": selection.where,
+        "by": selection.by,
+    }
+    read = [*model.columns, *selection.columns, *markers, *(found.columns if found else [])]
+    inputs = cohort_inputs(data, sheet, read) | (resolved.inputs() if resolved else {})
+    inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
+    variables: dict[str, Any] = {
+        "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
+        "dnam_age": (("sample", "clock"), work.values.T[selection.chosen]),
+    }
+    coords: dict[Any, Any] = {
+        "clock": list(work.clocks),
+        "measure": measures,
+        "formula": ("measure", list(formulas)),
+    }
+    coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+    if "own_fraction" in ages:
+        used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
+        variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
+    return make_scores(
+        data.isel(sample=selection.chosen),
+        variables,
+        coords | selection.group_coords(),
+        about={
+            "means": [record for records in means for record in records],
+            **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples", "scored_apart")},
+        },
+        name=default_name(["accel", *measures, ages_label(ages)], parameters),
+        provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
+    )
 
 
 def _check_needs(measures: list[str], given: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """DNAm ages as the input of an analysis: predicted from a cohort, or given."""
 
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,27 +9,11 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose
-from ctsdask.inputs.probes import Exclude
 from ctsdask.kinds.effects import with_chosen_dimensions
-from ctsdask.methods.clocks.predict import Clocks, predict
+from ctsdask.methods.clocks.analyses import predict
+from ctsdask.methods.clocks.predict import Clocks
 
 _YEARS_OFF = 15.0
-
-
-class ScoringOptions(TypedDict, total=False):
-    """The keywords of ``predict`` that say how clocks are scored."""
-
-    missing: str
-    min_coverage: float
-    sorted: bool
-    scale: str
-    normalise: bool
-    exclude: Exclude
-
-
-def take_scoring(options: dict[str, Any]) -> dict[str, Any]:
-    """Moves them out of ``options``."""
-    return {key: options.pop(key) for key in ScoringOptions.__annotations__ if key in options}
 
 
 def ages_of(data: xr.Dataset, clocks: Clocks | None, context: dict[str, Any], **scoring: Any) -> xr.Dataset:

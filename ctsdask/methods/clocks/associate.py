@@ -1,6 +1,6 @@
 """Testing clocks or cell fractions against a phenotype."""
 
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import provenance
-from ctsdask.engine.scheduler import running
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.fingerprints import variant
 from ctsdask.inputs.seen import seen_in
@@ -19,18 +19,18 @@ from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import coords_table
 from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
 from ctsdask.methods.clocks.ages import (
-    ScoringOptions,
     against_age,
     age_values,
     ages_inputs,
     ages_label,
     ages_of,
     in_years,
-    take_scoring,
 )
+from ctsdask.methods.clocks.analyses import associate  # noqa: F401
+from ctsdask.methods.clocks.options import SCORING
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
 from ctsdask.methods.clocks.predict import Clocks
-from ctsdask.methods.phenotype_test import ModelOptions, PhenotypeTest, split_options
+from ctsdask.methods.phenotype_test import PhenotypeTest
 from ctsdask.models.design import Columns
 from ctsdask.models.inference import fit_outcomes
 
@@ -39,58 +39,24 @@ Designs = list[tuple[Positions, Columns]]
 """Some of the outcomes, each set with its design."""
 
 
-class AssociateOptions(ModelOptions, ScoringOptions, total=False):
-    """The keywords of ``celldmc`` and of ``predict``."""
-
-
-def associate(
-    data: xr.Dataset,
-    *,
-    phenotype: str,
-    clocks: Clocks | None = None,
-    fractions: FractionsLike | None = None,
-    **options: Unpack[AssociateOptions],
-) -> xr.Dataset:
-    """Test clocks, or else cell fractions, against ``phenotype``, each in one model with age in it.
-
-    DNAm age ~ phenotype + age + covariates is the test of ``delta``, ``residual`` and ``control`` acceleration
-    alike. With ``fractions`` in the model too, it is the test of ``ieaa``. An intrinsic clock is always
-    adjusted for the fractions that it was scored with, unless the test is ``classic``.
-
-    Parameters
-    ----------
-    data
-        A cohort, or the result of ``predict``, ``accel`` or ``deconvolve``.
-    clocks
-        As for ``predict``. Without any, in ``data`` or here, the fractions are what is tested.
-    options
-        Those of ``celldmc`` for the model, and those of ``predict`` for scoring a cohort. With
-        ``age_model="none"``, what is tested is DNAm age − age, which anything that tracks age confounds.
-
-    Returns
-    -------
-    Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
-    tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals; and
-    ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out.
-    """
-    given: Any = dict(options)
-    scoring = take_scoring(given)
-    terms, run = split_options(given)
-    with running(**run):
-        if clocks is not None or "dnam_age" in data:
-            return _of_clocks(data, phenotype, clocks, fractions, terms, scoring)
-        if fractions is None and ("fraction" not in data or "beta" in data):
-            raise InputError("There is nothing to test. Give --clocks, or --fractions to test the cell fractions.")
-        if scoring:
-            raise InputError(f"{listing(scoring)} say how clocks are scored, and there are none. Give --clocks.")
-        resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
-        test = PhenotypeTest(data, phenotype, None, **terms)
-        variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
-        distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
-        coords = {"cell_type": list(resolved.table)}
-        words = (resolved.label,)
-        effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
-        return _with_inputs(effects, resolved.inputs()).assign_attrs(panel=list(resolved.table))
+def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
+    """The work of ``associate``."""
+    phenotype, clocks, fractions = options.phenotype, options.clocks, options.fractions
+    scoring, terms = options.given(*SCORING), options.given(but=("phenotype", "clocks", "fractions", *SCORING))
+    if clocks is not None or "dnam_age" in data:
+        return _of_clocks(data, phenotype, clocks, fractions, terms, scoring)
+    if fractions is None and ("fraction" not in data or "beta" in data):
+        raise InputError("There is nothing to test. Give --clocks, or --fractions to test the cell fractions.")
+    if scoring:
+        raise InputError(f"{listing(scoring)} say how clocks are scored, and there are none. Give --clocks.")
+    resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
+    test = PhenotypeTest(data, phenotype, None, **terms)
+    variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
+    distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
+    coords = {"cell_type": list(resolved.table)}
+    words = (resolved.label,)
+    effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
+    return _with_inputs(effects, resolved.inputs()).assign_attrs(panel=list(resolved.table))
 
 
 def _of_clocks(

@@ -1,7 +1,7 @@
 """How a clock behaves in a cohort, after El Khoury et al. 2019 (Genome Biology)."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,9 @@ from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.core.notes import collecting
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, ids_fingerprint, provenance
 from ctsdask.engine.blocks import map_blocks
-from ctsdask.engine.scheduler import running
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.probes import Exclude, listed
@@ -22,7 +22,6 @@ from ctsdask.kernels.least_squares import Design, factor, fit_block
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import beta_of, identity, sample_sheet
 from ctsdask.kinds.variables import described
-from ctsdask.methods.cell_types.fractions import FractionsLike
 from ctsdask.methods.clocks.ages import (
     against_age,
     age_values,
@@ -31,83 +30,60 @@ from ctsdask.methods.clocks.ages import (
     ages_of,
     far_from_age,
     in_years,
-    take_scoring,
 )
-from ctsdask.methods.clocks.associate import AssociateOptions, associate
-from ctsdask.methods.clocks.predict import Clocks, load_clocks
-from ctsdask.methods.phenotype_test import split_options
+from ctsdask.methods.clocks.analyses import (
+    associate,
+    diagnose,  # noqa: F401
+)
+from ctsdask.methods.clocks.options import SCORING
+from ctsdask.methods.clocks.predict import load_clocks
 
 _NEAR_EDGE = 0.1
 _BAND_YEARS = 10
 _LEAST_SAMPLES = 5
 
 
-def diagnose(
-    cohort: xr.Dataset,
-    *,
-    clocks: Clocks,
-    phenotype: str | None = None,
-    probes: Exclude = None,
-    fractions: FractionsLike | None = None,
-    **options: Unpack[AssociateOptions],
-) -> xr.Dataset:
-    """The accuracy and bias of clocks in a cohort, the behaviour of their CpGs, and suspect samples.
-
-    Parameters
-    ----------
-    clocks, fractions
-        As for ``predict``, whose other keywords it takes, but for ``by``.
-    phenotype
-        Test each clock against it with and without age in the model; the keywords of ``associate`` apply.
-    probes
-        Files or ids of probes to look for among the clocks' CpGs, such as sites of 5hmC.
-
-    Returns
-    -------
-    A Dataset whose variables docs/acceleration.md lists: by clock; by clock and ``age_band``; by sample and
-    clock; by cpg and clock; by clock and ``other_clock``; and, with a phenotype, by clock and ``model``.
-    """
-    given: Any = dict(options)
-    scoring = take_scoring(given)
-    terms, run = split_options(given)
-    context = {key: terms.pop(key, None) for key in ("where", "merge")} | {"fractions": fractions}
+def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
+    """The work of ``diagnose``."""
+    clocks, phenotype, probes = options.clocks, options.phenotype, options.probes
+    scoring, context = options.given(*SCORING), options.given("where", "merge", "fractions")
+    terms = options.given(but=("clocks", "phenotype", "probes", *scoring, *context))
     if "by" in terms:
         raise InputError("diagnose takes one group of samples. Choose it with --where.")
     if terms and phenotype is None:
         raise InputError(f"{listing(terms)} belong to a test. Give --phenotype.")
-    with running(**run):
-        beta_of(cohort)
-        ages = ages_of(cohort, clocks, context, **scoring)
-        samples = ages.indexes["sample"]
-        age, values = recorded_age(sample_sheet(ages), "diagnose"), age_values(ages, samples)
-        if np.isfinite(age).sum() < _LEAST_SAMPLES or np.nanmin(age) == np.nanmax(age):
-            raise InputError(f"diagnose needs {_LEAST_SAMPLES} or more samples of different ages. Check --where.")
-        if np.isnan(values).all():
-            raise InputError("No sample has a DNAm age; the notes say why. Choose clocks whose CpGs are measured.")
-        variables, coords = _of_samples(ages, values, age)
-        falling = (ages["unit"].values != "years") & (variables["r"][1] < 0)
-        columns = cohort.indexes["sample"].get_indexer(samples)
-        more, coords["cpg"] = _of_cpgs(cohort, load_clocks(clocks)[0], falling, columns, age, probes)
-        variables |= more
-        about: dict[str, Any] = {}
-        parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
-        if phenotype is not None:
-            adjusted = associate(ages, phenotype=phenotype, **terms)
-            with collecting(quiet=True):
-                crude = associate(ages, phenotype=phenotype, **{**terms, "age_model": "none"})
-            coords["model"] = ["without age", "with age"]
-            for name in ("estimate", "se", "p"):
-                variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
-            about = {"phenotype": adjusted.attrs["phenotype"], "comparison": adjusted.attrs["contrast"]}
-            about["inference"] = adjusted.attrs["inference"]
-            parameters |= adjusted.attrs["provenance"]["parameters"]
-        used = ["age", *(adjusted.attrs["provenance"]["inputs"]["columns"] if about else [])]
-        inputs = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages)
-        attrs = identity(cohort) | about | {"kind": "diagnostics"}
-        attrs |= {key: ages.attrs[key] for key in ("trained_here", "trained_samples") if key in ages.attrs}
-        attrs["name"] = default_name(["diagnose", ages_label(ages)], parameters)
-        attrs["provenance"] = provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs)
-        return xr.Dataset(described(variables), coords=coords, attrs=attrs)
+    beta_of(cohort)
+    ages = ages_of(cohort, clocks, context, **scoring)
+    samples = ages.indexes["sample"]
+    age, values = recorded_age(sample_sheet(ages), "diagnose"), age_values(ages, samples)
+    if np.isfinite(age).sum() < _LEAST_SAMPLES or np.nanmin(age) == np.nanmax(age):
+        raise InputError(f"diagnose needs {_LEAST_SAMPLES} or more samples of different ages. Check --where.")
+    if np.isnan(values).all():
+        raise InputError("No sample has a DNAm age; the notes say why. Choose clocks whose CpGs are measured.")
+    variables, coords = _of_samples(ages, values, age)
+    falling = (ages["unit"].values != "years") & (variables["r"][1] < 0)
+    columns = cohort.indexes["sample"].get_indexer(samples)
+    more, coords["cpg"] = _of_cpgs(cohort, load_clocks(clocks)[0], falling, columns, age, probes)
+    variables |= more
+    about: dict[str, Any] = {}
+    parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
+    if phenotype is not None:
+        adjusted = associate(ages, phenotype=phenotype, **terms)
+        with collecting(quiet=True):
+            crude = associate(ages, phenotype=phenotype, **{**terms, "age_model": "none"})
+        coords["model"] = ["without age", "with age"]
+        for name in ("estimate", "se", "p"):
+            variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
+        about = {"phenotype": adjusted.attrs["phenotype"], "comparison": adjusted.attrs["contrast"]}
+        about["inference"] = adjusted.attrs["inference"]
+        parameters |= adjusted.attrs["provenance"]["parameters"]
+    used = ["age", *(adjusted.attrs["provenance"]["inputs"]["columns"] if about else [])]
+    inputs = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages)
+    attrs = identity(cohort) | about | {"kind": "diagnostics"}
+    attrs |= {key: ages.attrs[key] for key in ("trained_here", "trained_samples") if key in ages.attrs}
+    attrs["name"] = default_name(["diagnose", ages_label(ages)], parameters)
+    attrs["provenance"] = provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs)
+    return xr.Dataset(described(variables), coords=coords, attrs=attrs)
 
 
 def _of_samples(ages: xr.Dataset, values: Floats, age: Floats) -> tuple[dict[str, Any], dict[Any, Any]]:

@@ -1,8 +1,9 @@
 """Applying clocks to a cohort."""
 
+import inspect
 import os
 from collections.abc import Iterable
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,24 @@ import xarray as xr
 from ctsdask.catalog.clocks import ClockLike, clock_names, load_clock
 from ctsdask.catalog.tissues import named_tissue, note_other_tissue
 from ctsdask.core.arrays import Floats, Positions
-from ctsdask.core.choices import MISSING_RULES, STANDARDISATIONS
 from ctsdask.core.errors import DownloadError, InputError
-from ctsdask.core.names import as_list, choose, counted, listing
+from ctsdask.core.names import as_list, counted, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, provenance
 from ctsdask.engine.blocks import map_blocks
-from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.files.paths import is_file
 from ctsdask.inputs.columns import as_levels, recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
-from ctsdask.inputs.probes import Exclude, kept_rows
-from ctsdask.inputs.samples import Selection, Where, select, split
+from ctsdask.inputs.probes import kept_rows
+from ctsdask.inputs.samples import Selection, select, split
 from ctsdask.inputs.seen import seen_by
 from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.kinds.clock import Clock, Plain, ScaleSample, Standardise
 from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
 from ctsdask.kinds.scores import make_scores
-from ctsdask.methods.cell_types.fractions import FractionsLike, optional_fractions
-from ctsdask.methods.cell_types.merging import Merge
+from ctsdask.methods.cell_types.fractions import optional_fractions
+from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
 from ctsdask.methods.clocks.intrinsic import Standardiser, own_fractions
 from ctsdask.methods.clocks.scoring import Job, predictions, score
@@ -40,156 +40,102 @@ _WHOLE_ARRAY = 20_000  # CpGs; the smallest array has 27,578
 _OUTSIDE_AGES = 0.1
 
 
-def predict(
-    cohort: xr.Dataset,
-    *,
-    clocks: Clocks,
-    missing: str = "fill",
-    min_coverage: float = 0.8,
-    fractions: FractionsLike | None = None,
-    merge: Merge = None,
-    sorted: bool = False,
-    scale: str = "cohort",
-    normalise: bool = False,
-    where: Where = None,
-    by: str | None = None,
-    exclude: Exclude = None,
-    **run: Unpack[RunOptions],
-) -> xr.Dataset:
-    """Predict each sample's DNAm age by each clock, reading only the rows that they need.
+def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
+    """The work of ``predict``."""
+    missing, scale = options.missing, options.scale
+    beta_of(cohort)
+    loaded, optional = load_clocks(options.clocks)
+    selection = select(cohort, options.where, options.by)
+    groups, grouping = _groups(selection, options.sorted)
+    given = optional_fractions(cohort, options.fractions, options.merge)
+    standardiser = Standardiser(cohort, selection.sheet, given, options.sorted)
+    kept = kept_rows(cohort, options.exclude)
 
-    Parameters
-    ----------
-    clocks
-        Names from the catalog, files or ``Clock`` objects. With ``"all"``, every bundled clock is tried, and one
-        that cannot be scored gives its reason instead of an error.
-    missing
-        ``"fill"``: a missing value takes its CpG's mean in the cohort, or, where the cohort lacks the CpG, a value
-        typical of its tissue. If none is known and that could move the age by over 2 years, there is no age.
-        ``"fill-any"``: there is one all the same, from the nearest values known.
-        ``"drop"``: it counts as 0, as in the R packages, which biases the ages.
-    min_coverage
-        The share of a clock's weight that a sample must have to get an age.
-    fractions, merge
-        For intrinsic clocks; by default each estimates those that it was trained with.
-    sorted
-        The samples are sorted cells, so intrinsic clocks need no fractions (``dataType = "sorted"`` in R).
-    scale
-        Whether intrinsic clocks standardise within the ``"cohort"``, or as in ``"training"``, which clocks
-        from ``train`` allow and which can score one sample alone.
-    normalise
-        Move each sample onto Horvath's gold standard first, as his online calculator does. It applies to the
-        clocks whose CpGs are all among the standard's 21,368.
-    where, by
-        Samples are chosen before standardising, and groups are filled and standardised apart. So, always, are
-        different tissues and the cohorts of a combined Dataset.
-    exclude, scheduler, workers, quiet
-        As for ``celldmc``. An excluded CpG counts as missing.
+    shape = len(selection.sheet), len(loaded)
+    ages, coverage, counts = np.full((3, *shape), np.nan)
+    reason = np.full(shape, "lacks the cell fractions or a covariate", dtype=object)
+    jobs: list[tuple[int, Job]] = []
+    for column, clock in enumerate(loaded):
+        errors = []
+        for prefix, samples in groups.items():
+            try:
+                jobs.append((column, _job(clock, samples, prefix, standardiser, missing != "drop", scale)))
+            except (InputError, DownloadError) as error:
+                errors.append(error)
+                reason[samples, column] = str(error)
+        if len(errors) == len(groups) and clock.name not in optional:
+            raise errors[0]
 
-    Returns
-    -------
-    Scores: ``dnam_age``, ``coverage`` (by weight), ``cpg_coverage`` and ``reason``, by sample and clock. Along
-    clock, ``unit`` and ``relative``: whether only differences within the cohort have a meaning. With an intrinsic
-    clock, ``own_fraction`` (sample × clock × own_type) has the fractions that each clock was standardised on.
-    """
-    missing, scale = choose(missing, MISSING_RULES, "rule"), choose(scale, STANDARDISATIONS, "scale")
-    if not 0 <= min_coverage <= 1:
-        raise InputError(f"--min-coverage is a share between 0 and 1, not {min_coverage}.")
-    with running(**run):
-        beta_of(cohort)
-        loaded, optional = load_clocks(clocks)
-        selection = select(cohort, where, by)
-        groups, grouping = _groups(selection, sorted)
-        given = optional_fractions(cohort, fractions, merge)
-        standardiser = Standardiser(cohort, selection.sheet, given, sorted)
-        kept = kept_rows(cohort, exclude)
+    scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
+    moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
+    scored, filler, filled = _sums(cohort, [job for _, job in jobs], kept, options.normalise), Filler(), []
+    for (column, job), (sums, means) in zip(jobs, scored, strict=True):
+        cells = job.samples, column
+        coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
+        counts[cells] = sums.count / len(job.clock.cpgs)
+        reason[cells] = _coverage_reasons(coverage[cells], options.min_coverage)
+        covered = job.samples[reason[cells] == ""]
+        if not covered.size:
+            continue
+        tissue = named_tissue(cohort, selection.sheet.iloc[job.samples])
+        filling = filler.filling(job.clock, means, tissue) if job.fill else Filling()
+        ages[cells], shift = predictions(job, sums, moments, filling.total, filling.doubt)
+        if refusal := judge_gap(job.clock, filling, shift, strict=missing == "fill"):
+            reason[covered, column] = refusal
+        elif filling.sources:
+            filled.append(round(filling.total, 6))
+    reason[(reason == "") & ~np.isfinite(ages)] = "has values from which the clock gives no finite number"
+    ages[reason != ""] = np.nan
 
-        shape = len(selection.sheet), len(loaded)
-        ages, coverage, counts = np.full((3, *shape), np.nan)
-        reason = np.full(shape, "lacks the cell fractions or a covariate", dtype=object)
-        jobs: list[tuple[int, Job]] = []
-        for column, clock in enumerate(loaded):
-            errors = []
-            for prefix, samples in groups.items():
-                try:
-                    jobs.append((column, _job(clock, samples, prefix, standardiser, missing != "drop", scale)))
-                except (InputError, DownloadError) as error:
-                    errors.append(error)
-                    reason[samples, column] = str(error)
-            if len(errors) == len(groups) and clock.name not in optional:
-                raise errors[0]
-
-        scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
-        moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
-        scored, filler, filled = _sums(cohort, [job for _, job in jobs], kept, normalise), Filler(), []
-        for (column, job), (sums, means) in zip(jobs, scored, strict=True):
-            cells = job.samples, column
-            coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
-            counts[cells] = sums.count / len(job.clock.cpgs)
-            reason[cells] = _coverage_reasons(coverage[cells], min_coverage)
-            covered = job.samples[reason[cells] == ""]
-            if not covered.size:
-                continue
-            tissue = named_tissue(cohort, selection.sheet.iloc[job.samples])
-            filling = filler.filling(job.clock, means, tissue) if job.fill else Filling()
-            ages[cells], shift = predictions(job, sums, moments, filling.total, filling.doubt)
-            if refusal := judge_gap(job.clock, filling, shift, strict=missing == "fill"):
-                reason[covered, column] = refusal
-            elif filling.sources:
-                filled.append(round(filling.total, 6))
-        reason[(reason == "") & ~np.isfinite(ages)] = "has values from which the clock gives no finite number"
-        ages[reason != ""] = np.nan
-
-        chosen = cohort.isel(sample=selection.chosen)
-        values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
-        recorded = recorded_age(selection.sheet)[selection.chosen]
-        unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
-        if passed_over := [name for name in unscored if name in optional]:
-            note(f"No sample can be scored by {listing(passed_over, 40)}. Name one in --clocks to be told why.")
-        seen = {clock.name: own for clock in loaded if (own := seen_by(clock, cohort)[selection.chosen]).any()}
-        partly = {name: chosen.indexes["sample"][own].tolist() for name, own in seen.items() if not own.all()}
-        for column, clock in enumerate(loaded):
-            if clock.name not in passed_over:
-                _note_caveats(clock, chosen, recorded, reason[selection.chosen, column], clock.name in seen)
-        names = [clock.name for clock in loaded]
-        coords: dict[Any, Any] = {
-            "clock": names,
-            "unit": ("clock", [clock.unit for clock in loaded]),
-            "target": ("clock", [clock.target for clock in loaded]),
-            "relative": ("clock", [isinstance(clock.input, Standardise) and scale == "cohort" for clock in loaded]),
-            **selection.group_coords(),
-        }
-        variables: dict[str, Any] = {
-            name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()
-        }
-        if any(isinstance(clock.input, Standardise) for clock in loaded):
-            coords["own_type"], used = own_fractions(jobs, shape)
-            variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
-        options = {
-            "missing": missing,
-            "min_coverage": min_coverage,
-            "sorted": sorted,
-            "scale": scale,
-            "normalise": normalise,
-            "where": selection.where,
-            "by": selection.by,
-            "fractions": given and [given.label, given.distinction()],
-            "kept_cpgs": kept_fingerprint(cohort, kept),
-        }
-        rest = {key: value for key, value in options.items() if value != (predict.__kwdefaults__ or {}).get(key)}
-        rest |= {"subset": variant(cohort), "own": [clock.fingerprint for clock in loaded if not _is_bundled(clock)]}
-        columns = [*selection.columns, *grouping, *(given.columns if given else [])]
-        inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
-        inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
-        inputs |= {"filled": filled} if filled else {}
-        return make_scores(
-            chosen,
-            variables,
-            coords,
-            about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
-            name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
-            provenance=provenance("predict", {"clocks": names, **options}, inputs),
-        )
+    chosen = cohort.isel(sample=selection.chosen)
+    values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
+    recorded = recorded_age(selection.sheet)[selection.chosen]
+    unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
+    if passed_over := [name for name in unscored if name in optional]:
+        note(f"No sample can be scored by {listing(passed_over, 40)}. Name one in --clocks to be told why.")
+    seen = {clock.name: own for clock in loaded if (own := seen_by(clock, cohort)[selection.chosen]).any()}
+    partly = {name: chosen.indexes["sample"][own].tolist() for name, own in seen.items() if not own.all()}
+    for column, clock in enumerate(loaded):
+        if clock.name not in passed_over:
+            _note_caveats(clock, chosen, recorded, reason[selection.chosen, column], clock.name in seen)
+    names = [clock.name for clock in loaded]
+    coords: dict[Any, Any] = {
+        "clock": names,
+        "unit": ("clock", [clock.unit for clock in loaded]),
+        "target": ("clock", [clock.target for clock in loaded]),
+        "relative": ("clock", [isinstance(clock.input, Standardise) and scale == "cohort" for clock in loaded]),
+        **selection.group_coords(),
+    }
+    variables: dict[str, Any] = {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()}
+    if any(isinstance(clock.input, Standardise) for clock in loaded):
+        coords["own_type"], used = own_fractions(jobs, shape)
+        variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
+    parameters = {
+        "missing": missing,
+        "min_coverage": options.min_coverage,
+        "sorted": options.sorted,
+        "scale": scale,
+        "normalise": options.normalise,
+        "where": selection.where,
+        "by": selection.by,
+        "fractions": given and [given.label, given.distinction()],
+        "kept_cpgs": kept_fingerprint(cohort, kept),
+    }
+    defaults = inspect.signature(predict).parameters
+    rest = {key: value for key, value in parameters.items() if value != getattr(defaults.get(key), "default", None)}
+    rest |= {"subset": variant(cohort), "own": [clock.fingerprint for clock in loaded if not _is_bundled(clock)]}
+    columns = [*selection.columns, *grouping, *(given.columns if given else [])]
+    inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
+    inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
+    inputs |= {"filled": filled} if filled else {}
+    return make_scores(
+        chosen,
+        variables,
+        coords,
+        about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
+        name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
+        provenance=provenance("predict", {"clocks": names, **parameters}, inputs),
+    )
 
 
 def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:

@@ -1,27 +1,27 @@
 """Everything that is wrong with a cohort, in one list."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from shlex import quote
-from typing import Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import ClockLike, load_clock
+from ctsdask.catalog.clocks import load_clock
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import DownloadError
 from ctsdask.core.names import as_list, counted, listing
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.core.parameters import Options
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.inputs.probes import places
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, find_column
 from ctsdask.methods.cell_types.deconvolve import ReferenceLike
+from ctsdask.methods.cohorts.analyses import check  # noqa: F401
 from ctsdask.methods.cohorts.findings import CORRECT, LEAVE_OUT, Finding, verdict
 from ctsdask.methods.cohorts.identity import (
     AUTOSOME,
@@ -63,34 +63,11 @@ class Checked:
         return [finding for finding in self.findings if finding.status == "problem"]
 
 
-def check(
-    cohort: xr.Dataset | StorePath,
-    *,
-    reference: ReferenceLike | list[ReferenceLike] | None = None,
-    clocks: str | Iterable[ClockLike] | None = None,
-    where: Where = None,
-    **run: Unpack[RunOptions],
-) -> Checked:
-    """Look for failed, unmatched, duplicate and mislabelled samples, and for lacking markers and clock CpGs.
-
-    Parameters
-    ----------
-    cohort
-        A cohort or a store. All of β is read once, so damage to the store shows too.
-    reference
-        The one to try, or a list, which may be empty; by default the catalog's first for the cohort's tissue.
-    clocks
-        Those to try; by default ``horvath2013`` and the main ones of the tissue. Recorded age is
-        compared with the first that gives the most samples an age in years.
-    where
-        Check only the samples that meet these conditions, as for ``celldmc``.
-
-    Returns
-    -------
-    ``findings``, each with its status, remedy and samples; ``problems`` among them; and a table ``samples``.
-    """
+def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
+    """The work of ``check``."""
     cohort = cohort if isinstance(cohort, xr.Dataset) else open_cohort(cohort)
     beta_of(cohort)
+    where, reference, clocks = options.where, options.reference, options.clocks
     where = where if where is None or isinstance(where, str | Mapping) else list(where)
     selection = select(cohort, where)
     sheet, chosen = selection.sheet.iloc[selection.chosen], selection.chosen if where else slice(None)
@@ -110,14 +87,13 @@ def check(
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
     loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
     age = pd.Series(recorded_age(sheet), sheet.index)
-    with running(**run):
-        # First, so that a mistyped name does not wait for the scan.
-        fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured)]
-        if reference is None and not references:
-            message = "No reference is known to suit the tissue."
-            fit.append(Finding("reference", "skipped", message, "Name one with --reference."))
-        findings = [*_of_beta(cohort, chosen, sheet, measured), *fit]
-        findings += clock_findings(cohort, loaded, where, age, measured)
+    # First, so that a mistyped name does not wait for the scan.
+    fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured)]
+    if reference is None and not references:
+        message = "No reference is known to suit the tissue."
+        fit.append(Finding("reference", "skipped", message, "Name one with --reference."))
+    findings = [*_of_beta(cohort, chosen, sheet, measured), *fit]
+    findings += clock_findings(cohort, loaded, where, age, measured)
     findings.sort(key=lambda finding: ("problem", "skipped", "ok").index(finding.status))
     return Checked(findings, measured)
 

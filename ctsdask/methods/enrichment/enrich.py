@@ -1,7 +1,7 @@
 """Enrichment of a result's hits, a clock's CpGs or a list."""
 
 import hashlib
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,161 +9,95 @@ import xarray as xr
 
 from ctsdask.catalog.references import load_reference
 from ctsdask.core.arrays import Floats, Mask, Positions
-from ctsdask.core.choices import TESTS
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, choose, counted, listing
+from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, fingerprint, ids_fingerprint, provenance
-from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
 from ctsdask.kernels.shared_regions import Shared
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import plain_values
-from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.kinds.variables import described
-from ctsdask.methods.enrichment.genome import LONGEST_DISTANCE, TableLike, gwas_links, near_markers
+from ctsdask.methods.enrichment.analyses import enrich  # noqa: F401
+from ctsdask.methods.enrichment.genome import gwas_links, near_markers
 from ctsdask.methods.enrichment.neighbours import count_regions, find_places
-from ctsdask.methods.enrichment.query import Background, QueryLike, on_background, open_query
-from ctsdask.methods.enrichment.sets import CpgSets, SetsLike, read_sets
+from ctsdask.methods.enrichment.query import QueryLike, on_background, open_query
+from ctsdask.methods.enrichment.sets import CpgSets, read_sets
 from ctsdask.readers.variants import build_name
 
-_MOST_PERMUTATIONS = 10**7
 
-
-def enrich(
-    query: QueryLike,
-    *,
-    sets: SetsLike | None = None,
-    near: TableLike | None = None,
-    gwas: TableLike | None = None,
-    mqtl: TableLike | None = None,
-    result: str | None = None,
-    cell_type: Names = None,
-    direction: Names = None,
-    fdr: float = SIGNIFICANT,
-    background: Background = None,
-    test: str | None = None,
-    classic: bool = False,
-    set_column: str | None = None,
-    max_p: float | None = None,
-    min_size: int = 1,
-    distance: int = 1000,
-    permutations: int = 1000,
-    seed: int = 0,
-    annotation: TableLike | None = None,
-    tss: TableLike | None = None,
-    build: str | None = None,
-    **run: Unpack[RunOptions],
-) -> xr.Dataset:
-    """Test a query against ``sets``, or for lying ``near`` markers; or link it to ``gwas`` hits through ``mqtl``.
-
-    Parameters
-    ----------
-    query, result, cell_type, fdr
-        Effects by CpG, or a store and the ``result`` in it, whose hits at ``fdr`` are a query for each cell type;
-        a clock; or a list or file of CpG ids.
-    direction
-        Any of ``"hyper"``, ``"hypo"`` and ``"both"``, each as a query. For a clock, the sign is its weight's.
-    background
-        A store, a cohort, a list or manifest, or ``"450k"``. By default what the result tested, or a published
-        clock's array. A list and a trained clock need one.
-    sets, set_column, max_p
-        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), a dict
-        of lists, or what ``read_sets`` gave. A table has a set for each trait, or each value of ``set_column``,
-        made of its rows with p ≤ ``max_p``.
-    test
-        ``"fisher"`` or ``"binomial"``, both one-tailed. By default binomial for mQTLs and clocks, else Fisher.
-    classic
-        Take the CpGs as independent, as the published tests do. By default p counts each region of neighbouring
-        CpGs once, wherever their positions are known.
-    min_size
-        A set with fewer CpGs in the background is not tested.
-    near, distance
-        A reference. The CpGs within ``distance`` of its markers are the set.
-    permutations, seed
-        Of the random sets of the background that the classic test of ``near`` draws.
-    annotation, tss, build
-        A manifest with the CpGs' positions; the transcription starts of marker genes; and the genome
-        build of tables that do not state theirs.
-    scheduler, workers, quiet
-        See ``running``.
-
-    Returns
-    -------
-    By ``set``, and by the query's ``cohort``, ``cell_type`` and ``direction`` where it has them: ``overlap``,
-    ``expected``, ``odds_ratio``, ``p``, ``fdr`` (within each query), ``hits``, ``size`` and ``background``.
-    Where the attribute ``inference`` is ``"calibrated"``, p compares ``shared_regions`` with ``expected_regions``.
-    With ``gwas``, by ``link``: ``cpg``, ``snp``, ``trait``, ``mqtl_p``, ``gwas_p`` and ``gene``.
-    """
+def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
+    """The work of ``enrich``."""
+    sets, near, gwas, mqtl = options.sets, options.near, options.gwas, options.mqtl
+    test, classic, background = options.test, options.classic, options.background
     if [sets is not None, near is not None, gwas is not None].count(True) != 1 or (gwas is None) != (mqtl is None):
         raise InputError("Give one of: --sets FILE|CLOCK,...; --near REFERENCE; --gwas FILE with --mqtl FILE.")
     if test is not None and sets is None:
         raise InputError("--test is for --sets. Leave it out.")
-    if not (
-        0 <= distance <= LONGEST_DISTANCE and 0 < permutations <= _MOST_PERMUTATIONS and seed >= 0 and min_size > 0
-    ):
-        raise InputError(
-            "--distance and --seed must be 0 or more, --min-size 1 or more, and --permutations from 1 to "
-            f"{_MOST_PERMUTATIONS:,}."
-        )
-    test, build = test and choose(test, TESTS, "test"), build and build_name(str(build))
-    with running(**run):
-        opened = open_query(query, result, cell_type, fdr)
-        if direction and not opened.signed:
-            raise InputError("A list has no signs, so --direction has no meaning for it. Leave it out.")
-        hits = opened.hits if gwas is not None and background is None else on_background(opened, background)
-        hits = hits.by_direction(direction)
-        if not (hits.states >= HYPER).any():
-            note(f"{opened.name} has no hits at an FDR of {fdr:g}, so nothing can be enriched.")
-        parameters: dict[str, Any] = {"query": opened.name, "labels": hits.labels, "max_p": max_p}
-        parameters |= {"fdr": fdr if opened.effects is not None else None}
-        places: Positions | None = None
-        method: dict[str, str] = {}
-        if gwas is not None and mqtl is not None:
-            links = gwas_links(hits, gwas, mqtl, max_p, annotation, build)
-            columns = {str(name): ("link", plain_values(column)) for name, column in links.items()}
-            variables = {name: columns.pop(name) for name in ("snp", "trait", "mqtl_p", "gwas_p", "gene")}
-            coords: dict[Any, Any] = {"link": np.arange(1, len(links) + 1), **columns}
-            kind, against, word = "links", fingerprint(links.to_csv()), "gwas"
-        else:
-            if near is not None:
-                hits, members, located = near_markers(hits, load_reference(near), distance, annotation, tss, build)
-                chosen, places, test = (
-                    CpgSets.of([members]),
-                    None if classic else located,
-                    None if classic else "fisher",
-                )
-                parameters |= {"distance": distance} | ({"permutations": permutations, "seed": seed} if classic else {})
-            elif sets is not None:
-                chosen = read_sets(sets, set_column=set_column, max_p=max_p)
-                places = None if classic else find_places(hits, annotation, opened.effects, background)
-                parameters |= {"test": test, "set_column": set_column, "min_size": min_size}
-            method = {"inference": "classic" if places is None else "calibrated"}
-            parameters |= {"classic": bool(classic)} | method
-            table = chosen.table.assign(test=test) if test else chosen.table
-            # A clock is not tested against itself.
-            wanted = ~((table["source"] == "clocks") & (table.index == opened.name) & (opened.clock is not None))
-            least = 0 if near is not None else min_size
-            variables, coords = _tested(hits, chosen, table, wanted.to_numpy(), least, places, permutations, seed)
-            parameters["sources"] = sources = table["source"].unique().tolist()
-            kind, against, word = (
-                "enrichment",
-                chosen.fingerprint,
-                "-".join(["near"] * (near is not None) + sources[:2]),
+    build = options.build and build_name(str(options.build))
+    opened = open_query(query, options.result, options.cell_type, options.fdr)
+    if options.direction and not opened.signed:
+        raise InputError("A list has no signs, so --direction has no meaning for it. Leave it out.")
+    hits = opened.hits if gwas is not None and background is None else on_background(opened, background)
+    hits = hits.by_direction(options.direction)
+    if not (hits.states >= HYPER).any():
+        note(f"{opened.name} has no hits at an FDR of {options.fdr:g}, so nothing can be enriched.")
+    parameters: dict[str, Any] = {"query": opened.name, "labels": hits.labels, "max_p": options.max_p}
+    parameters |= {"fdr": options.fdr if opened.effects is not None else None}
+    places: Positions | None = None
+    method: dict[str, str] = {}
+    if gwas is not None and mqtl is not None:
+        links = gwas_links(hits, gwas, mqtl, options.max_p, options.annotation, build)
+        columns = {str(name): ("link", plain_values(column)) for name, column in links.items()}
+        variables = {name: columns.pop(name) for name in ("snp", "trait", "mqtl_p", "gwas_p", "gene")}
+        coords: dict[Any, Any] = {"link": np.arange(1, len(links) + 1), **columns}
+        kind, against, word = "links", fingerprint(links.to_csv()), "gwas"
+    else:
+        if near is not None:
+            hits, members, located = near_markers(
+                hits, load_reference(near), options.distance, options.annotation, options.tss, build
             )
-        inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
-        inputs |= {} if places is None else {"places": _digest(places)}
-        distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
-        name = default_name(["enrich", opened.name[:50], word], distinct)
-        attrs = {
-            "kind": kind,
-            "query": opened.name,
-            "name": name,
-            **method,
-            "provenance": provenance("enrich", parameters, inputs),
-        }
-        return xr.Dataset(described(variables), coords, attrs)
+            chosen, places, test = (
+                CpgSets.of([members]),
+                None if classic else located,
+                None if classic else "fisher",
+            )
+            parameters |= {"distance": options.distance} | (
+                {"permutations": options.permutations, "seed": options.seed} if classic else {}
+            )
+        elif sets is not None:
+            chosen = read_sets(sets, set_column=options.set_column, max_p=options.max_p)
+            places = None if classic else find_places(hits, options.annotation, opened.effects, background)
+            parameters |= {"test": test, "set_column": options.set_column, "min_size": options.min_size}
+        method = {"inference": "classic" if places is None else "calibrated"}
+        parameters |= {"classic": bool(classic)} | method
+        table = chosen.table.assign(test=test) if test else chosen.table
+        # A clock is not tested against itself.
+        wanted = ~((table["source"] == "clocks") & (table.index == opened.name) & (opened.clock is not None))
+        least = 0 if near is not None else options.min_size
+        variables, coords = _tested(
+            hits, chosen, table, wanted.to_numpy(), least, places, options.permutations, options.seed
+        )
+        parameters["sources"] = sources = table["source"].unique().tolist()
+        kind, against, word = (
+            "enrichment",
+            chosen.fingerprint,
+            "-".join(["near"] * (near is not None) + sources[:2]),
+        )
+    inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
+    inputs |= {} if places is None else {"places": _digest(places)}
+    distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
+    name = default_name(["enrich", opened.name[:50], word], distinct)
+    attrs = {
+        "kind": kind,
+        "query": opened.name,
+        "name": name,
+        **method,
+        "provenance": provenance("enrich", parameters, inputs),
+    }
+    return xr.Dataset(described(variables), coords, attrs)
 
 
 def _digest(array: np.ndarray) -> str:

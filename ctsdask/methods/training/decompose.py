@@ -1,123 +1,82 @@
 """How much of a clock's accuracy is ageing within cells, and how much is change in their mixture."""
 
 from collections.abc import Mapping
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, distinct_names, listing
+from ctsdask.core.names import distinct_names, listing
 from ctsdask.core.notes import note
+from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, provenance
-from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.inputs.cohorts import Cohorts, opened
-from ctsdask.inputs.probes import Exclude
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import cohort_name, identity
-from ctsdask.methods.cell_types.fractions import FractionsLike
-from ctsdask.methods.cell_types.merging import Merge
-from ctsdask.methods.training.cohorts import Restriction, as_one, joint_fractions, restrictions
+from ctsdask.methods.training.analyses import (
+    decompose,  # noqa: F401
+    train,
+)
+from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions
 from ctsdask.methods.training.judge import Judge
-from ctsdask.methods.training.train import train
 
 _RESAMPLES = 2000
 _LEVEL = (0.025, 0.975)
 _WEAK = 0.1  # an R² under which a ratio to it is mostly noise
 
 
-def decompose(
-    cohort: Cohorts,
-    *,
-    validation: Cohorts,
-    fractions: FractionsLike | Mapping[str, FractionsLike],
-    merge: Merge = None,
-    covariates: Names = None,
-    categorical: Names = None,
-    controls: Where = None,
-    alpha: float = 0.5,
-    folds: int | str = 10,
-    donor: str | None = None,
-    seed: int = 0,
-    restrict_to: Restriction = None,
-    where: Where = None,
-    exclude: Exclude = None,
-    **run: Unpack[RunOptions],
-) -> xr.Dataset:
-    """The intrinsic and extrinsic shares of a clock's accuracy (Tong et al. 2024, Aging).
+def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
+    """The work of ``decompose``."""
+    fractions, merge = options.fractions, options.merge
+    members, others = opened(cohort), opened(options.validation)
+    data = as_one(members)
+    named = isinstance(fractions, Mapping) and not isinstance(fractions, xr.Dataset)
+    sources: dict[Any, Any] = dict(fractions) if named else {None: fractions}
+    if not sources or fractions is None:
+        raise InputError("decompose needs --fractions.")
+    given = {name: joint_fractions(data, members, source, merge) for name, source in sources.items()}
+    selection = select(data, options.where)
+    names = distinct_names(map(cohort_name, others))
+    judges = [
+        Judge(f"the validation cohort {name}", [other], options.controls, data, selection.sheet.index[selection.chosen])
+        for name, other in zip(names, others, strict=True)
+    ]
+    there = [[judge.fractions(given[name], sources[name], merge) for name in sources] for judge in judges]
 
-    Two clocks are trained on the standardised residuals of all the CpGs that the cohorts share: one adjusted for
-    the covariates, and one for the cell fractions too. In each validation cohort, the second's R² with age over the
-    first's is the intrinsic share.
+    # Every clock learns from the same samples, so that only the adjustment differs.
+    known = np.all([each.table.notna().all(axis=1) for each in given.values()], axis=0)
+    known |= ~np.isin(np.arange(len(known)), selection.chosen)
+    if not known.all():
+        note(f"Left out of training, without fractions: {listing(selection.sheet.index[~known])}.")
+        data = data.isel(sample=known)
+    fitting = options.given(but=("validation", "fractions", "merge", "controls"))
+    fitting |= {"features": "all", "kind": "intrinsic", "restrict_to": [*restrictions(options.restrict_to), *others]}
+    plain = train(data, name="The unadjusted clock", **fitting)
+    adjusted = [train(data, fractions=f.table[known], name="The adjusted clock", **fitting) for f in given.values()]
 
-    Parameters
-    ----------
-    cohort, validation
-        The cohorts or stores to train on, which are combined, and those to validate in, one by one.
-    fractions
-        As for ``celldmc``, or a dict of several panels by name. Each validation cohort's are estimated in the same
-        way, or else found there under the same name or by sample id.
-    controls
-        Conditions that choose the samples of each validation cohort, as ``where`` does for training.
-    merge, covariates, categorical, alpha, folds, donor, seed, restrict_to, where, exclude, scheduler, workers, quiet
-        As for ``train``.
+    random, results = np.random.default_rng([options.seed, 1]), []
+    for judge, panels in zip(judges, there, strict=True):
+        scored = [judge.predictions([c], f) for c, f in zip([plain, *adjusted], [None, *panels], strict=True)]
+        results.append(_resampled(*judge.complete(np.concatenate(scored)), random))
+    r2, sizes = np.stack([r2 for r2, _ in results], axis=-1), [size for _, size in results]
+    if weak := [name for name, value in zip(names, r2[0, 0], strict=True) if value < _WEAK]:
+        note(f"The unadjusted clock hardly predicts age in {listing(weak)}, so the share there means little.")
 
-    Returns
-    -------
-    By panel and cohort: ``intrinsic`` with its 95% interval ``low`` to ``high``, ``extrinsic``, ``r2_adjusted``,
-    ``r2_unadjusted`` and ``n``. By panel, over the cohorts: ``mean_intrinsic``, ``mean_low``, ``mean_high`` and
-    ``mean_extrinsic``. The bootstrap draws cohorts, and samples within each.
-    """
-    with running(**run):
-        members, others = opened(cohort), opened(validation)
-        data = as_one(members)
-        named = isinstance(fractions, Mapping) and not isinstance(fractions, xr.Dataset)
-        sources: dict[Any, Any] = dict(fractions) if named else {None: fractions}  # type: ignore[arg-type]
-        if not sources or fractions is None:
-            raise InputError("decompose needs --fractions.")
-        given = {name: joint_fractions(data, members, source, merge) for name, source in sources.items()}
-        selection = select(data, where)
-        names = distinct_names(map(cohort_name, others))
-        judges = [
-            Judge(f"the validation cohort {name}", [other], controls, data, selection.sheet.index[selection.chosen])
-            for name, other in zip(names, others, strict=True)
-        ]
-        there = [[judge.fractions(given[name], sources[name], merge) for name in sources] for judge in judges]
-
-        # Every clock learns from the same samples, so that only the adjustment differs.
-        known = np.all([each.table.notna().all(axis=1) for each in given.values()], axis=0)
-        known |= ~np.isin(np.arange(len(known)), selection.chosen)
-        if not known.all():
-            note(f"Left out of training, without fractions: {listing(selection.sheet.index[~known])}.")
-            data = data.isel(sample=known)
-        options: dict[str, Any] = {"covariates": covariates, "categorical": categorical, "alpha": alpha}
-        options |= {"folds": folds, "donor": donor, "seed": seed, "where": where, "exclude": exclude}
-        options |= {"features": "all", "kind": "intrinsic", "restrict_to": [*restrictions(restrict_to), *others]}
-        plain = train(data, name="The unadjusted clock", **options)
-        adjusted = [train(data, fractions=f.table[known], name="The adjusted clock", **options) for f in given.values()]
-
-        random, results = np.random.default_rng([seed, 1]), []
-        for judge, panels in zip(judges, there, strict=True):
-            scored = [judge.predictions([c], f) for c, f in zip([plain, *adjusted], [None, *panels], strict=True)]
-            results.append(_resampled(*judge.complete(np.concatenate(scored)), random))
-        r2, sizes = np.stack([r2 for r2, _ in results], axis=-1), [size for _, size in results]
-        if weak := [name for name, value in zip(names, r2[0, 0], strict=True) if value < _WEAK]:
-            note(f"The unadjusted clock hardly predicts age in {listing(weak)}, so the share there means little.")
-
-        panel = [each.label if name is None else str(name) for name, each in given.items()]
-        records = [clock.provenance or {} for clock in (plain, *adjusted)]
-        used = records[0]["parameters"]["covariates"]
-        inputs = {
-            "clocks": [record["fingerprint"] for record in records],
-            "validation": [judge.inputs([*panels], used) for judge, panels in zip(judges, there, strict=True)],
-        }
-        parameters = {"panels": panel, "validation": names, "controls": judges[0].selection.where, "seed": seed}
-        record = provenance("decompose", parameters, inputs)
-        attrs = {**identity(data), "kind": "decomposition", "provenance": record}
-        attrs["name"] = default_name(["decompose", *panel], {"work": record["fingerprint"]})
-        variables = _shares(r2, random) | {"n": ("cohort", sizes)}
-        return xr.Dataset(variables, coords={"panel": panel, "cohort": names}, attrs=attrs)
+    panel = [each.label if name is None else str(name) for name, each in given.items()]
+    records = [clock.provenance or {} for clock in (plain, *adjusted)]
+    used = records[0]["parameters"]["covariates"]
+    inputs = {
+        "clocks": [record["fingerprint"] for record in records],
+        "validation": [judge.inputs([*panels], used) for judge, panels in zip(judges, there, strict=True)],
+    }
+    parameters = {"panels": panel, "validation": names, "controls": judges[0].selection.where, "seed": options.seed}
+    record = provenance("decompose", parameters, inputs)
+    attrs = {**identity(data), "kind": "decomposition", "provenance": record}
+    attrs["name"] = default_name(["decompose", *panel], {"work": record["fingerprint"]})
+    variables = _shares(r2, random) | {"n": ("cohort", sizes)}
+    return xr.Dataset(variables, coords={"panel": panel, "cohort": names}, attrs=attrs)
 
 
 def _resampled(predictions: Floats, ages: Floats, random: np.random.Generator) -> tuple[Floats, int]:

@@ -1,0 +1,134 @@
+"""The tests of each CpG against a phenotype."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from ctsdask.core.errors import InputError
+from ctsdask.core.options import (
+    AgeModel,
+    Baseline,
+    Batches,
+    By,
+    Categorical,
+    Classic,
+    Cohort,
+    Covariates,
+    Donor,
+    Exclude,
+    Numeric,
+    Phenotype,
+    Quiet,
+    Scheduler,
+    Where,
+    Workers,
+)
+from ctsdask.core.parameters import Options
+from ctsdask.core.registry import Gives, Takes, analysis
+from ctsdask.methods.cell_types.analyses import Fractions, Merge
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@analysis(
+    takes=Takes.COHORT,
+    gives=Gives.CPG_EFFECTS,
+    cites=("Zheng et al. 2018, Nature Methods, doi:10.1038/s41592-018-0213-x",),
+    chapter="Differential methylation",
+    display="cpg_tests",
+)
+def celldmc(
+    cohort: Cohort,
+    *,
+    phenotype: Phenotype,
+    fractions: Annotated[Fractions, "The cell types to test in."],
+    merge: Merge = None,
+    baseline: Baseline = None,
+    covariates: Covariates = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    age_model: AgeModel = None,
+    donor: Donor = None,
+    batches: Batches = None,
+    classic: Classic = False,
+    where: Where = None,
+    by: By = None,
+    exclude: Exclude = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    quiet: Quiet = False,
+) -> "xr.Dataset":
+    """Test each CpG against a phenotype, within each cell type.
+
+    Each CpG is fitted on the samples that it has: β = Σ μₜ fₜ + Σ γₜ fₜ x + covariates, and each γₜ is tested.
+    By default the covariates of people act within each type too, and the standard errors hold under unequal and skewed
+    noise; docs/calibration.md has the method. ``classic`` is plain least squares, with only the terms named and age.
+
+    Returns
+    -------
+    Effects: ``estimate``, ``se``, ``t``, ``df``, ``p`` and ``fdr`` (within each type) by cpg and cell_type;
+    ``n``, ``joint_p`` and ``joint_fdr`` by cpg, as is a classic ``df``; ``detectable`` by cell_type. ``by`` adds the
+    dimension ``cohort``.
+
+    Notes
+    -----
+    ``cohort``, ``phenotype``, ``fractions`` and ``covariates`` are ``beta.m``, ``pheno.v``, ``frac.m`` and ``cov.mod``
+    of ``EpiDISH::CellDMC``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(500, 100)
+    >>> effects = cts.celldmc(cohort, phenotype="age", fractions=cohort["fraction"], covariates="sex")
+    >>> dict(effects["fdr"].sizes)
+    {'cpg': 500, 'cell_type': 3}
+    """
+    options = Options(locals())
+    from ctsdask.methods.differential.scan import regress_cpgs
+
+    if fractions is None:
+        raise InputError("CellDMC needs cell fractions. Give --fractions, or use ewas for the tissue as a whole.")
+    return regress_cpgs("celldmc", cohort, **vars(options))
+
+
+@analysis(takes=Takes.COHORT, gives=Gives.CPG_EFFECTS, chapter="Differential methylation", display="cpg_tests")
+def ewas(
+    cohort: Cohort,
+    *,
+    phenotype: Phenotype,
+    fractions: Fractions | None = None,
+    merge: Merge = None,
+    baseline: Baseline = None,
+    covariates: Covariates = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    age_model: AgeModel = None,
+    donor: Donor = None,
+    batches: Batches = None,
+    classic: Classic = False,
+    where: Where = None,
+    by: By = None,
+    exclude: Exclude = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    quiet: Quiet = False,
+) -> "xr.Dataset":
+    """Test each CpG against a phenotype, in the tissue as a whole.
+
+    Each CpG is fitted on the samples that it has, adjusted for age, batches, and any fractions and covariates. By
+    default the standard errors hold under unequal and skewed noise; with ``classic`` the fit is that of R's lm.
+
+    Returns
+    -------
+    Effects: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``fdr`` and ``n`` by cpg, and the number ``detectable``.
+    ``by`` adds the dimension ``cohort``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(500, 100)
+    >>> effects = cts.ewas(cohort, phenotype="diagnosis", fractions=cohort["fraction"], where="age>=30")
+    >>> list(cts.to_table(effects))[:7]
+    ['cpg', 'estimate', 'se', 't', 'df', 'p', 'fdr']
+    """
+    options = Options(locals())
+    from ctsdask.methods.differential.scan import regress_cpgs
+
+    return regress_cpgs("ewas", cohort, **vars(options))
