@@ -4,12 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from ctsdask.core.arrays import Positions
-from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, as_list, listing
+from ctsdask.core.names import Names, as_list
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import default_name, provenance
 from ctsdask.engine.scheduler import RunOptions
@@ -17,16 +14,13 @@ from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import donor_ids, group_codes, likely_donors
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.samples import Selection, Where, select
-from ctsdask.kernels.sandwich import prepare
-from ctsdask.kinds.cohort import identity
-from ctsdask.kinds.effects import make_effects
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.cell_types.fractions import FractionsLike, optional_fractions
 from ctsdask.methods.cell_types.merging import Merge
-from ctsdask.models.adjustments import confounded
-from ctsdask.models.design import Columns, NothingToFit, design_columns, for_each_group
+from ctsdask.models.design import Columns, design_columns, for_each_group
 from ctsdask.models.exposure import Exposure
 from ctsdask.models.sampling import describe_samples
-from ctsdask.models.terms import Model, specify
+from ctsdask.models.terms import AWAITED, Model, specify
 
 
 class ModelOptions(RunOptions, total=False):
@@ -71,38 +65,17 @@ class PhenotypeTest:
         self._donor = self.model.donor or likely_donors(sheet, terms.get("donor"))
         self._asked = {key: sorted(as_list(terms.get(key))) for key in ("numeric", "batches")}
         self.fractions = optional_fractions(data, fractions, merge)
-        self._by_type = by_type
-        self.groups: dict[str | None, Columns] = for_each_group(self.selection, self._design)
+        table, unmerged = (None, None) if self.fractions is None else (self.fractions.table, self.fractions.unmerged)
+        self.groups: dict[str | None, Columns] = for_each_group(
+            self.selection,
+            lambda samples, prefix: design_columns(
+                self.model, sheet, samples, table, by_type=by_type, unmerged=unmerged, prefix=prefix
+            ),
+        )
         if classic and self.model.donor:
             note(f"The classic test takes all samples to be independent, although {self.model.donor!r} has repeats.")
         people = np.arange(len(sheet)) if self._donor is None else group_codes(donor_ids(sheet[self._donor]))
         self.exposures = [Exposure(columns, people[columns.samples]) for columns in self.groups.values()]
-
-    def _design(self, samples: Positions, prefix: str) -> Columns:
-        model, found = self.model, self.fractions
-        table, unmerged = (None, None) if found is None else (found.table, found.unmerged)
-        columns = design_columns(
-            model, self.selection.sheet, samples, table, by_type=self._by_type, unmerged=unmerged, prefix=prefix
-        )
-        if model.classic:
-            return columns
-        unseen = np.isnan(prepare(columns.matrix, np.eye(columns.tested), columns.clusters).seen)
-        why = f"rests on one {'donor' if model.donor else 'sample'}, whose own noise nothing shows"
-        if unseen.all():
-            technical = columns.added.get("clusters", []) + columns.added.get("batches", [])
-            if technical and self._is_seen_without_batches(samples, table):
-                raise InputError(confounded(str(model.phenotype), technical[0]))
-            remedy = "merge cell types with --merge" if self._by_type else "drop a covariate"
-            raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
-        if unseen.any():
-            names = np.array(columns.names[-columns.tested :])[unseen]
-            note(f"{prefix}There is no test of {listing(names)}, which {why}. Merge that type into another.")
-        return columns
-
-    def _is_seen_without_batches(self, samples: Positions, fractions: pd.DataFrame | None) -> bool:
-        model, sheet = replace(self.model, batches=()), self.selection.sheet
-        columns = design_columns(model, sheet, samples, fractions, by_type=self._by_type)
-        return bool(np.isfinite(prepare(columns.matrix, np.eye(columns.tested), columns.clusters).seen).any())
 
     def effects(
         self,
@@ -136,34 +109,50 @@ class PhenotypeTest:
         parameters["classic"] = model.classic
         if fractions is not None:
             parameters |= {"fractions": fractions.label, "merge": fractions.merge}
-        fitted = {name for columns in self.groups.values() for name in columns.names}
-        added = {
-            kind: list(dict.fromkeys(name for columns in self.groups.values() for name in columns.added.get(kind, [])))
-            for kind in ("batches", "clusters", "within_types", "unmerged")
-        }
-        added["batches"] = [name for name in added["batches"] if name not in model.covariates]
-        about = {
-            **identity(self.data),
-            **model.about(),
-            "covariates": [name for name in (*model.covariates, model.age) if name in fitted] + added["batches"],
-            **{kind: names or None for kind, names in added.items()},
-            "outcome": outcome,
-            "panel": fractions and list(fractions.table),
-            "samples": sum(len(columns.samples) for columns in self.groups.values()),
-            "where": selection.where,
-            "by": selection.by,
-            "groups_share_donors": self._groups_share_donors(),
-            "sampling": describe_samples(
-                self.data, selection.sheet, dict(zip(self.groups, self.exposures, strict=True)), self._donor
-            ),
-        }
+        inputs["awaited"] = [] if model.classic else list(AWAITED)
         rest = options | distinction | {"fractions": fractions and fractions.distinction()}
         rest["baseline"] = model.baseline if model.chosen_baseline else None
         words = (*words, fractions.label if fractions else "", "classic" * model.classic)
-        name = default_name([function, model.phenotype, *words], rest)
-        return make_effects(
-            labelled, coords, about=about, name=name, provenance=provenance(function, parameters, inputs)
+        about = replace(
+            self.description(outcome),
+            name=default_name([function, model.phenotype, *words], rest),
+            provenance=provenance(function, parameters, inputs),
         )
+        return make_result(about, labelled, coords)
+
+    def description(self, outcome: str) -> Description:
+        """Of effects on ``outcome``: what they are of, what they were adjusted for, and who was in them."""
+        model, selection, designs = self.model, self.selection, self.groups.values()
+
+        def added(kind: str) -> list[str]:
+            return list(dict.fromkeys(name for design in designs for name in design.added.get(kind, [])))
+
+        fitted = {name for design in designs for name in design.names}
+        batches = [name for name in added("batches") if name not in model.covariates]
+        unit = "year" if model.phenotype == "age" else f"unit of {model.phenotype}"
+        exposures = dict(zip(self.groups, self.exposures, strict=True))
+        return Description(
+            kind="effects",
+            outcome=outcome,
+            phenotype=model.phenotype,
+            level=model.level,
+            baseline=model.baseline,
+            contrast=f"per {unit}" if model.level is None else f"{model.level} vs {model.baseline}",
+            phenotype_unit=unit if model.level is None else None,
+            inference="classic" if model.classic else "calibrated",
+            covariates=[name for name in (*model.covariates, model.age) if name and name in fitted] + batches,
+            batches=batches or (),
+            clusters=added("clusters") or (),
+            within_types=added("within_types") or (),
+            unmerged=added("unmerged") or (),
+            donor=model.donor,
+            panel=() if self.fractions is None else list(self.fractions.table),
+            samples=sum(len(design.samples) for design in designs),
+            where=selection.where,
+            by=selection.by,
+            groups_share_donors=self._groups_share_donors(),
+            sampling=describe_samples(self.data, selection.sheet, exposures, self._donor),
+        ).of(self.data)
 
     def _groups_share_donors(self) -> bool | None:
         if self.model.donor is None or self.selection.by is None:

@@ -1,8 +1,9 @@
-"""The tests of a design's effects, classic or calibrated: of a few outcomes in memory, and of every CpG."""
+"""The ways of fitting a design to many outcomes, behind one small interface, and the scan that applies them to β."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,74 +16,105 @@ from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.clusters import Layers, common_correlation, correlation_sums
 from ctsdask.kernels.least_squares import Design, Fit, factor, fit_block, residuals
 from ctsdask.kernels.moderation import LEAST_TESTS, joint_p, moderated
-from ctsdask.kernels.sandwich import Spread, exact_spread, prepare, spread_block
+from ctsdask.kernels.sandwich import Sandwich, Spread, exact_spread, prepare, spread_block
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.models.design import Columns
 
 _PILOT_CPGS = 1000
 
-Arrays = dict[str, np.ndarray]
+ByRow = dict[str, np.ndarray]
+"""Arrays whose last axis is the rows of a block."""
+Kernel = Callable[[np.ndarray], ByRow]
 
 
-def fit_outcomes(values: Floats, columns: Columns, classic: bool = False) -> Fit:
-    """Each row of ``values`` (outcome × the sheet's samples) on its own: by HC2 or CR2, unless ``classic``."""
+class Fitter(Protocol):
+    def __call__(self, block: np.ndarray) -> ByRow:
+        """What can be worked out from some rows alone (outcome × the sheet's samples). It runs on the workers."""
+
+    def finish(self, rows: ByRow) -> Fit:
+        """The tests of the design's contrasts, from that of all the rows."""
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """The classic t and F tests."""
+
+    factored: Design
+
+    def __call__(self, block: np.ndarray) -> ByRow:
+        return vars(fit_block(block, self.factored))
+
+    def finish(self, rows: ByRow) -> Fit:
+        return Fit(**rows)
+
+
+@dataclass(frozen=True)
+class OwnSandwich:
+    """HC2 or CR2, for each outcome alone."""
+
+    design: Columns
+
+    def __call__(self, block: np.ndarray) -> ByRow:
+        design = self.design
+        return vars(exact_spread(block[:, design.samples], design.matrix, design.effects, design.clusters))
+
+    def finish(self, rows: ByRow) -> Fit:
+        return _sandwich_tests(Spread(**rows), self.design.tested)
+
+
+@dataclass(frozen=True)
+class ModeratedSandwich:
+    """For many outcomes, which borrow from each other."""
+
+    prepared: Sandwich
+    tested: int
+
+    def __call__(self, block: np.ndarray) -> ByRow:
+        return vars(spread_block(block, self.prepared))
+
+    def finish(self, rows: ByRow) -> Fit:
+        return _sandwich_tests(Spread(**rows), self.tested, self.prepared.skewness)
+
+
+def fit_outcomes(values: Floats, design: Columns, classic: bool = False) -> Fit:
+    """Of a few outcomes in memory (outcome × the sheet's samples), such as clocks."""
+    fitter: Fitter = LeastSquares(design.factored(values.shape[1])) if classic else OwnSandwich(design)
+    return fitter.finish(fitter(values))
+
+
+def cpg_fitters(beta: xr.DataArray, rows: Positions | None, designs: list[Columns], classic: bool) -> list[Fitter]:
+    """For testing these ``rows`` of β on each design."""
+    rows, width = np.arange(len(beta)) if rows is None else rows, beta.shape[1]
     if classic:
-        return fit_block(values, factor(columns.matrix, columns.tested, columns.samples))
-    spread = _exact(columns, values)
-    return _as_fit(spread, None, columns.tested)
+        return [LeastSquares(design.factored(width)) for design in designs]
+    if len(rows) < LEAST_TESTS:
+        return [OwnSandwich(design) for design in designs]
+    return [
+        ModeratedSandwich(prepare(each.matrix, each.effects, each.clusters, rho, each.places(width)), each.tested)
+        for each, rho in zip(designs, _correlations(beta, rows, designs), strict=True)
+    ]
 
 
-def fit_cpgs(
-    beta: xr.DataArray,
-    rows: Positions | None,
-    groups: list[Columns],
-    classic: bool,
-    label: str,
-    beside: list[Callable[[np.ndarray], Arrays]],
-) -> tuple[list[Fit], list[Arrays]]:
-    """One scan for all the groups of samples. It also gathers what each of the kernels ``beside`` gives by CpG."""
-    tests, width = len(beta) if rows is None else len(rows), beta.shape[1]
-    skewness: list[Floats | None] = [None] * len(groups)
-    kernels: list[Callable[[np.ndarray], Any]]
-    if classic:
-        kernels = [partial(fit_block, design=columns.factored(width)) for columns in groups]
-    elif tests < LEAST_TESTS:
-        kernels = [partial(_exact, columns) for columns in groups]
-    else:
-        designs = [
-            prepare(columns.matrix, columns.effects, columns.clusters, correlation, columns.places(width))
-            for columns, correlation in zip(groups, _correlations(beta, rows, groups), strict=True)
-        ]
-        kernels, skewness = (
-            [partial(spread_block, design=each) for each in designs],
-            [each.skewness for each in designs],
-        )
-    gathered: list[Arrays] = [{} for _ in kernels + beside]
+def scan(beta: xr.DataArray, rows: Positions | None, kernels: Sequence[Kernel], label: str) -> list[ByRow]:
+    """What each of the ``kernels``, such as a fitter, gives for all these ``rows`` of β, which are read once."""
+    count, gathered = len(beta) if rows is None else len(rows), [ByRow() for _ in kernels]
 
-    def receive(span: slice, results: list[Any]) -> None:
+    def receive(span: slice, results: list[ByRow]) -> None:
         for whole, result in zip(gathered, results, strict=True):
-            for name, array in (result if isinstance(result, dict) else vars(result)).items():
+            for name, array in result.items():
                 if name not in whole:
-                    whole[name] = np.empty((*array.shape[:-1], tests), array.dtype)
+                    whole[name] = np.empty((*array.shape[:-1], count), array.dtype)
                 whole[name][..., span] = array
 
-    stream_blocks(partial(_apply_each, kernels + beside), beta, receive, rows=rows, label=label)
-    fits = [
-        Fit(**arrays) if classic else _as_fit(Spread(**arrays), own, columns.tested)
-        for arrays, own, columns in zip(gathered, skewness, groups, strict=False)
-    ]
-    return fits, gathered[len(groups) :]
+    stream_blocks(partial(_apply_each, kernels), beta, receive, rows=rows, label=label)
+    return gathered
 
 
-def _apply_each(kernels: Iterable[Callable[[np.ndarray], Any]], block: np.ndarray, span: slice) -> list[Any]:
+def _apply_each(kernels: Sequence[Callable[[np.ndarray], Any]], block: np.ndarray, span: slice) -> list[Any]:
     return [kernel(block) for kernel in kernels]
 
 
-def _exact(columns: Columns, values: np.ndarray) -> Spread:
-    return exact_spread(values[:, columns.samples], columns.matrix, columns.effects, columns.clusters)
-
-
-def _as_fit(spread: Spread, skewness: Floats | None, tested: int) -> Fit:
+def _sandwich_tests(spread: Spread, tested: int, skewness: Floats | None = None) -> Fit:
     """It takes over the arrays of ``spread``. Without ``skewness`` nothing is borrowed between the rows."""
     se, t, df, p = spread.variance, spread.ratio, spread.df, np.empty_like(spread.df)
 
@@ -99,26 +131,33 @@ def _as_fit(spread: Spread, skewness: Floats | None, tested: int) -> Fit:
     return Fit(spread.estimate[:tested], se[:tested], t[:tested], p[:tested], df[:tested], spread.n, joint)
 
 
-def _correlations(beta: xr.DataArray, rows: Positions | None, groups: list[Columns]) -> list[float]:
-    """Within each group's clusters. It is taken from the CpGs with the lowest ids, which lie together in a store."""
-    clustered = {place: Layers.of(each.clusters) for place, each in enumerate(groups) if each.clusters is not None}
-    if not clustered:
-        return [0.0] * len(groups)
-    rows = np.arange(len(beta)) if rows is None else rows
-    lowest = pc.bottom_k_unstable(arrow_ids(beta.indexes["cpg"]).take(rows), _PILOT_CPGS).to_numpy()
-    designs = {
-        place: factor(groups[place].matrix[layers.order], 0, groups[place].samples[layers.order])
-        for place, layers in clustered.items()
+def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Columns]) -> list[float]:
+    """Within each design's clusters. It is taken from the CpGs with the lowest ids, which lie together in a store."""
+    pilots = {
+        place: _Pilot.of(each, Layers.of(each.clusters))
+        for place, each in enumerate(designs)
+        if each.clusters is not None
     }
-    kernels = [partial(_pilot, designs[place], layers) for place, layers in clustered.items()]
-    sums = np.sum(map_blocks(partial(_apply_each, kernels), beta, rows=np.sort(rows[lowest])), axis=0)
-    found = {
-        place: common_correlation(own, designs[place].basis, layers)
-        for (place, layers), own in zip(clustered.items(), sums, strict=True)
-    }
-    return [found.get(place, 0.0) for place in range(len(groups))]
+    found = [0.0] * len(designs)
+    if pilots:
+        lowest = pc.bottom_k_unstable(arrow_ids(beta.indexes["cpg"]).take(rows), _PILOT_CPGS).to_numpy()
+        blocks = map_blocks(partial(_apply_each, list(pilots.values())), beta, rows=np.sort(rows[lowest]))
+        for (place, pilot), sums in zip(pilots.items(), np.sum(blocks, axis=0), strict=True):
+            found[place] = common_correlation(sums, pilot.factored.basis, pilot.layers)
+    return found
 
 
-def _pilot(design: Design, layers: Layers, block: np.ndarray) -> Floats:
-    left, fitted = residuals(block, design)
-    return correlation_sums(left[~fitted.constant], layers)
+@dataclass(frozen=True)
+class _Pilot:
+    """A first, plain fit, whose residuals show how alike the samples of a cluster are."""
+
+    factored: Design
+    layers: Layers
+
+    @classmethod
+    def of(cls, design: Columns, layers: Layers) -> "_Pilot":
+        return cls(factor(design.matrix[layers.order], 0, design.samples[layers.order]), layers)
+
+    def __call__(self, block: np.ndarray) -> Floats:
+        left, fitted = residuals(block, self.factored)
+        return correlation_sums(left[~fitted.constant], self.layers)

@@ -1,7 +1,7 @@
 """From a user's options and a sheet to the terms of a model."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,23 @@ from ctsdask.readers.samples.phenotypes import age_like
 
 AgeModel = Literal["spline", "linear", "none"]
 
-_AWAITED = ("donor", "subject", "batch", "plate", "chip", "slide", "Sample_Plate", "Sentrix_ID", "Slide")
+AWAITED = (
+    "donor",
+    "subj",
+    "indiv",
+    "patient",
+    "participant",
+    "person",
+    "twin",
+    "pair",
+    "fam",
+    "batch",
+    "plate",
+    "chip",
+    "slide",
+    "sentrix",
+)
+"""A column that arrives later with one of these in its name may belong in a test's model."""
 
 
 @dataclass(frozen=True)
@@ -55,20 +71,7 @@ class Model:
     def columns(self) -> list[str]:
         """Those whose change, or arrival, would change the result."""
         awaited = ["age"] if self.age is None and self.age_model != "none" else []
-        return [*self.required, *self.batches, *awaited, self.donor or "donor", *(() if self.classic else _AWAITED)]
-
-    def about(self) -> dict[str, Any]:
-        """What the effects of this model are effects of."""
-        unit = "year" if self.phenotype == "age" else f"unit of {self.phenotype}"
-        return {
-            "phenotype": self.phenotype,
-            "level": self.level,
-            "baseline": self.baseline,
-            "contrast": f"per {unit}" if self.level is None else f"{self.level} vs {self.baseline}",
-            "phenotype_unit": unit if self.level is None else None,
-            "donor": self.donor,
-            "inference": "classic" if self.classic else "calibrated",
-        }
+        return [*self.required, *self.batches, *awaited, self.donor or "donor"]
 
 
 def specify(

@@ -17,10 +17,12 @@ from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.donors import cluster_column
 from ctsdask.inputs.samples import Selection, matching, select
 from ctsdask.kernels.tails import t_test_p
+from ctsdask.kinds.description import describe
 from ctsdask.methods.clocks.ages import age_values, ages_inputs, ages_of
 from ctsdask.methods.clocks.own_fractions import own_fractions
 from ctsdask.methods.clocks.predict import Clocks
-from ctsdask.models.design import Columns, NothingToFit, donor_clusters
+from ctsdask.models.coding import NothingToFit, donor_clusters
+from ctsdask.models.design import Columns
 from ctsdask.models.inference import fit_outcomes
 from ctsdask.store.cohort import open_cohort
 
@@ -129,7 +131,7 @@ def find_controls(
         raise InputError("--controls takes one other cohort. To use several, combine them first.")
 
     other = cohorts[0] if isinstance(cohorts[0], xr.Dataset) else open_cohort(cohorts[0])
-    if other.attrs.get("cohort_id", 0) == ages.attrs.get("cohort_id"):
+    if (its := describe(other)).cohort_id and its.cohort_id == describe(ages).cohort_id:
         raise InputError("The controls' store is this very cohort. Choose them by a condition: diagnosis=control.")
     names = ages.indexes["clock"]
     if "beta" in other:
@@ -141,7 +143,7 @@ def find_controls(
     picked = select(other, where)
     recorded_age(picked.sheet, "The controls' cohort")
     return Controls(
-        label=", ".join([other.attrs.get("cohort", "another cohort"), *picked.where]),
+        label=", ".join([its.cohort or "another cohort", *picked.where]),
         external=True,
         sheet=picked.sheet,
         chosen=np.isin(np.arange(len(picked.sheet)), picked.chosen),

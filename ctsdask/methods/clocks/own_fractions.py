@@ -11,6 +11,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
+from ctsdask.kinds.description import describe
 from ctsdask.models.design import Columns
 
 OWN_FRACTIONS = "its own cell fractions"
@@ -36,7 +37,7 @@ def own_fractions(ages: xr.Dataset, samples: pd.Index) -> list[Floats]:
 def designs_by_clock(ages: xr.Dataset, sheet: pd.DataFrame, columns: Columns) -> list[tuple[Positions, Columns]]:
     """The clocks that can take ``columns`` as it is, and each of the others with its own fractions added."""
     fractions = own_fractions(ages, sheet.index)
-    apart = [name for name in ages.attrs.get("scored_apart", []) if name in sheet]
+    apart = [name for name in describe(ages).scored_apart if name in sheet]
     groups = sheet.groupby(apart, dropna=False).ngroup().to_numpy() if apart else np.zeros(len(sheet))
     members = pd.get_dummies(groups[columns.samples]).to_numpy()
     designs = [(np.flatnonzero([not own.size for own in fractions]), columns)]

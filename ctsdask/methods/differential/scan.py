@@ -19,7 +19,7 @@ from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.cell_types.fractions import FractionsLike
 from ctsdask.methods.phenotype_test import ModelOptions, PhenotypeTest, split_options
-from ctsdask.models.inference import fit_cpgs
+from ctsdask.models.inference import cpg_fitters, scan
 
 _POWER = 0.8
 
@@ -38,8 +38,12 @@ def regress_cpgs(
         beta = beta_of(cohort)
         test = PhenotypeTest(cohort, phenotype, fractions, by_type=by_type, **terms)
         rows = kept_rows(cohort, exclude)
-        groups, classic = list(test.groups.values()), test.model.classic
-        fits, marks = fit_cpgs(beta, rows, groups, classic, function, list(test.exposures))
+        fitters = cpg_fitters(beta, rows, list(test.groups.values()), test.model.classic)
+        gathered = scan(beta, rows, [*fitters, *test.exposures], function)
+        fits, marks = (
+            [fitter.finish(each) for fitter, each in zip(fitters, gathered, strict=False)],
+            gathered[len(fitters) :],
+        )
         values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
         values["n"] = values["n"].astype(np.int32)
         _add_families(values, by_type)
