@@ -51,7 +51,7 @@ def _commands() -> Iterator[str]:
     for context, records in zip(contexts, options, strict=True):
         arguments = [piece for each in context.command.params for piece in each.get_usage_pieces(context)]
         yield f"### {' '.join([context.command_path, *arguments])}\n"
-        yield _prose(context.command.callback)
+        yield _markdown(inspect.cleandoc(context.command.help or ""))
         if own := {flag: text for flag, text in records.items() if shared.get(flag) != text}:
             yield _table("Option", own)
         if common := [f"`{flag.split()[0]}`" for flag in records if flag not in own]:
@@ -88,8 +88,12 @@ def _call(name: str, function: Any) -> str:
 
 
 def _prose(thing: Any) -> str:
+    return _markdown(inspect.getdoc(thing) or "")
+
+
+def _markdown(docstring: str) -> str:
     """A docstring in NumPy's style, as Markdown."""
-    text = re.sub(r"``(.+?)``", r"`\1`", inspect.getdoc(thing) or "", flags=re.DOTALL)
+    text = re.sub(r"``(.+?)``", r"`\1`", docstring, flags=re.DOTALL)
     text = re.sub(r"^(\S.*)\n((?:    .*\n?)+)", _item, text, flags=re.MULTILINE)
     text = re.sub(r"^Parameters\n-+\n", "", text, flags=re.MULTILINE)
     text = re.sub(r"^(\w+)\n-{3,}\n", r"**\1.** ", text, flags=re.MULTILINE).replace(".** - ", ".**\n\n- ")

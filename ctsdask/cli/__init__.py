@@ -7,38 +7,28 @@ import gc
 import io
 import logging
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
+from ctsdask.cli.declared import command_of
 from ctsdask.core.errors import CtsdaskError
+from ctsdask.core.registry import analyses, resolve
 from ctsdask.core.version import __version__
 
-# Each command and the module that defines it, in the order of a study.
-COMMANDS = {
+# The commands that are no analysis, each with its module. In the order of a study, the analyses come between them.
+_BEFORE = {
     "demo": "demo",
     "run": "study",
     "report": "study",
     "ingest": "ingest",
     "samples": "samples",
-    "check": "check",
     "info": "stores",
-    "deconvolve": "cell_types",
-    "celldmc": "cell_types",
-    "ewas": "cell_types",
-    "train": "training",
-    "decompose": "training",
-    "predict": "clocks",
-    "accel": "clocks",
-    "associate": "clocks",
-    "diagnose": "clocks",
-    "share": "across",
-    "meta": "across",
-    "validate": "across",
-    "enrich": "across",
+}
+_AFTER = {
+    "share": "share",
     "export": "stores",
-    "simulate": "training",
+    "simulate": "simulate",
     "remove": "stores",
     "list": "upkeep",
     "verify": "upkeep",
@@ -49,10 +39,12 @@ COMMANDS = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*_BEFORE, *analyses(), *_AFTER]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"ctsdask.cli.{COMMANDS[cmd_name]}"), cmd_name) if cmd_name in COMMANDS else None
+        if module := (_BEFORE | _AFTER).get(cmd_name):
+            return resolve(f"cli.{module}:{cmd_name}")
+        return command_of(declared) if (declared := analyses().get(cmd_name)) else None
 
     def invoke(self, ctx: click.Context) -> Any:
         logger, handler = logging.getLogger("ctsdask"), logging.StreamHandler(sys.stderr)

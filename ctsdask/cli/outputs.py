@@ -1,27 +1,31 @@
 """The tables and figures that a command is asked to write."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
 from ctsdask.core.errors import InputError
 
-_OUTPUTS = ("out", "out_cohorts", "plot")
-
 
 class Writing(click.Command):
-    """A command that writes files. It tells the guard in ``model.overwriting`` of its inputs before the work."""
+    """A command that writes files. It tells the guard in ``files.overwriting`` of its inputs before the work."""
+
+    def __init__(self, *args: Any, files: Iterable[str] = (), **kwargs: Any) -> None:
+        """``files`` are its other parameters that name a file to write."""
+        super().__init__(*args, **kwargs)
+        self.files = ("out", *files, "plot")
 
     def invoke(self, ctx: click.Context) -> Any:
         from ctsdask.files.cloud import is_url
         from ctsdask.files.overwriting import mark_read, one_command
         from ctsdask.files.paths import absolute, check_writable, place_of
 
-        outputs = [ctx.params[key] for key in _OUTPUTS if ctx.params.get(key)]
+        outputs = [ctx.params[key] for key in self.files if ctx.params.get(key)]
         if len(set(map(absolute, outputs))) < len(outputs):
             raise InputError(f"Of {', '.join(outputs)}, one would overwrite another. Give each a name of its own.")
-        others = [value for key, value in ctx.params.items() if key not in (*_OUTPUTS, "name")]
+        others = [value for key, value in ctx.params.items() if key not in (*self.files, "name")]
         texts = [text for value in others for text in (value if isinstance(value, tuple) else [value])]
         words = {word for text in texts if isinstance(text, str) for word in (text, *re.split("[,=]", text))}
         with one_command():

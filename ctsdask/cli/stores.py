@@ -1,11 +1,13 @@
 """Commands that look into a store, copy out of it, or delete from it."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import click
 
 from ctsdask.cli import options, outputs
+from ctsdask.core.options import Categorical, Covariates, Exclude, Where
+from ctsdask.methods.cell_types.analyses import Fractions, Merge
 
 
 @click.command()
@@ -25,8 +27,9 @@ def info(store: str, as_json: bool) -> None:
 @click.argument("what", metavar="beta|samples|RESULT")
 @options.out
 @click.option("--details", is_flag=True, help="Add the sample sheet, annotation and measures of quality to a result.")
-@options.fractions("Write β adjusted for these cell fractions.")
-@options.together(options.covariates, options.where, options.exclude, options.running)
+@options.borrowed(fractions=Annotated[Fractions, "Write β adjusted for these cell fractions."], merge=Merge)
+@options.borrowed(covariates=Covariates, categorical=Categorical, where=Where, exclude=Exclude)
+@options.running
 def export(store: str, what: str, out: str | None, **given: Any) -> None:
     """Write β, the sample sheet or a result as a table.
 
