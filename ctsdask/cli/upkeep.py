@@ -23,8 +23,8 @@ def _show(table: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
 def list(place: str, as_json: bool) -> None:
     """List the stores in a folder, or the results in a store."""
+    from ctsdask.files.location import Location
     from ctsdask.store.listing import list_results, list_stores
-    from ctsdask.store.location import Location
 
     is_store = Location.of(place).read_record("") is not None
     table = list_results(place) if is_store else list_stores(place)

@@ -10,12 +10,13 @@ from typing import Annotated, Any, ForwardRef, Self, Union, get_args, get_origin
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, joined
-from ctsdask.core.options import Option, Required
+from ctsdask.core.options import Option, Refers, Required
 
 RUN_OPTIONS = ("scheduler", "workers", "quiet")
 """They say where and how an analysis runs, and never change its result."""
 
 _SCALARS = (bool, int, float, str)
+_PLAIN = Refers.COLUMN | Refers.GROUPS | Refers.LEVEL
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,15 @@ class Parameter:
                 allowed = f"{low:,} or more" if high is None else f"from {low:,} to {high:,}"
                 raise InputError(f"{self.flag} must be {allowed}, not {value}.")
         return value
+
+    def recorded(self, value: Any) -> Any:
+        """``value`` for the provenance. None for a default, and for what could name a sample or hold a secret."""
+        if self.type is Any or self.option.refers not in _PLAIN or self.name in RUN_OPTIONS:
+            return None
+        if self.option.many:
+            return as_list(value) or None if isinstance(value, str | list | tuple) else None
+        value = value.item() if hasattr(value, "item") else value  # NumPy's numbers
+        return value if isinstance(value, _SCALARS) and value != self.default else None
 
 
 class Options(SimpleNamespace):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, wraps
@@ -93,10 +94,17 @@ class Analysis:
 
         @wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> R:
-            running = resolve("engine.scheduler:running")
-            keywords: Any = kwargs | {p.name: p.checked(kwargs[p.name]) for p in parameters if p.name in kwargs}
-            with running(**{name: keywords[name] for name in RUN_OPTIONS if name in keywords}):
-                return function(*args, **keywords)
+            given = [each for each in parameters[1:] if each.name in kwargs]
+            keywords: Any = kwargs | {each.name: each.checked(kwargs[each.name]) for each in given}
+            recorded = {each.name: value for each in given if (value := each.recorded(keywords[each.name])) is not None}
+            outer = _call.set((function.__name__, recorded))
+            try:
+                with resolve("engine.scheduler:running")(
+                    **{key: keywords[key] for key in RUN_OPTIONS if key in keywords}
+                ):
+                    return function(*args, **keywords)
+            finally:
+                _call.reset(outer)
 
         # help() shows the defaults alone; the types are for mypy and editors, which read the source.
         plain = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
@@ -143,6 +151,7 @@ class Declared(Analysis):
 analysis = Analysis
 
 _declared: dict[str, Declared] = {}
+_call: ContextVar[tuple[str, dict[str, Any]] | None] = ContextVar("call", default=None)
 
 
 def analyses() -> dict[str, Declared]:
@@ -150,6 +159,12 @@ def analyses() -> dict[str, Declared]:
     modules = [import_module(f"ctsdask.methods.{field}.analyses").__name__ for field in resolve("methods:FIELDS")]
     order = {module: place for place, module in enumerate(modules)}
     return dict(sorted(_declared.items(), key=lambda item: order.get(item[1].function.__module__, len(order))))
+
+
+def recorded_options(name: str) -> dict[str, Any]:
+    """The plain options of the call of this analysis that is under way, so that none can miss its provenance."""
+    call = _call.get()
+    return call[1] if call and call[0] == name else {}
 
 
 def resolve(path: str) -> Any:
