@@ -20,7 +20,8 @@ from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of
-from ctsdask.kinds.scores import make_scores
+from ctsdask.kinds.description import Description
+from ctsdask.kinds.scores import scores_of
 from ctsdask.methods.cell_types.analyses import deconvolve  # noqa: F401
 from ctsdask.methods.cell_types.layers import Layer, fit_layers
 from ctsdask.methods.cell_types.merging import merged, merges_of
@@ -71,14 +72,15 @@ def estimate_fractions(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         "kept_cpgs": kept_fingerprint(cohort, kept),
     }
     inputs = cohort_inputs(cohort, selection.sheet, selection.columns) | {"reference": loaded.fingerprint}
-    return make_scores(
-        cohort.isel(sample=selection.chosen),
-        variables,
-        {"cell_type": list(table), **finer},
-        about={"reference": loaded.name, "method": method, "recipe": recipe if published else None},
+    about = Description(
+        kind="fractions",
         name=default_name(["fractions", loaded.name], rest | {"subset": variant(cohort)}),
         provenance=provenance("deconvolve", rest | {"reference": loaded.name, "method": method}, inputs),
+        reference=loaded.name,
+        estimator=method,
+        recipe=recipe if published else {},
     )
+    return scores_of(cohort.isel(sample=selection.chosen), about, variables, {"cell_type": list(table), **finer})
 
 
 def _with_splits(reference: Reference, split: Any) -> Reference:

@@ -18,7 +18,8 @@ from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.samples import Selection, select
 from ctsdask.kernels.least_squares import factor, residuals
 from ctsdask.kinds.cohort import STORED_COHORT, choose_column, cohort_column, sample_sheet
-from ctsdask.kinds.scores import make_scores
+from ctsdask.kinds.description import Description, describe
+from ctsdask.kinds.scores import scores_of
 from ctsdask.methods.cell_types.fractions import Fractions, optional_fractions
 from ctsdask.methods.clocks.ages import (
     against_age,
@@ -63,13 +64,13 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
         raise InputError("Acceleration is relative to age, so --age-model must be spline or linear.")
     markers = [choose_column(sheet, name) for name in as_list(options.immune)]
     found = None if controls is None else find_controls(controls, selection, ages, clocks, scoring, options.donor)
-    work = _Work(ages, age_values(ages, sheet.index), age, selection, model, resolved, markers, found)
+    fits = _Accelerations(ages, age_values(ages, sheet.index), age, selection, model, resolved, markers, found)
 
     lenient = clocks is None or clocks == "all"
-    values, formulas, means = zip(*(work.measure(name, lenient) for name in measures), strict=True)
+    values, formulas, means = zip(*(fits.measure(name, lenient) for name in measures), strict=True)
     if np.isnan(values).all():
         raise InputError(
-            f"No sample has an acceleration by {listing(work.clocks)}: there are too few DNAm ages, here or in "
+            f"No sample has an acceleration by {listing(fits.clocks)}: there are too few DNAm ages, here or in "
             "any controls. The notes say why; choose clocks whose CpGs are measured."
         )
     parameters = {
@@ -87,10 +88,10 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
     inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
     variables: dict[str, Any] = {
         "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
-        "dnam_age": (("sample", "clock"), work.values.T[selection.chosen]),
+        "dnam_age": (("sample", "clock"), fits.values.T[selection.chosen]),
     }
     coords: dict[Any, Any] = {
-        "clock": list(work.clocks),
+        "clock": list(fits.clocks),
         "measure": measures,
         "formula": ("measure", list(formulas)),
     }
@@ -98,17 +99,17 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
     if "own_fraction" in ages:
         used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
         variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
-    return make_scores(
-        data.isel(sample=selection.chosen),
-        variables,
-        coords | selection.group_coords(),
-        about={
-            "means": [record for records in means for record in records],
-            **{key: ages.attrs.get(key) for key in ("trained_here", "trained_samples", "scored_apart")},
-        },
+    predicted = describe(ages)
+    about = Description(
+        kind="acceleration",
         name=default_name(["accel", *measures, ages_label(ages)], parameters),
-        provenance=provenance("accel", {"clocks": list(work.clocks), "measure": measures, **parameters}, inputs),
+        provenance=provenance("accel", {"clocks": list(fits.clocks), "measure": measures, **parameters}, inputs),
+        means=[record for records in means for record in records],
+        trained_here=predicted.trained_here,
+        trained_samples=predicted.trained_samples,
+        scored_apart=predicted.scored_apart,
     )
+    return scores_of(data.isel(sample=selection.chosen), about, variables, coords | selection.group_coords())
 
 
 def _check_needs(measures: list[str], given: dict[str, Any]) -> None:
@@ -120,7 +121,9 @@ def _check_needs(measures: list[str], given: dict[str, Any]) -> None:
 
 
 @dataclass(frozen=True)
-class _Work:
+class _Accelerations:
+    """What every measure of one call is computed from."""
+
     ages: xr.Dataset
     values: Floats
     """clock × sample, of all the sheet's samples."""
@@ -144,7 +147,7 @@ class _Work:
             result[np.ix_(suited, samples)] = values[suited]
             formulas.append(formula)
             if test is not None:
-                about = {"cohort": label or self.ages.attrs.get("cohort"), "measure": name}
+                about = {"cohort": label or describe(self.ages).cohort, "measure": name}
                 means += [about | {"clock": self.clocks[row]} | test.record(row) for row in np.flatnonzero(suited)]
         return result, "; or ".join(dict.fromkeys(formulas)), [mean for mean in means if mean["n"]]
 

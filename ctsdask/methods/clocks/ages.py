@@ -9,6 +9,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import with_chosen_dimensions
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.predict import Clocks
@@ -40,15 +41,15 @@ def ages_of(data: xr.Dataset, clocks: Clocks | None, context: dict[str, Any], **
 
 def ages_inputs(ages: xr.Dataset) -> dict[str, Any]:
     """For the provenance of what is made from them."""
-    return {"ages": ages.attrs.get("provenance", {}).get("fingerprint"), "clocks": list(ages.indexes["clock"])}
+    return {"ages": describe(ages).fingerprint, "clocks": list(ages.indexes["clock"])}
 
 
 def ages_label(ages: xr.Dataset) -> str:
     """For default names: the clocks, and whatever set their prediction apart."""
-    made, clocks = ages.attrs.get("provenance", {}), list(ages.indexes["clock"])
-    if made.get("function") == "predict" and made["parameters"]["clocks"] == clocks:
-        return ages.attrs["name"].removeprefix("ages-")
-    return "-".join([*clocks, *([made["fingerprint"][:6]] if made else [])])
+    about, clocks = describe(ages), list(ages.indexes["clock"])
+    if about.name and about.function == "predict" and about.parameters["clocks"] == clocks:
+        return about.name.removeprefix("ages-")
+    return "-".join([*clocks, *([about.fingerprint[:6]] if about.fingerprint else [])])
 
 
 def age_values(ages: xr.Dataset, samples: pd.Index) -> Floats:

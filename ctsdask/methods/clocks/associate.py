@@ -1,5 +1,6 @@
 """Testing clocks or cell fractions against a phenotype."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ctsdask.inputs.fingerprints import variant
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import coords_table
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
 from ctsdask.methods.clocks.ages import (
     against_age,
@@ -56,7 +58,7 @@ def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
     coords = {"cell_type": list(resolved.table)}
     words = (resolved.label,)
     effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
-    return _with_inputs(effects, resolved.inputs()).assign_attrs(panel=list(resolved.table))
+    return _completed(effects, resolved.inputs(), panel=list(resolved.table))
 
 
 def _of_clocks(
@@ -108,13 +110,13 @@ def _of_clocks(
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages),)
     effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
-    return _with_inputs(effects, ages_inputs(ages)).assign_attrs({"own_fractions": intrinsic} if intrinsic else {})
+    return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
 
 
 def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
     """The clocks that have one mean in each level of the phenotype, since its levels were standardised apart."""
     sheet, relative = test.selection.sheet.iloc[test.selection.chosen], labels["relative"].to_numpy(dtype=bool)
-    apart = [name for name in ages.attrs.get("scored_apart", []) if name in sheet]
+    apart = [name for name in describe(ages).scored_apart if name in sheet]
     if not (apart and relative.any()) or sheet.groupby(apart, dropna=False)[test.model.phenotype].nunique().max() > 1:
         return np.zeros_like(relative)
     problem = (
@@ -127,9 +129,11 @@ def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -
     return relative
 
 
-def _with_inputs(effects: xr.Dataset, more: dict[str, Any]) -> xr.Dataset:
-    made = effects.attrs["provenance"]
-    return effects.assign_attrs(provenance=provenance(made["function"], made["parameters"], made["inputs"] | more))
+def _completed(effects: xr.Dataset, inputs: dict[str, Any], **facts: Any) -> xr.Dataset:
+    """With more ``inputs`` in their provenance, and more ``facts`` in their description."""
+    about = describe(effects)
+    record = provenance("associate", about.parameters, about.inputs | inputs)
+    return effects.assign_attrs(replace(about, provenance=record, **facts).to_attrs())
 
 
 def _tested(

@@ -20,8 +20,8 @@ from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.probes import Exclude, listed
 from ctsdask.kernels.least_squares import Design, factor, fit_block
 from ctsdask.kinds.clock import Clock
-from ctsdask.kinds.cohort import beta_of, identity, sample_sheet
-from ctsdask.kinds.variables import described
+from ctsdask.kinds.cohort import beta_of, sample_sheet
+from ctsdask.kinds.description import Description, describe, make_result
 from ctsdask.methods.clocks.ages import (
     against_age,
     age_values,
@@ -65,7 +65,7 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     columns = cohort.indexes["sample"].get_indexer(samples)
     more, coords["cpg"] = _of_cpgs(cohort, load_clocks(clocks)[0], falling, columns, age, probes)
     variables |= more
-    about: dict[str, Any] = {}
+    tested = Description()
     parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
     if phenotype is not None:
         adjusted = associate(ages, phenotype=phenotype, **terms)
@@ -74,16 +74,21 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         coords["model"] = ["without age", "with age"]
         for name in ("estimate", "se", "p"):
             variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
-        about = {"phenotype": adjusted.attrs["phenotype"], "comparison": adjusted.attrs["contrast"]}
-        about["inference"] = adjusted.attrs["inference"]
-        parameters |= adjusted.attrs["provenance"]["parameters"]
-    used = ["age", *(adjusted.attrs["provenance"]["inputs"]["columns"] if about else [])]
-    inputs = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages)
-    attrs = identity(cohort) | about | {"kind": "diagnostics"}
-    attrs |= {key: ages.attrs[key] for key in ("trained_here", "trained_samples") if key in ages.attrs}
-    attrs["name"] = default_name(["diagnose", ages_label(ages)], parameters)
-    attrs["provenance"] = provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs)
-    return xr.Dataset(described(variables), coords=coords, attrs=attrs)
+        tested = describe(adjusted)
+    parameters |= tested.parameters
+    used = ["age", *tested.inputs.get("columns", [])]
+    inputs, predicted = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages), describe(ages)
+    about = Description(
+        kind="diagnostics",
+        name=default_name(["diagnose", ages_label(ages)], parameters),
+        provenance=provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs),
+        phenotype=tested.phenotype,
+        comparison=tested.contrast,
+        inference=tested.inference,
+        trained_here=predicted.trained_here,
+        trained_samples=predicted.trained_samples,
+    )
+    return make_result(about.of(cohort), variables, coords)
 
 
 def _of_samples(ages: xr.Dataset, values: Floats, age: Floats) -> tuple[dict[str, Any], dict[Any, Any]]:
@@ -132,7 +137,7 @@ def _of_cpgs(
     present = np.flatnonzero(rows >= 0)
     present = present[np.argsort(rows[present])]
     design = factor(np.column_stack([np.ones(known.sum()), age[known]]), 1, columns[known])
-    kernel = partial(_describe, design, age[known] >= np.quantile(age[known], 2 / 3))
+    kernel = partial(_block_summary, design, age[known] >= np.quantile(age[known], 2 / 3))
     found = np.full((len(cpgs), 5), np.nan)
     if present.size:
         found[present] = np.concatenate(map_blocks(kernel, beta_of(cohort), rows=rows[present], label="diagnose"))
@@ -160,7 +165,7 @@ def _of_cpgs(
     return variables, cpgs
 
 
-def _describe(design: Design, oldest: Mask, block: np.ndarray, span: slice) -> Floats:
+def _block_summary(design: Design, oldest: Mask, block: np.ndarray, span: slice) -> Floats:
     fit, values = fit_block(block, design), pd.DataFrame(block[:, design.samples].T, dtype=float)
     mean, spread = values.mean(), values.std()
     variation = (spread / mean).where((mean > 0) & (spread > 0))

@@ -27,7 +27,8 @@ from ctsdask.inputs.seen import seen_by
 from ctsdask.kernels.clock_sums import Sums, sample_moments
 from ctsdask.kinds.clock import Clock, Plain, ScaleSample, Standardise
 from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
-from ctsdask.kinds.scores import make_scores
+from ctsdask.kinds.description import Description
+from ctsdask.kinds.scores import scores_of
 from ctsdask.methods.cell_types.fractions import optional_fractions
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
@@ -128,14 +129,15 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
     inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
     inputs |= {"filled": filled} if filled else {}
-    return make_scores(
-        chosen,
-        variables,
-        coords,
-        about={"scored_apart": grouping, "trained_here": list(seen), "trained_samples": partly or None},
+    about = Description(
+        kind="ages",
         name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
         provenance=provenance("predict", {"clocks": names, **parameters}, inputs),
+        scored_apart=grouping,
+        trained_here=list(seen),
+        trained_samples=partly,
     )
+    return scores_of(chosen, about, variables, coords)
 
 
 def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:

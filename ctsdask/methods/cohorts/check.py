@@ -15,11 +15,13 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import DownloadError
 from ctsdask.core.names import as_list, counted, listing
 from ctsdask.core.parameters import Options
+from ctsdask.files.location import StorePath
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.inputs.probes import places
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, find_column
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.deconvolve import ReferenceLike
 from ctsdask.methods.cohorts.analyses import check  # noqa: F401
 from ctsdask.methods.cohorts.findings import CORRECT, LEAVE_OUT, Finding, verdict
@@ -41,7 +43,6 @@ from ctsdask.readers.samples.chips import rounded_columns
 from ctsdask.readers.samples.phenotypes import age_like
 from ctsdask.readers.samples.sheets import spare_rows
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.location import StorePath
 from ctsdask.store.overview import info
 
 _CLOCKS = {
@@ -72,10 +73,8 @@ def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
     selection = select(cohort, where)
     sheet, chosen = selection.sheet.iloc[selection.chosen], selection.chosen if where else slice(None)
     measured = pd.DataFrame(index=sheet.index)
-    column = find_column(sheet, "tissue")
-    described = (
-        {cohort.attrs.get("tissue")} if cohort.attrs.get("tissue") or not column else set(sheet[column].dropna())
-    )
+    column, stated = find_column(sheet, "tissue"), describe(cohort).tissue
+    described = {stated} if stated or not column else set(sheet[column].dropna())
     tissues = {tissue_of(str(text)) for text in described}
     tissue = tissues.pop() if len(tissues) == 1 else None
     references: list[ReferenceLike] = []
@@ -144,7 +143,7 @@ def _sheet(cohort: xr.Dataset, sheet: pd.DataFrame) -> Iterator[Finding]:
     matched = known.any(axis=1)
     remedy = f"Look for ids that are spelt differently, and {CORRECT}"
     yield verdict("sheet", sheet.index[~matched], "not in the sheet", remedy, "Every sample is in the sheet.")
-    if "store" in cohort.attrs and (spare := spare_rows(info(cohort.attrs["store"])["readings"])):
+    if (store := describe(cohort).store) and (spare := spare_rows(info(store)["readings"])):
         yield Finding("sheet", "problem", spare, f"That is harmless if they were not measured. {remedy}")
     if np.isnan(recorded_age(sheet)).all() and (possible := age_like(sheet)):
         message = f"No sample has an age, though {listing(possible)} could hold it, so no model can adjust for age."

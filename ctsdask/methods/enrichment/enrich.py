@@ -19,7 +19,7 @@ from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fis
 from ctsdask.kernels.shared_regions import Shared
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import plain_values
-from ctsdask.kinds.variables import described
+from ctsdask.kinds.description import Description, Inference, make_result
 from ctsdask.methods.enrichment.analyses import enrich  # noqa: F401
 from ctsdask.methods.enrichment.genome import gwas_links, near_markers
 from ctsdask.methods.enrichment.neighbours import count_regions, find_places
@@ -47,32 +47,29 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
     parameters: dict[str, Any] = {"query": opened.name, "labels": hits.labels, "max_p": options.max_p}
     parameters |= {"fdr": options.fdr if opened.effects is not None else None}
     places: Positions | None = None
-    method: dict[str, str] = {}
+    inference: Inference | None = None
     if gwas is not None and mqtl is not None:
         links = gwas_links(hits, gwas, mqtl, options.max_p, options.annotation, build)
         columns = {str(name): ("link", plain_values(column)) for name, column in links.items()}
         variables = {name: columns.pop(name) for name in ("snp", "trait", "mqtl_p", "gwas_p", "gene")}
         coords: dict[Any, Any] = {"link": np.arange(1, len(links) + 1), **columns}
-        kind, against, word = "links", fingerprint(links.to_csv()), "gwas"
+        against, word = fingerprint(links.to_csv()), "gwas"
     else:
         if near is not None:
             hits, members, located = near_markers(
                 hits, load_reference(near), options.distance, options.annotation, options.tss, build
             )
-            chosen, places, test = (
-                CpgSets.of([members]),
-                None if classic else located,
-                None if classic else "fisher",
-            )
-            parameters |= {"distance": options.distance} | (
-                {"permutations": options.permutations, "seed": options.seed} if classic else {}
-            )
+            chosen, parameters["distance"] = CpgSets.of([members]), options.distance
+            if classic:
+                parameters |= {"permutations": options.permutations, "seed": options.seed}
+            else:
+                places, test = located, "fisher"
         elif sets is not None:
             chosen = read_sets(sets, set_column=options.set_column, max_p=options.max_p)
             places = None if classic else find_places(hits, options.annotation, opened.effects, background)
             parameters |= {"test": test, "set_column": options.set_column, "min_size": options.min_size}
-        method = {"inference": "classic" if places is None else "calibrated"}
-        parameters |= {"classic": bool(classic)} | method
+        inference = "classic" if places is None else "calibrated"
+        parameters |= {"classic": bool(classic), "inference": inference}
         table = chosen.table.assign(test=test) if test else chosen.table
         # A clock is not tested against itself.
         wanted = ~((table["source"] == "clocks") & (table.index == opened.name) & (opened.clock is not None))
@@ -81,23 +78,18 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
             hits, chosen, table, wanted.to_numpy(), least, places, options.permutations, options.seed
         )
         parameters["sources"] = sources = table["source"].unique().tolist()
-        kind, against, word = (
-            "enrichment",
-            chosen.fingerprint,
-            "-".join(["near"] * (near is not None) + sources[:2]),
-        )
+        against, word = chosen.fingerprint, "-".join(["near"] * (near is not None) + sources[:2])
     inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
     inputs |= {} if places is None else {"places": _digest(places)}
     distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
-    name = default_name(["enrich", opened.name[:50], word], distinct)
-    attrs = {
-        "kind": kind,
-        "query": opened.name,
-        "name": name,
-        **method,
-        "provenance": provenance("enrich", parameters, inputs),
-    }
-    return xr.Dataset(described(variables), coords, attrs)
+    about = Description(
+        kind="enrichment" if gwas is None else "links",
+        name=default_name(["enrich", opened.name[:50], word], distinct),
+        provenance=provenance("enrich", parameters, inputs),
+        query=opened.name,
+        inference=inference,
+    )
+    return make_result(about, variables, coords)
 
 
 def _digest(array: np.ndarray) -> str:

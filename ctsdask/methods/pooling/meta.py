@@ -71,11 +71,8 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
 
     names = [cohort.name for cohort in cohorts]
     parameters = test | method | {"leave_one_out": leave_one_out, "subgroups": labels}
-    parameters |= {"per_sd": bool(options.per_sd)}
-    parameters |= {
-        "baseline": None if options.baseline is None else str(options.baseline),
-        "min_cohorts": int(min_cohorts),
-    }
+    parameters |= {"per_sd": bool(options.per_sd), "min_cohorts": int(min_cohorts)}
+    parameters |= {"baseline": None if options.baseline is None else str(options.baseline)}
     parameters |= {"allow": allow, "kept_cpgs": kept_fingerprint(stack.cpgs, kept)}
     inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
     record = provenance("meta", parameters, inputs | {"cpgs": ids_fingerprint(cpgs.indexes["cpg"]) if by_cpg else None})

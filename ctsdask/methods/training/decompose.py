@@ -14,7 +14,8 @@ from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import default_name, provenance
 from ctsdask.inputs.cohorts import Cohorts, opened
 from ctsdask.inputs.samples import select
-from ctsdask.kinds.cohort import cohort_name, identity
+from ctsdask.kinds.cohort import cohort_name
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.training.analyses import (
     decompose,  # noqa: F401
     train,
@@ -73,10 +74,9 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     }
     parameters = {"panels": panel, "validation": names, "controls": judges[0].selection.where, "seed": options.seed}
     record = provenance("decompose", parameters, inputs)
-    attrs = {**identity(data), "kind": "decomposition", "provenance": record}
-    attrs["name"] = default_name(["decompose", *panel], {"work": record["fingerprint"]})
-    variables = _shares(r2, random) | {"n": ("cohort", sizes)}
-    return xr.Dataset(variables, coords={"panel": panel, "cohort": names}, attrs=attrs)
+    name = default_name(["decompose", *panel], {"work": record["fingerprint"]})
+    about = Description(kind="decomposition", name=name, provenance=record).of(data)
+    return make_result(about, _shares(r2, random) | {"n": ("cohort", sizes)}, {"panel": panel, "cohort": names})
 
 
 def _resampled(predictions: Floats, ages: Floats, random: np.random.Generator) -> tuple[Floats, int]:

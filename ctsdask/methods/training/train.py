@@ -13,6 +13,7 @@ from ctsdask.inputs.seen import people_hashes
 from ctsdask.kernels.folds import factor_folds
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import beta_of, choose_column
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.cell_types.fractions import Fractions, optional_fractions
 from ctsdask.methods.training.analyses import train  # noqa: F401
@@ -79,7 +80,7 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
         method = f"{'' if allowed is None else 'nested '}{len(problem.parts) - 1}-fold cross-validation"
     else:
         step, accuracy = best_step(path, *path_in_cohort(assembly, judge, there), problem.means[-1])
-        method = f"the selection cohort {judge.cohort.attrs.get('cohort', '')}".strip()
+        method = f"the selection cohort {describe(judge.cohort).cohort or ''}".strip()
 
     parameters = {
         "features": features,
@@ -111,7 +112,7 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
     }
     if allowed is not None:
         record["selection"] = {"hits": counts, "used": int(allowed[:, -1].sum())}
-    words = [data.attrs.get("cohort"), cell_type or features, "in" if intrinsic else "sin"]
+    words = [describe(data).cohort, cell_type or features, "in" if intrinsic else "sin"]
     on = {"dmct": f"the age-DMCTs of {cell_type}", "dmc": "age-DMCs", "all": "all CpGs"}[features]
     return assembly.clock(
         step,
