@@ -9,6 +9,7 @@ import xarray as xr
 from ctsdask.core.names import find_name, listing
 from ctsdask.core.notes import note
 from ctsdask.kinds.cohort import find_column
+from ctsdask.kinds.description import describe
 
 # The first pattern that matches names the tissue.
 _TISSUES = {
@@ -45,7 +46,7 @@ def named_tissue(cohort: xr.Dataset, sheet: pd.DataFrame) -> str | None:
     """In the user's words, the tissue of the samples in ``sheet``, which are all of one."""
     column = find_column(sheet, "tissue")
     named = sheet[column].dropna() if column else []
-    return str(next(iter(named))) if len(named) else cohort.attrs.get("tissue")
+    return str(next(iter(named))) if len(named) else describe(cohort).tissue
 
 
 def note_other_tissue(cohort: xr.Dataset, made_for: Sequence[str], subject: str) -> None:
@@ -53,7 +54,7 @@ def note_other_tissue(cohort: xr.Dataset, made_for: Sequence[str], subject: str)
     if not made_for:
         return
     column = find_name("tissue", map(str, cohort.variables))
-    named = pd.Series(cohort[column].values.ravel() if column else [cohort.attrs.get("tissue")])
+    named = pd.Series(cohort[column].values.ravel() if column else [describe(cohort).tissue])
     described = named.dropna().astype(str).unique()
     suited = {tissue_of(text) or text for text in made_for}
     others = [text for text in described if tissue_of(text) not in (None, *suited)]

@@ -16,6 +16,7 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.scheduler import on_threads, thread_count
 from ctsdask.engine.source import source_of, values_token
 from ctsdask.files.paths import absolute
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import with_chosen_dimensions
 from ctsdask.store.location import Location
 from ctsdask.store.records import Record, current_records, find_record
@@ -73,8 +74,9 @@ def one_effects(given: EffectsLike, result: Names = None) -> xr.Dataset:
 
 def effects_fingerprint(effects: xr.Dataset) -> str:
     """Attributes survive subsetting and masking, so the provenance stands for a result only as it was stored."""
-    if "saved" in effects.attrs and "provenance" in effects.attrs and source_of(effects["estimate"]):
-        return effects.attrs["provenance"]["fingerprint"]
+    about = describe(effects)
+    if about.saved and about.fingerprint and source_of(effects["estimate"]):
+        return about.fingerprint
     labels = {str(dim): list(map(str, index)) for dim, index in effects.indexes.items() if dim != "cpg"}
     return fingerprint([labels, *(values_token(effects[name]) for name in ("estimate", "se", "df") if name in effects)])
 
@@ -115,8 +117,8 @@ def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:
 def _opened(name: str | None, item: Any, saved: str | None, label: str | None) -> xr.Dataset:
     if saved is not None:
         effects = open_result(item, saved)
-        if "sampling" in effects.attrs:  # The store may have moved.
-            effects.attrs["sampling"]["store"] = os.fspath(item)
+        if sampling := describe(effects).sampling:  # The store may have moved.
+            effects = effects.assign_attrs(sampling=sampling | {"store": os.fspath(item)})
     elif isinstance(item, pd.DataFrame | str | os.PathLike):
         from ctsdask.readers.effects import read_effects
         from ctsdask.readers.summaries import is_summary, read_summary

@@ -9,6 +9,7 @@ import xarray as xr
 from ctsdask.core.arrays import Positions
 from ctsdask.core.provenance import column_fingerprint, fingerprint, ids_fingerprint
 from ctsdask.engine.source import values_token
+from ctsdask.kinds.description import describe
 
 
 def cohort_inputs(cohort: xr.Dataset, sheet: pd.DataFrame, columns: Iterable[str] = ()) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def cohort_inputs(cohort: xr.Dataset, sheet: pd.DataFrame, columns: Iterable[str
 
 def is_as_stored(cohort: xr.Dataset) -> bool:
     """Whether β is the whole of its store's, unchanged."""
-    return values_token(cohort["beta"]) == f"{cohort.attrs.get('cohort_id')}/beta"
+    return values_token(cohort["beta"]) == f"{describe(cohort).cohort_id}/beta"
 
 
 def variant(cohort: xr.Dataset) -> str | None:

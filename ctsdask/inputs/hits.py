@@ -13,6 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
+from ctsdask.kinds.description import describe
 
 _STATES = {"hyper": (HYPER,), "hypo": (HYPO,), "both": (HYPER, HYPO)}
 
@@ -49,7 +50,8 @@ def hits_of(effects: xr.Dataset, fdr: float, cell_types: Names = None) -> Hits:
     """For each cohort and cell type of ``effects``, the CpGs whose FDR is under ``fdr``."""
     if not 0 < fdr <= 1:
         raise InputError(f"--fdr must be above 0 and at most 1, not {fdr}.")
-    name = effects.attrs.get("name", "The result")
+    about = describe(effects)
+    name = about.known_as or "The result"
     if "cpg" not in effects["estimate"].dims:
         raise InputError(f"{name!r} is not by CpG, so it has no hits. Give a result of celldmc, ewas or their meta.")
     if cell_types is not None:
@@ -57,7 +59,7 @@ def hits_of(effects: xr.Dataset, fdr: float, cell_types: Names = None) -> Hits:
         effects = effects.sel(
             cell_type=list(dict.fromkeys(choose(each, types, "cell type") for each in as_list(cell_types)))
         )
-    if not effects.attrs.get("saved") and effects.indexes["cpg"].has_duplicates:
+    if not about.saved and effects.indexes["cpg"].has_duplicates:
         raise InputError(f"{name!r} has CpGs more than once. Keep one of each: drop_duplicates('cpg').")
     dims = sorted((str(dim) for dim in effects["estimate"].dims if dim != "cpg"), key=lambda dim: dim != "cohort")
     sizes = {dim: effects.sizes[dim] for dim in ("cpg", *dims)}

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, find_name, listing
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.variables import RESERVED
 
 STORED_COHORT = "source_cohort"
@@ -29,7 +30,7 @@ def identity(data: xr.Dataset) -> dict[str, Any]:
 
 
 def cohort_name(data: xr.Dataset) -> str:
-    return str(data.attrs.get("cohort", "cohort"))
+    return describe(data).cohort or "cohort"
 
 
 def cohort_ids(attrs: Mapping[str, Any]) -> list[str]:

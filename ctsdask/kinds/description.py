@@ -229,6 +229,11 @@ def _kind(data: xr.Dataset) -> Kind:
     return next((kind for variable, kind in by_variable.items() if variable in data), "other")
 
 
+def plain_attributes(data: xr.Dataset) -> dict[str, str]:
+    """Those that are a word or a whole number, the user's own too. Cohorts can be chosen or grouped by them."""
+    return {str(key): str(value) for key, value in data.attrs.items() if isinstance(value, str | int)}
+
+
 def make_result(about: Description, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]) -> xr.Dataset:
     """A result from ``{name: (dims, values)}``. Variables that ``kinds.variables`` lists get their meaning."""
     return xr.Dataset(described(variables), coords, about.to_attrs())

@@ -8,6 +8,7 @@ from ctsdask.catalog.references import REFERENCES
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name
 from ctsdask.core.provenance import default_name
+from ctsdask.kinds.description import describe
 from ctsdask.store.create import ensure_store
 from ctsdask.store.location import Location, StorePath
 from ctsdask.store.results import publish
@@ -23,17 +24,16 @@ def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, creat
     """
     if not isinstance(result, xr.Dataset) or "beta" in result:
         raise InputError("save takes the Dataset that an analysis returned. To store a cohort, use ingest.")
-    if not name and "name" not in result.attrs:
+    about = describe(result)
+    if not (chosen := name or about.name):
         raise InputError("This Dataset has no name of its own. Give one: save(result, store, name='...').")
-    check_name(name or result.attrs["name"])
+    check_name(chosen)
     location = Location.of(store)
     if create:
         ensure_store(location)
-    if not name:
-        name = result.attrs["name"]
-        if result.attrs.get("cohort_id") not in (None, read_root(location)["id"]):
-            name = default_name([name, result.attrs.get("cohort")], {"id": result.attrs["cohort_id"]})
-    return publish(result, store, name)
+    if not name and about.cohort_id not in (None, read_root(location)["id"]):
+        chosen = default_name([chosen, about.cohort], {"id": about.cohort_id})
+    return publish(result, store, chosen)
 
 
 def check_name(name: str) -> None:

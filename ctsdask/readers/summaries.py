@@ -19,6 +19,7 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.core.version import __version__
 from ctsdask.engine.source import lazy_array
 from ctsdask.files.paths import FilePath, absolute, local, replacing
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1
@@ -40,7 +41,10 @@ class _Sampling(BaseModel):
 
 
 class _About(BaseModel):
-    """All that a summary says about its numbers. Whatever is not named here is dropped on the way in."""
+    """The fields of a ``Description`` that may leave a site. Any other is dropped, in writing and in reading.
+
+    They are listed here on purpose: a field that is added to ``Description`` must not be sent by default.
+    """
 
     cohort: str | None = None
     cohort_id: str | None = None
@@ -71,7 +75,7 @@ class _Header(BaseModel):
     relative: list[bool] | None = None
 
 
-def write_summary(effects: xr.Dataset, path: FilePath) -> dict[str, Any]:
+def write_summary(effects: xr.Dataset, about: Description, path: FilePath) -> dict[str, Any]:
     """Write the allowed fields of ``effects``, a block at a time. Returns the header, which is all its text."""
     dims = sorted(map(str, effects["estimate"].dims), key=lambda dim: (dim != "cpg", dim != "cohort", dim))
     described = {
@@ -79,7 +83,7 @@ def write_summary(effects: xr.Dataset, path: FilePath) -> dict[str, Any]:
     }
     keys = {dim: [str(label) for label in effects.indexes[dim]] for dim in dims if dim != "cpg"}
     try:
-        header = _Header.model_validate({"about": effects.attrs, "by_cpg": "cpg" in dims, "keys": keys, **described})
+        header = _Header.model_validate({"about": about.to_attrs(), "by_cpg": "cpg" in dims, "keys": keys, **described})
     except ValidationError as error:
         raise InputError(
             f"These effects cannot be shared: {_problem(error)}. Share them as the test gave them."
@@ -143,7 +147,7 @@ def read_summary(path: FilePath) -> xr.Dataset:
         for name, source in sources.items()
     }
     coords |= {name: ("clock", value) for name in ("unit", "relative") if (value := getattr(header, name))}
-    return xr.Dataset(variables, coords, {"kind": "effects", **header.about.model_dump(exclude_none=True)})
+    return make_result(Description(kind="effects", **header.about.model_dump(exclude_none=True)), variables, coords)
 
 
 def _problem(error: ValidationError) -> str:

@@ -16,6 +16,7 @@ from ctsdask.core.notes import note
 from ctsdask.core.provenance import table_fingerprint
 from ctsdask.files.paths import exists
 from ctsdask.kinds.cohort import find_column, sample_sheet
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.deconvolve import deconvolve
 from ctsdask.methods.cell_types.merging import Merge, merged, merges_of
 from ctsdask.store.results import open_result, saved_names
@@ -37,7 +38,7 @@ class Fractions:
     recipe: dict[str, Any] | None = None
     """The arguments of ``deconvolve`` that give such fractions for another cohort, where they are known."""
     merge: dict[str, list[str]] = field(default_factory=dict)
-    results: dict[str, str] = field(default_factory=dict)
+    results: dict[str, str | None] = field(default_factory=dict)
     """The saved result that they came from, with its fingerprint."""
     columns: list[str] = field(default_factory=list)
     """The sheet's columns that they came from."""
@@ -81,11 +82,11 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
     elif isinstance(given, str):
         label = Path(given).name.partition(".")[0]
     elif isinstance(given, xr.Dataset):
-        recipe = given.attrs.get("recipe")
-        label = given.attrs.get("saved", given.attrs).get("name", label).removeprefix("fractions-")
-        label = label if recipe is None else recipe["reference"]
-        if "saved" in given.attrs:
-            results = {given.attrs["saved"]["name"]: given.attrs.get("provenance", {}).get("fingerprint")}
+        about = describe(given)
+        recipe = dict(about.recipe) or None
+        label = recipe["reference"] if recipe else (about.known_as or label).removeprefix("fractions-")
+        if about.saved:
+            results = {about.saved["name"]: about.fingerprint}
     table = _checked(_by_sample(given, sheet.index), label)
     merges = merges_of(merge, list(table))
     unmerged = table if merges else None
@@ -95,7 +96,8 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
 
 
 def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset | str | list[str]:
-    saved = saved_names(cohort.attrs["store"]) if "store" in cohort.attrs else []
+    store = describe(cohort).store
+    saved = saved_names(store) if store else []
     if isinstance(given, str):
         if find_name(given, REFERENCES):
             if "beta" not in cohort:
@@ -104,8 +106,8 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
                     "place, or the result of deconvolve as fractions."
                 )
             return deconvolve(cohort, reference=given)
-        if find_name(given, saved):
-            return open_result(cohort.attrs["store"], given)
+        if store and find_name(given, saved):
+            return open_result(store, given)
     if not isinstance(given, list) and exists(given):
         return os.fspath(given)
     columns = [find_column(sheet, name) for name in as_list(given if isinstance(given, list) else str(given))]
@@ -121,7 +123,7 @@ def _by_sample(given: Any, samples: pd.Index) -> pd.DataFrame:
     if isinstance(given, xr.Dataset):
         if "fraction" not in given:
             raise InputError(
-                f"The result {given.attrs.get('name', '')!r} holds no fractions. Give one from deconvolve."
+                f"The result {describe(given).known_as or ''!r} holds no fractions. Give one from deconvolve."
             )
         given = given["fraction"]
     if isinstance(given, xr.DataArray) and given.ndim == 2 and "sample" in given.indexes:

@@ -1,6 +1,7 @@
 """Merging cell types by summing their fractions."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import pandas as pd
 import xarray as xr
@@ -8,6 +9,7 @@ import xarray as xr
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, find_name, listing
 from ctsdask.core.provenance import default_name, provenance
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.variables import described
 
 Merge = str | Iterable[str] | Mapping[str, Iterable[str]] | None
@@ -24,14 +26,14 @@ def merge_types(fractions: xr.Dataset, merge: Merge) -> xr.Dataset:
     if "unmerged_fraction" not in result:
         result = result.assign_coords(unmerged_type=list(table))
         result = result.assign(described({"unmerged_fraction": (("sample", "unmerged_type"), table.to_numpy())}))
-    attrs = {key: value for key, value in fractions.attrs.items() if key not in ("saved", "recipe")}
-    if "recipe" in fractions.attrs and "merge" not in fractions.attrs["recipe"]:
-        attrs["recipe"] = fractions.attrs["recipe"] | {"merge": merges}
-    before = fractions.attrs.get("provenance", {})
-    attrs["name"] = default_name([fractions.attrs.get("name", "fractions")], {"merge": merges})
-    inputs = before.get("inputs", {}) | {"fractions": before.get("fingerprint")}
-    attrs["provenance"] = provenance("merge_types", {"merge": merges}, inputs)
-    result.attrs = attrs
+    before = describe(fractions)
+    result.attrs = replace(
+        before,
+        name=default_name([before.name or "fractions"], {"merge": merges}),
+        provenance=provenance("merge_types", {"merge": merges}, before.inputs | {"fractions": before.fingerprint}),
+        recipe={**before.recipe, "merge": merges} if before.recipe and "merge" not in before.recipe else {},
+        saved={},
+    ).to_attrs()
     return result
 
 

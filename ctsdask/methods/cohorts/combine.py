@@ -1,6 +1,7 @@
 """Several cohorts as one."""
 
-from typing import Any
+from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,10 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.joined import side_by_side
 from ctsdask.inputs.cohorts import Cohorts, opened
 from ctsdask.inputs.donors import names_donors
-from ctsdask.kinds.cohort import beta_of, cohort_ids, cohort_name, coords_table, find_column, make_cohort, sample_sheet
+from ctsdask.inputs.people import people_by_member
+from ctsdask.kinds.cohort import beta_of, cohort_name, coords_table, find_column, make_cohort, sample_sheet
+from ctsdask.kinds.description import Description, describe
 from ctsdask.readers.probes import plain_ids
-from ctsdask.readers.samples.matching import is_unique_anywhere
 from ctsdask.readers.samples.sheets import stacked
 
 
@@ -46,14 +48,20 @@ def combine(*cohorts: Cohorts) -> xr.Dataset:
         if len(known.columns):
             annotation = annotation.assign(**known.iloc[own].set_axis(annotation.index))
     sheet = _sheet(members)
-    ids = [each for member in members.values() for each in cohort_ids(member.attrs)]
-    attrs: dict[str, Any] = {"cohort": "+".join(members), "cohort_id": fingerprint(ids), "member_ids": {}}
-    attrs["members"] = list(dict.fromkeys(ids))
-    for name, member in members.items():
-        attrs["member_ids"] |= member.attrs.get("member_ids") or {name: cohort_ids(member.attrs)}
-    if "tissue" in sheet and sheet["tissue"].nunique(dropna=False) == 1:
-        attrs["tissue"] = sheet["tissue"].iloc[0]
-    combined = make_cohort(side_by_side(betas, rows), annotation, sheet.drop(columns="cohort"), attrs)
+    ids: list[str] = []
+    member_ids: dict[str, list[str]] = {}
+    for name, its in zip(members, map(describe, given), strict=True):
+        ids += its.cohort_ids
+        member_ids |= its.member_ids or {name: its.cohort_ids}
+    about = Description(
+        kind="cohort",
+        cohort="+".join(members),
+        cohort_id=fingerprint(ids),
+        members=list(dict.fromkeys(ids)),
+        member_ids=member_ids,
+        tissue=sheet["tissue"].iloc[0] if "tissue" in sheet and sheet["tissue"].nunique(dropna=False) == 1 else None,
+    )
+    combined = make_cohort(side_by_side(betas, rows), annotation, sheet.drop(columns="cohort"), about.to_attrs())
     return combined.assign_coords(cohort=("sample", sheet["cohort"].to_numpy(object)))
 
 
@@ -88,27 +96,45 @@ def _shared(members: dict[str, xr.Dataset]) -> tuple[pa.Array, list[Positions]]:
     return coded.dictionary.take(chosen), [rows[at] for at in which]
 
 
+def _check_apart(members: dict[str, xr.Dataset]) -> None:
+    """Refuse a sample that is in two. Other samples of the same people, as of another tissue, may be combined."""
+    parts = [(name, people) for name, member in members.items() for people, _ in people_by_member(member)]
+    for (name, one), (other_name, other) in combinations(parts, 2):
+        if name == other_name:
+            continue
+        if same := one.certainly_in(other):
+            raise _counted_twice(same)
+        if same := one.also_in(other):
+            note(
+                f"{listing(same, 3)} have the same ids and ages in {name!r} and {other_name!r}. If they are the same "
+                "people, give both sheets a donor column, so that they count once."
+            )
+
+
+def _counted_twice(ids: Iterable[str]) -> InputError:
+    return InputError(
+        f"Samples are in more than one of the cohorts, and would count twice: {listing(ids)}. "
+        "Give each cohort once, or leave them out of one with cohort.drop_sel(sample=[...])."
+    )
+
+
 def _sheet(members: dict[str, xr.Dataset]) -> pd.DataFrame:
-    sheets, origins = [], []
+    _check_apart(members)
+    sheets = []
     for name, member in members.items():
         sheet = sample_sheet(member)
         sheet["cohort"] = sheet.get("cohort", name)
-        column, tissue = find_column(sheet, "tissue"), member.attrs.get("tissue")
+        column, tissue = find_column(sheet, "tissue"), describe(member).tissue
         if column or tissue:
             own = sheet.pop(column) if column else pd.Series(index=sheet.index, dtype="str")
             sheet["tissue"] = own.astype("str").fillna(tissue) if tissue else own
         sheets.append(sheet)
-        origins += [member.attrs.get("cohort_id", name)] * len(sheet)
     joined = stacked(sheets).assign(cohort=np.concatenate([sheet["cohort"] for sheet in sheets]))
     ids = joined.index
     if ids.has_duplicates:
         labelled = pd.Index(joined["cohort"].astype("str").to_numpy(object) + ":" + ids)
-        same = pd.MultiIndex.from_arrays([origins, ids]).duplicated() | labelled.duplicated()
-        if (same := same | (ids.duplicated() & ids.map(is_unique_anywhere).to_numpy(bool))).any():
-            raise InputError(
-                f"Samples are in more than one of the cohorts, and would count twice: {listing(ids[same].unique())}. "
-                "Give each cohort once, or leave them out of one with cohort.drop_sel(sample=[...])."
-            )
+        if labelled.has_duplicates:
+            raise _counted_twice(ids[labelled.duplicated()].unique())
         note(f"Sample ids such as {ids[ids.duplicated()][0]!r} are in several cohorts, so all are now COHORT:ID.")
         joined.index = labelled
     for donor in filter(names_donors, joined):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import gettempdir
-from typing import TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.files.cloud import is_url
 from ctsdask.files.paths import FilePath, copied
 from ctsdask.kinds.cohort import STORED_COHORT
+from ctsdask.kinds.description import describe
 from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.files import find_files
 from ctsdask.readers.matrices.gather import Reading, as_cohort, gather_array, gather_files
@@ -104,13 +105,14 @@ def ingest(
             known = None if annotation is None else read_annotation(annotation)
             noted = current_notes()
         if isinstance(source, xr.Dataset):
-            tissue = tissue or source.attrs.get("tissue")
-            if "members" in source.attrs and "cohort" in source.coords:
+            tissue = tissue or describe(source).tissue
+            if describe(source).members and "cohort" in source.coords:
                 source = source.drop_vars(STORED_COHORT, errors="ignore").rename(cohort=STORED_COHORT)
         if isinstance(source, str) and (series := ACCESSION.fullmatch(source)) and not Path(source).exists():
             source, chosen = fetch_series(series["accession"].upper(), series["words"])
             name, noted = name or series["accession"].upper(), chosen + noted
         folder = Path(scratch).expanduser() if scratch else _nearest_folder(to)
+        given: Any = None
         if isinstance(source, np.ndarray | xr.DataArray | xr.Dataset):
             cohort = stack.enter_context(gather_array(as_cohort(source, cpgs, sample_ids), scale, folder))
         else:
@@ -134,7 +136,10 @@ def ingest(
         if known is not None:
             probes = _annotated(probes, *known, readings)
         blocks = _checked(cohort.blocks, len(probes))
-        create_store(to, blocks, annotation=probes, sheet=sheet, name=name, tissue=tissue, readings=readings)
+        files = [given, samples, annotation]
+        create_store(
+            to, blocks, annotation=probes, sheet=sheet, name=name, tissue=tissue, readings=readings, sources=files
+        )
         for line in readings:
             note(line)
     return open_cohort(to)

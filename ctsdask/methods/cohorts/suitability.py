@@ -10,6 +10,7 @@ from ctsdask.catalog.references import load_reference
 from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.inputs.samples import Where
 from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.deconvolve import ReferenceLike, deconvolve
 from ctsdask.methods.clocks.ages import far_from_age, in_years
 from ctsdask.methods.clocks.predict import predict
@@ -34,8 +35,9 @@ def reference_findings(
         return
     if "fit_error" not in measured:
         measured["reference_coverage"], measured["fit_error"] = fitted["coverage"].values, fitted["fit_error"].values
-    message = f"A typical sample has {np.median(fitted['coverage']):.0%} of the markers of {fitted.attrs['reference']}."
-    if notes := fitted.attrs["provenance"]["notes"]:
+    about = describe(fitted)
+    message = f"A typical sample has {np.median(fitted['coverage']):.0%} of the markers of {about.reference}."
+    if notes := about.provenance["notes"]:
         remedy = "Use a reference for this tissue and array, and ingest all the probes."
         failed = tuple(measured.index[fitted["reason"].values != ""])
         yield Finding("reference", "problem", " ".join([message, *notes]), remedy, failed)

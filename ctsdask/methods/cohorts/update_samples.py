@@ -63,7 +63,7 @@ def update_samples(
         changes = {name: said for name in old if (said := _change(old[name], new[name]))}
         readings += [f"Added {counted(len(added), 'column')}: {listing(added)}."] * bool(added) + [*changes.values()]
         if added or changes:
-            sheets.revise_sheet(store, new[[*changes, *added]], readings)
+            sheets.revise_sheet(store, new[[*changes, *added]], readings, sources=[samples])
         else:
             readings.append("The store has all these values already.")
         for line in readings:

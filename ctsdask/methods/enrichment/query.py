@@ -20,6 +20,7 @@ from ctsdask.inputs.hits import Hits, hits_of
 from ctsdask.inputs.probes import ARRAYS, probe_ids
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
 from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.description import describe
 from ctsdask.methods.enrichment.sets import as_clock
 from ctsdask.readers.columns import table_name
 from ctsdask.readers.effects import has_effects
@@ -46,7 +47,7 @@ def open_query(query: QueryLike, result: str | None, cell_type: Names, fdr: floa
     clock = as_clock(given)
     if is_store(given) or isinstance(given, xr.Dataset) or (is_file and not clock and has_effects(given)):
         effects = one_effects(given, result)
-        name = effects.attrs.get("saved", effects.attrs).get("name", "effects")
+        name = describe(effects).known_as or "effects"
         return Query(hits_of(effects, fdr, cell_type), name, effects=effects)
     if result or cell_type:
         raise InputError("--result and --cell-type choose among a result's hits, and the query is a clock or a list.")
@@ -63,7 +64,7 @@ def on_background(query: Query, background: Background) -> Hits:
     """The query among all the CpGs that could have been in it."""
     hits, clock = query.hits, query.clock
     if background is None and query.effects is not None:
-        if "outcome" not in query.effects.attrs:
+        if not describe(query.effects).outcome:
             note(
                 f"The background is the {counted(len(hits.cpgs), 'CpG')} of {query.name}, which must be all that "
                 "were tested."
@@ -88,7 +89,7 @@ def on_background(query: Query, background: Background) -> Hits:
         )
     if lost := int((any_hit & ~inside).sum()):
         note(f"Left out {lost:,} of the query's {counted(int(any_hit.sum()), 'CpG')}, which the background lacks.")
-    if query.effects is not None and "outcome" in query.effects.attrs:
+    if query.effects is not None and describe(query.effects).outcome:
         return replace(hits, states=np.where(inside[:, None], hits.states, np.int8(UNTESTED)))
     # A table from elsewhere may hold only the hits, so there the background stands for what was tested.
     rows = places_in(hits.cpgs, cpgs)

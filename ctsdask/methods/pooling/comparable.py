@@ -29,31 +29,26 @@ def compare(cohorts: list[Cohort], allow: Collection[str], baseline: object = No
 
 
 def _check_alike(cohorts: list[Cohort], allow: Collection[str]) -> None:
-    if found := _difference(cohorts, lambda cohort: cohort.about.get("outcome")):
+    if found := _difference(cohorts, lambda cohort: cohort.about.outcome):
         raise InputError(f"The outcome is {found}. Give results of one analysis.")
-    if "phenotype" not in allow and (found := _difference(cohorts, lambda cohort: cohort.about.get("phenotype"))):
+    if "phenotype" not in allow and (found := _difference(cohorts, lambda cohort: cohort.about.phenotype)):
         raise InputError(f"The phenotype is {found}. If these are two names for one thing, add --allow phenotype.")
     if "panel" not in allow and (found := _difference(cohorts, _panel)):
         raise InputError(
             f"The cell types are {found}, and an effect depends on which others are in the model. Use one "
             "reference in all cohorts, or --merge types until they agree. To go on regardless, add --allow panel."
         )
-    if found := _difference(cohorts, lambda cohort: cohort.about.get("tissue")):
+    if found := _difference(cohorts, lambda cohort: cohort.about.tissue):
         note(f"The tissue is {found}; --subgroups tissue tells them apart.")
-    if found := _difference(cohorts, lambda cohort: _listed(cohort.about.get("covariates"))):
+    if found := _difference(cohorts, lambda cohort: _listed(cohort.about.covariates)):
         note(f"The covariates are {found}.")
-    methods = {cohort.name: _inference(cohort) for cohort in cohorts}
+    methods = {cohort.name: cohort.about.method for cohort in cohorts}
     if {"classic", "calibrated"} <= set(methods.values()):
         classic = [name for name, method in methods.items() if method == "classic"]
         note(
             f"The standard errors of {listing(classic)} are classic ones, and others are calibrated. Classic errors "
             "can be too small, which gives a cohort too much weight: test those cohorts again without --classic."
         )
-
-
-def _inference(cohort: Cohort) -> str | None:
-    """Our results that do not say are from before there was a choice. Of a table it is not known."""
-    return cohort.about.get("inference", "classic" if "outcome" in cohort.about else None)
 
 
 def _difference(cohorts: list[Cohort], read: Callable[[Cohort], str | None]) -> str | None:
@@ -68,8 +63,8 @@ def _listed(names: Any) -> str | None:
 
 
 def _panel(cohort: Cohort) -> str | None:
-    if "outcome" in cohort.about:
-        return _listed(cohort.about.get("panel", []))
+    if cohort.about.outcome:
+        return _listed(cohort.about.panel)
     ours = bool(cohort.sampled.contrast)  # Only our own tables state one.
     return _listed(cohort.small.indexes.get("cell_type")) if ours else None
 

@@ -108,8 +108,8 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     about = _about(cohorts) | contrast | test | method
     about["samples"] = None if np.isnan(samples).any() else sum(samples)
     first = cohorts[0].about
-    words: list[Any] = ["meta", first.get("provenance", {}).get("function"), about.get("phenotype"), options.model]
-    name = default_name(words, parameters | {"cohorts": names, "of": first.get("name")})
+    words: list[Any] = ["meta", first.function, about.get("phenotype"), options.model]
+    name = default_name(words, parameters | {"cohorts": names, "of": first.name})
     return make_effects(variables, coords, about=about, name=name, provenance=record)
 
 
@@ -120,7 +120,7 @@ def _about(cohorts: list[Cohort]) -> dict[str, Any]:
         "members": sorted(set().union(*(each.sampled.cohorts for each in cohorts))),
     }
     for key in ("outcome", "phenotype", "phenotype_unit", "panel", "tissue", "covariates"):
-        said = [cohort.about[key] for cohort in cohorts if key in cohort.about]
+        said = [value for cohort in cohorts if (value := getattr(cohort.about, key)) not in (None, ())]
         if said and (key not in ("tissue", "covariates") or all(each == said[0] for each in said)):
             about[key] = said[0]
     return about

@@ -1,6 +1,7 @@
 """A site's summary: its effects, without anything about its people."""
 
 import os
+from dataclasses import replace
 from typing import Any, Unpack
 
 from ctsdask.core.errors import InputError
@@ -9,6 +10,7 @@ from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import RunOptions, running
 from ctsdask.files.paths import check_writable
 from ctsdask.inputs.effects import EffectsLike, one_effects
+from ctsdask.kinds.description import Group, describe
 from ctsdask.models.exposure import LEAST_PEOPLE
 from ctsdask.readers.summaries import NUMBERS, write_summary
 
@@ -43,14 +45,14 @@ def share(
         raise InputError(f"A summary is a Parquet file, so end the name {to} in .parquet.")
     with running(**run):
         opened = one_effects(effects, result)
-        if "outcome" not in opened.attrs:
+        about = describe(opened)
+        if not about.outcome:
             raise InputError(
                 "share takes a result of celldmc, ewas or associate, or its store. A table can be sent as it is."
             )
-        sampling = opened.attrs.get("sampling", {"cohorts": [], "groups": {}})
         groups = {}
         for label in map(str, opened.indexes.get("cohort", [""])):
-            group = sampling["groups"].get(label, {})
+            group = about.sampling.get("groups", {}).get(label, {})
             _check_private(group, label)
             names = [
                 choose(name, group["shared"], "column with one value in the cohort called") for name in as_list(keep)
@@ -60,10 +62,10 @@ def share(
             hidden = opened["too_few"].compute() > 0
             opened = opened.assign({name: opened[name].where(~hidden) for name in NUMBERS if name in opened})
             note(f"Sent blank, as missing values leave too few people: {counted(int(hidden.sum()), 'row')}.")
-        return write_summary(opened.assign_attrs(sampling=sampling | {"groups": groups}), to)
+        return write_summary(opened, replace(about, sampling=about.sampling | {"groups": groups}), to)
 
 
-def _check_private(group: dict[str, Any], label: str) -> None:
+def _check_private(group: Group, label: str) -> None:
     """With one case, an estimate is that person's β less the controls' mean."""
     subject = f"The test in {label!r}" if label else "This test"
     if "fewest" not in group:

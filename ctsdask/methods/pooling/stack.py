@@ -20,6 +20,7 @@ from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import Source, rows_within, source_of
 from ctsdask.inputs.effects import effects_fingerprint
 from ctsdask.kinds.cohort import cohort_name
+from ctsdask.kinds.description import Description, describe, plain_attributes
 from ctsdask.models.sampling import Sampled
 
 _NUMBERS = ("estimate", "se", "df", "n")
@@ -39,15 +40,15 @@ class Cohort:
     """Which of the numbers it gives."""
 
     @property
-    def about(self) -> Any:
+    def about(self) -> Description:
         return self.sampled.about
 
     def label(self, column: str) -> str | None:
         """The value of a column or attribute that describes the whole cohort, in any letter case."""
-        known = {name: value for name, value in self.about.items() if isinstance(value, str | int)}
-        known |= {self.about["by"]: self.sampled.label} if self.about.get("by") and self.sampled.label else {}
+        known: dict[Any, Any] = plain_attributes(self.small)
+        known |= {self.about.by: self.sampled.label} if self.about.by and self.sampled.label else {}
         known |= self.sampled.group.get("shared", {})
-        known |= {name: values.get(self.sampled.label) for name, values in self.about.get("labels", {}).items()}
+        known |= {name: values.get(self.sampled.label) for name, values in self.about.labels.items()}
         known |= {name: coord.item() for name, coord in self.small.coords.items() if not coord.ndim}
         found = {str(name).casefold(): value for name, value in known.items()}.get(column.casefold())
         return None if found is None or pd.isna(found) else str(found)
@@ -203,10 +204,10 @@ class Stack:
             own = {dim: size for dim, size in sizes.items() if by_test or dim in ("cpg", "cohort")}
             arrays[str(name)] = (array.dims == tuple(own) and source_of(array)) or array.variable.set_dims(own)
 
-        small, first = effects.drop_dims("cpg", errors="ignore"), len(self.cohorts)
+        small, about, first = effects.drop_dims("cpg", errors="ignore"), describe(effects), len(self.cohorts)
         for place, label in enumerate(map(str, effects.indexes.get("cohort", [""]))):
             one = small.isel(cohort=place, missing_dims="ignore")
-            self.cohorts.append(Cohort(label or called, Sampled(small.attrs, label), one, frozenset(arrays)))
+            self.cohorts.append(Cohort(label or called, Sampled(about, label), one, frozenset(arrays)))
         self._inputs.append((_Input(arrays, slice(first, len(self.cohorts))), which))
 
     def _on_sorted_cpgs(self, numbers: xr.Dataset, called: str) -> tuple[xr.Dataset, int]:
@@ -289,5 +290,5 @@ class Stack:
 
 def _longer_name(cohort: Cohort) -> str:
     if cohort.sampled.label:
-        return f"{cohort.about.get('cohort', 'cohort')}: {cohort.name}"
-    return f"{cohort.name}: {', '.join(cohort.about['where'])}" if cohort.about.get("where") else cohort.name
+        return f"{cohort.about.cohort or 'cohort'}: {cohort.name}"
+    return f"{cohort.name}: {', '.join(cohort.about.where)}" if cohort.about.where else cohort.name

@@ -15,6 +15,7 @@ from ctsdask.core.notes import note
 from ctsdask.core.provenance import provenance
 from ctsdask.engine.blocks import map_each, read_rows
 from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.cell_types.deconvolve import deconvolve
 from ctsdask.methods.clocks.predict import predict
@@ -62,10 +63,10 @@ def simulate_experiment(
         if failed := int(np.isnan(values).any(axis=(2, 3)).sum()):
             note(f"{failed:,} of the runs lack a clock, for want of DMCTs that predict age.")
         parameters = {"runs": runs, "scenarios": names, "cpgs": cpgs, "samples": samples, "seed": seed}
-        return xr.Dataset(
+        return make_result(
+            Description(name="experiment", provenance=provenance("simulate_experiment", parameters, {})),
             {name: (("scenario", "run", "kind"), values[..., place]) for place, name in enumerate(_MEASURES)},
-            coords={"scenario": names, "run": np.arange(1, runs + 1), "kind": list(CLOCK_KINDS)},
-            attrs={"name": "experiment", "provenance": provenance("simulate_experiment", parameters, {})},
+            {"scenario": names, "run": np.arange(1, runs + 1), "kind": list(CLOCK_KINDS)},
         )
 
 

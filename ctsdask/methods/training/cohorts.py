@@ -19,6 +19,7 @@ from ctsdask.files.paths import exists
 from ctsdask.inputs.cohorts import Member
 from ctsdask.inputs.probes import Exclude, kept_rows, probe_ids
 from ctsdask.kinds.cohort import beta_of
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, resolve_fractions
 from ctsdask.methods.cell_types.merging import Merge
 from ctsdask.methods.cohorts.combine import combine
@@ -42,7 +43,7 @@ def joint_fractions(cohort: xr.Dataset, members: list[xr.Dataset], fractions: Fr
         if set(other.table) != set(first.table):
             raise InputError(
                 f"The fractions {fractions!r} are of {listing(first.table, 12)} in the first cohort, but of "
-                f"{listing(other.table, 12)} in {member.attrs.get('cohort')!r}. Estimate them with one reference."
+                f"{listing(other.table, 12)} in {describe(member).cohort!r}. Estimate them with one reference."
             )
     table = pd.concat([each.table for each in (first, *others)]).set_axis(cohort.indexes["sample"].astype(str))
     return replace(first, table=table, recipe=first.recipe if all(o.recipe == first.recipe for o in others) else None)

@@ -12,9 +12,10 @@ from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_numbers
 from ctsdask.inputs.fingerprints import cohort_inputs
+from ctsdask.inputs.people import people_by_member
 from ctsdask.inputs.samples import Where, select
 from ctsdask.kinds.clock import Clock
-from ctsdask.kinds.cohort import choose_column, cohort_ids
+from ctsdask.kinds.cohort import choose_column
 from ctsdask.methods.cell_types.deconvolve import deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike
 from ctsdask.methods.cell_types.merging import Merge
@@ -38,7 +39,8 @@ class Judge:
             self.selection = select(self.cohort, where)
             sheet = self.selection.sheet.iloc[self.selection.chosen]
             self.ages: Floats = as_numbers(sheet[choose_column(sheet, "age")]).to_numpy()
-            _check_apart(self.cohort, sheet.index, training, trained_on)
+            seen = training.indexes["sample"].astype(str).isin(trained_on)
+            _check_apart(self.cohort.isel(sample=self.selection.chosen), training.isel(sample=seen))
         self.complete(self.ages[None])
 
     def fractions(
@@ -92,16 +94,9 @@ def correlation(predictions: Floats, ages: Floats) -> float:
     return float(np.corrcoef(predictions, ages)[0, 1]) if np.ptp(predictions) and np.ptp(ages) else 0.0
 
 
-def _check_apart(cohort: xr.Dataset, samples: pd.Index, training: xr.Dataset, trained_on: pd.Index) -> None:
-    """Ids such as ``S1`` recur in unrelated cohorts, so they prove an overlap only within one store."""
-    own, theirs = (set(cohort_ids(data.attrs)) for data in (cohort, training))
-    # Combining can put the cohort's name before each id.
-    ids, seen = (
-        index.str.split(":", n=1).str[-1] if "members" in data.attrs else index
-        for data, index in ((cohort, samples), (training, trained_on))
-    )
-    shared = samples[ids.isin(seen) | samples.isin(trained_on)]
-    if len(shared) and own & theirs:
-        raise InputError(f"It has training samples ({listing(shared)}), which would flatter the clock. Use others.")
-    if len(shared):
-        note(f"{listing(shared)} are ids of training samples too. If they are the same people, errors are too low.")
+def _check_apart(cohort: xr.Dataset, training: xr.Dataset) -> None:
+    pairs = [(one, other) for one, _ in people_by_member(cohort) for other, _ in people_by_member(training)]
+    if same := [name for one, other in pairs for name in one.also_in(other)]:
+        raise InputError(f"It has training samples ({listing(same)}), which would flatter the clock. Use others.")
+    if alike := sorted({name for one, other in pairs for name in one.ages.keys() & other.ages.keys()}):
+        note(f"{listing(alike)} are ids of training samples too. If they are the same people, errors are too low.")

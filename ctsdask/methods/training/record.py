@@ -11,14 +11,15 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.samples import Selection
 from ctsdask.kinds.cohort import find_column
+from ctsdask.kinds.description import describe
 
 
 def origins(members: list[xr.Dataset]) -> list[dict[str, str]]:
     """Of a cohort that was combined beforehand, only its members' ids are known."""
     found = []
-    for attrs in (member.attrs for member in members):
-        own = {key: attrs[key] for key in ("cohort", "cohort_id", "cpg_hash") if key in attrs}
-        found += [{"cohort_id": each} for each in attrs["members"]] if "members" in attrs else [own]
+    for about in map(describe, members):
+        own = {"cohort": about.cohort, "cohort_id": about.cohort_id, "cpg_hash": about.cpg_hash}
+        found += [{"cohort_id": each} for each in about.members] or [{key: text for key, text in own.items() if text}]
     return found
 
 
@@ -30,9 +31,10 @@ def unnamed(selection: Selection) -> dict[str, Any] | None:
 
 
 def tissues(cohort: xr.Dataset, sheet: pd.DataFrame) -> list[str]:
-    if "tissue" in cohort.attrs:
-        return [cohort.attrs["tissue"]]
-    column = find_column(sheet, "tissue") if "members" in cohort.attrs else None
+    about = describe(cohort)
+    if about.tissue:
+        return [about.tissue]
+    column = find_column(sheet, "tissue") if about.members else None
     return [] if column is None else sorted(as_levels(sheet[column]).dropna().unique())
 
 

@@ -14,6 +14,7 @@ from ctsdask.inputs.effects import SeveralEffects, open_effects
 from ctsdask.inputs.hits import hits_of
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED, binomial_p, contingency, count_pairs, fisher_p
 from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.pooling.comparable import allowed, compare
 from ctsdask.methods.pooling.stack import Stack
@@ -80,7 +81,7 @@ def overlap(
         for name in labels
     }
     parameters = {
-        "of": [each.attrs.get("name") for each in opened],
+        "of": [describe(each).name for each in opened],
         "sides": [list(side) for side in sides],
         "fdr": fdr,
     }

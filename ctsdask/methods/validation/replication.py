@@ -18,6 +18,7 @@ from ctsdask.inputs.hits import Hits, hits_of
 from ctsdask.kernels.overlaps import HYPER
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import beta_of, cohort_name
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.phenotype_test import PhenotypeTest
 from ctsdask.methods.pooling.comparable import allowed
@@ -43,26 +44,26 @@ def replication(
     effects = one_effects(data, result)
     if effects.sizes.get("cohort", 1) > 1:
         raise InputError("These effects are of several cohorts. Pool them with meta first, or choose one.")
-    found = Sampled(effects.attrs, str(effects.indexes.get("cohort", [""])[0]))
+    found = Sampled(describe(effects), str(effects.indexes.get("cohort", [""])[0]))
     hits = hits_of(effects.isel(cohort=0, missing_dims="ignore", drop=True), fdr, cell_type).by_direction("hyper,hypo")
     if not (hits.states >= HYPER).any():
         raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
-    if phenotype is None and "baseline" in effects.attrs:
-        terms.setdefault("baseline", effects.attrs["baseline"])
-    phenotype = phenotype or effects.attrs.get("phenotype") or _phenotype_of_table(found)
+    if phenotype is None and found.about.baseline is not None:
+        terms.setdefault("baseline", found.about.baseline)
+    phenotype = phenotype or found.about.phenotype or _phenotype_of_table(found)
     groups, rows, inputs, contrasts = [], [], [], set()
     for cohort in opened(cohorts):
         name = cohort_name(cohort)
         with within(name):
             beta_of(cohort)
             test = PhenotypeTest(cohort, phenotype, fractions, **terms)
-            about = test.effects("validate", {}, {}, outcome="beta", distinction={}).attrs
+            about = describe(test.effects("validate", {}, {}, outcome="beta", distinction={}))
             for label in test.groups if "overlap" not in allowed(allow) else ():
                 check_independent({"the hits": found, label or name: Sampled(about, label or "")})
             means, counts = _set_means(cohort, hits)
-        inputs.append(about["provenance"]["fingerprint"])
-        contrasts.add(about["contrast"])
-        expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, Sampled(about).contrast, name)
+        inputs.append(about.fingerprint)
+        contrasts.add(str(about.contrast))
+        expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, about.contrast_in(), name)
         for label, columns in test.groups.items():
             fit = fit_outcomes(means, columns, test.model.classic)
             r = correlation(means[:, columns.samples], columns.matrix[:, -1])
@@ -74,8 +75,13 @@ def replication(
     values["fdr"] = benjamini_hochberg(values["p"].ravel()).reshape(values["p"].shape)
     order = ("estimate", "se", "t", "df", "p", "fdr", "n", "r", "hits", "agrees")
     variables = {key: (("cohort", *hits.labels), values[key].reshape(-1, *hits.shape)) for key in order}
-    parameters = {"of": effects.attrs.get("name"), "labels": hits.labels, "fdr": fdr, "cohorts": group_names(groups)}
-    parameters |= about["provenance"]["parameters"]
+    parameters: dict[str, Any] = {
+        "of": found.about.name,
+        "labels": hits.labels,
+        "fdr": fdr,
+        "cohorts": group_names(groups),
+    }
+    parameters |= about.parameters
     coords = {"cohort": parameters["cohorts"], **hits.labels}
     made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
     return make_validation(
@@ -85,7 +91,7 @@ def replication(
         parameters,
         made_of,
         phenotype=phenotype,
-        inference=about["inference"],
+        inference=about.inference,
         contrast=", ".join(sorted(contrasts)),
     )
 

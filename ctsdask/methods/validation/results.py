@@ -10,7 +10,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats
 from ctsdask.core.names import distinct_names
 from ctsdask.core.provenance import default_name, provenance
-from ctsdask.kinds.variables import described
+from ctsdask.kinds.description import Description, make_result
 
 
 def correlation(values: Floats, x: Floats) -> Floats:
@@ -35,11 +35,7 @@ def make_validation(
     **about: Any,
 ) -> xr.Dataset:
     record = provenance("validate", {"check": check, **parameters}, inputs)
-    attrs = {
-        "kind": "validation",
-        "check": check,
-        **about,
-        "name": default_name([check], parameters),
-        "provenance": record,
-    }
-    return xr.Dataset(described(variables), coords, attrs)
+    name = default_name([check], parameters)
+    return make_result(
+        Description(kind="validation", check=check, name=name, provenance=record, **about), variables, coords
+    )

@@ -18,6 +18,7 @@ from ctsdask.inputs.samples import Where, matching, select
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
 from ctsdask.kinds.cohort import cohort_name, find_column, sample_sheet
+from ctsdask.kinds.description import plain_attributes
 from ctsdask.methods.clocks.ages import age_values, ages_inputs, ages_of
 from ctsdask.methods.clocks.predict import Clocks
 from ctsdask.methods.validation.results import correlation, group_names, make_validation
@@ -102,7 +103,7 @@ def _applicable(controls: str | Iterable[str] | None, sheet: pd.DataFrame, name:
 
 
 def _labels(cohort: xr.Dataset, sheet: pd.DataFrame) -> dict[str, str]:
-    known = {key: value for key, value in cohort.attrs.items() if isinstance(value, str)} | shared_values(sheet)
+    known = plain_attributes(cohort) | shared_values(sheet)
     return {key.casefold(): value.casefold() for key, value in known.items()}
 
 
