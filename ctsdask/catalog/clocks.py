@@ -25,6 +25,16 @@ def load_clock(clock: ClockLike) -> Clock:
     """A bundled clock by its name, in any letter case, a clock file (``.json``), or a table of CpGs and weights.
 
     What a table leaves open is answered after its name: ``table.csv#weights=COLUMN#transform=horvath``.
+
+    Parameters
+    ----------
+    clock
+        A name from ``list_clocks``, or the path of a file.
+
+    Examples
+    --------
+    >>> len(cts.load_clock("horvath2013").cpgs)
+    353
     """
     if isinstance(clock, Clock):
         return clock

@@ -15,7 +15,13 @@ _CLOCK_FIELDS = ("description", "target", "unit", "tissues", "training_ages", "a
 
 
 def list_clocks() -> pd.DataFrame:
-    """The bundled clocks, by name."""
+    """The bundled clocks, by name.
+
+    Examples
+    --------
+    >>> int(cts.list_clocks().loc["horvath2013", "cpgs"])
+    353
+    """
     rows = {
         clock.name: {"cpgs": len(clock.cpgs), **{field: getattr(clock, field) for field in _CLOCK_FIELDS}}
         for clock in map(load_clock, clock_names())
@@ -24,14 +30,30 @@ def list_clocks() -> pd.DataFrame:
 
 
 def list_references() -> pd.DataFrame:
-    """The published cell-type references, by name. Those not ``bundled`` are downloaded on first use."""
+    """The published cell-type references, by name. Those not ``bundled`` are downloaded on first use.
+
+    Examples
+    --------
+    >>> "hibed3" in cts.list_references().index
+    True
+    """
     fields = ("description", "tissues", "bundled", "citation")
     rows = {name: {field: getattr(entry, field) for field in fields} for name, entry in REFERENCES.items()}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("reference")
 
 
 def download_catalog(to: str | os.PathLike[str]) -> list[Path]:
-    """Put every file that ctsdask can download into the folder ``to``, which ``CTSDASK_MIRROR`` can then name."""
+    """Put every file that ctsdask can download into the folder ``to``, which ``CTSDASK_MIRROR`` can then name.
+
+    Parameters
+    ----------
+    to
+        A folder on this machine, which is made if need be.
+
+    Examples
+    --------
+    >>> files = cts.download_catalog("mirror")
+    """
     copies = []
     for name, (path, _) in registry().items():
         source, copy = fetch(name), Path(to).expanduser() / path

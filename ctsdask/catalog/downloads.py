@@ -36,7 +36,18 @@ def cache_folder() -> Path:
 
 
 def fetch(name: str) -> Path:
-    """A local copy of one of the catalog's files: in a mirror's folder, in the cache, or downloaded into the cache."""
+    """A local copy of one of the catalog's files: in a mirror's folder, in the cache, or downloaded into the cache.
+
+    Parameters
+    ----------
+    name
+        The file's published name. An unknown one gives an error that lists them.
+
+    Examples
+    --------
+    >>> cts.fetch("MurphyGSE88890.rda").is_file()
+    True
+    """
     path, digest = registry()[choose(name, registry(), "published file")]
     mirror = os.environ.get("CTSDASK_MIRROR", "").removeprefix("file://")
     folder = Path(mirror).expanduser() if mirror and "://" not in mirror else None

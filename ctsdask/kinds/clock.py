@@ -82,7 +82,38 @@ class _TrainedOn(BaseModel):
 
 
 class Clock(_Part):
-    """prediction = output(intercept + Σ weight · input(β)). docs/clocks.md specifies the file."""
+    """A clock, published or your own: prediction = output(intercept + Σ weight · input(β)).
+
+    docs/clocks.md specifies its file.
+
+    Parameters
+    ----------
+    name, description
+        What results call it, and a line about it.
+    cpgs, weights, intercept
+        The CpGs' ids, a weight for each, and the constant that is added to their sum.
+    input, output
+        The step that turns β into what is weighted, by default none; and the steps that follow the sum.
+    fill, fill_tissue
+        A typical β of each CpG, for a cohort that lacks it, and the tissue that those are typical of.
+    target, unit
+        What it predicts, and in what unit.
+    tissues, training_ages, array
+        What it was trained on: the tissues, the least and greatest age, and the array.
+    citation, source, terms
+        Where it is from, and the terms of its use.
+    accuracy, provenance
+        What ``train`` records.
+    format, version
+        The kind of file and its version. Leave them as they are.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000001", "cg00000002"], weights=[30, -10], intercept=40)
+    >>> clock.save("mine.json")
+    >>> cts.load_clock("mine.json") == clock
+    True
+    """
 
     format: Literal["ctsdask-clock"] = "ctsdask-clock"
     version: Literal[1] = 1
@@ -130,7 +161,7 @@ class Clock(_Part):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its arithmetic and its fill values."""
+        """Equal for two clocks that have the same arithmetic and fill values."""
         parts = {"input", "output", "intercept", "cpgs", "weights", "fill"}
         return fingerprint(self.model_dump_json(include=parts))
 
@@ -146,7 +177,7 @@ class Clock(_Part):
         raise InputError(f"{source} is not a valid clock file: {f'{place}: ' if place else ''}{problem}.")
 
     def to_json(self) -> str:
-        """With one field a line."""
+        """The text of the clock file, with one field a line."""
         fields = self.model_dump(mode="json", exclude_none=True).items()
         return "{\n" + ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in fields) + "\n}\n"
 

@@ -18,9 +18,25 @@ from ctsdask.store.root import read_root
 def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, create: bool = False) -> str:
     """Publish ``result`` in ``store``, and return the name under which ``open_result`` finds it.
 
-    The default name comes from the analysis and its parameters. An earlier result of the same name is
-    superseded, not deleted. ``store`` need not be the cohort's own, which may be read-only: then the default
-    name ends in the cohort's, and with ``create`` a store just for results is made where there is none.
+    The default name spells out the analysis and its options. An earlier result of the same name is superseded, not
+    deleted. ``store`` need not be the cohort's own, which may be read-only: then the cohort's name is added.
+
+    Parameters
+    ----------
+    result
+        The Dataset that an analysis returned.
+    store
+        The folder or URL of a store.
+    name
+        Up to 120 letters, digits and ``_-+.``, in place of the default name.
+    create
+        Where there is no store, make one just for results.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> cts.save(cts.ewas(cohort, phenotype="age", covariates="sex"), "cohort.zarr")
+    'ewas-age-adj-sex'
     """
     if not isinstance(result, xr.Dataset) or "beta" in result:
         raise InputError("save takes the Dataset that an analysis returned. To store a cohort, use ingest.")

@@ -1,7 +1,7 @@
 """β with the effect of cell composition taken out."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,7 +10,7 @@ from ctsdask.core.arrays import Float32
 from ctsdask.core.names import Names
 from ctsdask.core.provenance import column_fingerprint, fingerprint
 from ctsdask.engine.blocks import map_lazily
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import values_token
 from ctsdask.inputs.samples import Where, select
 from ctsdask.kernels.least_squares import Design, residuals
@@ -29,14 +29,39 @@ def adjust(
     covariates: Names = None,
     categorical: Names = None,
     where: Where = None,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> xr.Dataset:
     """The cohort with each CpG's residuals on the cell fractions, plus its mean, as a lazy ``beta``.
 
     Values can fall a little outside [0, 1], and missing ones stay missing. Samples without fractions or a
-    covariate are left out. The parameters are those of ``celldmc``; age is taken out only if it is named.
+    covariate are left out. Age is taken out only if it is among ``covariates``.
+
+    Parameters
+    ----------
+    cohort
+        A cohort, as from ``open_cohort``.
+    fractions
+        A reference to estimate them with, a saved result, a file, columns of the sheet, or the fractions themselves.
+    merge
+        Cell types to sum first, as ``"NEW=A+B"``.
+    covariates
+        Columns of the sample sheet to take out too.
+    categorical
+        Those of them whose numbers are labels.
+    where
+        Conditions that choose the samples, such as ``"age>=18"``.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(500, 40)
+    >>> cts.adjust(cohort, fractions=cohort["fraction"], covariates="sex")["beta"].shape
+    (500, 40)
     """
-    with running(**run):
+    with running(scheduler, workers, quiet):
         beta, selection = beta_of(cohort), select(cohort, where)
         sheet, resolved = selection.sheet, resolve_fractions(cohort, fractions, merge)
         terms: Any = {"covariates": covariates, "categorical": categorical}

@@ -17,7 +17,22 @@ Merge = str | Iterable[str] | Mapping[str, Iterable[str]] | None
 
 
 def merge_types(fractions: xr.Dataset, merge: Merge) -> xr.Dataset:
-    """Fractions from ``deconvolve`` with some cell types summed, as in ``merge="t=cd4t+cd8t"``."""
+    """Fractions from ``deconvolve`` with some cell types summed, as in ``merge="t=cd4t+cd8t"``.
+
+    Parameters
+    ----------
+    fractions
+        A result of ``deconvolve``.
+    merge
+        ``"NEW=A+B"``, several of those, or ``{"NEW": ["A", "B"]}``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(500, 40)
+    >>> fractions = cts.deconvolve(cohort, reference=cts.true_reference(cohort))
+    >>> list(cts.merge_types(fractions, "other=glial+endothelial_stromal").indexes["cell_type"])
+    ['neuronal', 'other']
+    """
     table = fractions["fraction"].transpose("sample", "cell_type").to_pandas()
     merges = merges_of(merge, list(table))
     summed = merged(table, merges)

@@ -37,6 +37,12 @@ def combine(*cohorts: Cohorts) -> xr.Dataset:
     -------
     A cohort with all their samples and sheet columns, and by sample ``cohort`` and, where known, ``tissue``.
     Its attribute ``members`` lists the members' ids. If a sample id occurs in two, all become ``cohort:id``.
+
+    Examples
+    --------
+    >>> both = cts.combine({"first": cts.simulate(500, 40), "second": cts.simulate(500, 60, seed=1)})
+    >>> both["beta"].shape
+    (500, 100)
     """
     given = opened(cohorts)
     members = dict(zip(distinct_names(map(cohort_name, given)), given, strict=True))

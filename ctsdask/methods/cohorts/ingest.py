@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, choose, counted
 from ctsdask.core.notes import collecting, current_notes, note
 from ctsdask.engine.progress import progress
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.files.cloud import is_url
 from ctsdask.files.paths import FilePath, copied
 from ctsdask.kinds.cohort import STORED_COHORT
@@ -53,7 +53,9 @@ def ingest(
     cpgs: Iterable[str] | None = None,
     sample_ids: Iterable[str] | None = None,
     scratch: FilePath | None = None,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> xr.Dataset:
     """Write a new store, and open it. The layout of a file is told from its content.
 
@@ -88,17 +90,27 @@ def ingest(
         The labels of an array.
     scratch
         A folder with room for 4 bytes a value while the store is made; by default beside the store.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
 
     Returns
     -------
     The cohort, as from ``open_cohort``. ``info`` lists how the files were read.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> beta = pd.DataFrame({"A": [0.1, 0.8], "B": [0.2, 0.9]}, index=["cg00000029", "cg00000108"])
+    >>> sheet = pd.DataFrame({"sample": ["A", "B"], "age": [41, 67]})
+    >>> cts.ingest(beta, samples=sheet, to="cohort.zarr", tissue="blood")["beta"].shape
+    (2, 2)
     """
     check_vacant(to)
     scale = None if values is None else choose(values, SCALES, "kind of values")
     if not 0 <= detection_p <= 1:
         raise InputError(f"--detection-p must lie between 0 and 1, not {detection_p}. 1 keeps every value.")
     options = SheetOptions(id_column, age_column, sex_column, sex_codes)
-    with running(**run), ExitStack() as stack:
+    with running(scheduler, workers, quiet), ExitStack() as stack:
         # The small files come first, so that a fault in one does not wait for the matrix.
         with collecting():
             cells = None if samples is None else SheetCells.read(samples)

@@ -31,16 +31,28 @@ def update_samples(
 
     Parameters
     ----------
+    store
+        The folder or URL of a store.
     samples
         A sheet, as for ``ingest``. Its cells replace the stored ones, and an empty cell makes a value missing.
         Samples and columns that it lacks stay as they are. Without it, the stored sheet is read again, with
         any of the options below.
     id_column, age_column, sex_column, sex_codes
         As for ``ingest``.
+    quiet
+        Show no notes.
 
     Returns
     -------
     The cohort, as from ``open_cohort``. Saved results that used a changed column show as stale in ``info``.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> import pandas as pd
+    >>> sheet = pd.DataFrame({"sample": cohort.indexes["sample"], "smoker": ["yes", "no"] * 20})
+    >>> "smoker" in cts.update_samples("cohort.zarr", sheet).coords
+    True
     """
     location = Location.of(store)
     old = sheets.read_sheet(location, read_root(location))

@@ -129,7 +129,25 @@ def as_clock(item: object) -> Clock | None:
 
 
 def read_sets(sets: SetsLike, *, set_column: str | None = None, max_p: float | None = None) -> CpgSets:
-    """Read sets once, to give to ``enrich`` again and again. It describes the parameters."""
+    """Read sets of CpGs once, to give to ``enrich`` again and again.
+
+    Parameters
+    ----------
+    sets
+        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), or a dict of
+        lists of CpGs.
+    set_column
+        The column of a table that names each row's set; by default its trait.
+    max_p
+        Take only the rows of a table whose p is at most this.
+
+    Examples
+    --------
+    >>> effects = cts.ewas(cts.simulate(500, 40), phenotype="age")
+    >>> sets = cts.read_sets({"mine": ["cg00000001", "cg00000002"]})
+    >>> list(cts.enrich(effects, sets=sets, classic=True).indexes["set"])
+    ['mine']
+    """
     if isinstance(sets, CpgSets):
         if set_column or max_p is not None:
             raise InputError("These sets are already read, so give set_column and max_p to read_sets.")

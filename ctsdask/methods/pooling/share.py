@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose, counted
 from ctsdask.core.notes import note
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.files.paths import check_writable
 from ctsdask.inputs.effects import EffectsLike, one_effects
 from ctsdask.kinds.description import Group, describe
@@ -21,7 +21,9 @@ def share(
     *,
     result: str | None = None,
     keep: Names = None,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> dict[str, Any]:
     """Write the one file that ``meta`` needs of a cohort. Only a fixed list of fields can get into it.
 
@@ -36,14 +38,22 @@ def share(
         A ``.parquet`` file.
     keep
         Columns of the sheet that have one value in the whole cohort, such as its brain region, to send along.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
 
     Returns
     -------
     The file's header, which is all that it holds beside its labels and numbers.
+
+    Examples
+    --------
+    >>> effects = cts.ewas(cts.simulate(500, 100), phenotype="age")
+    >>> cts.share(effects, "summary.parquet")["about"]["samples"]
+    100
     """
     if check_writable(to).suffix.lower() != ".parquet":
         raise InputError(f"A summary is a Parquet file, so end the name {to} in .parquet.")
-    with running(**run):
+    with running(scheduler, workers, quiet):
         opened = one_effects(effects, result)
         about = describe(opened)
         if not about.outcome:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import product
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -14,7 +14,7 @@ from ctsdask.core.names import Names, as_list, choose
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import provenance
 from ctsdask.engine.blocks import map_each, read_rows
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.cell_types.deconvolve import deconvolve
@@ -36,7 +36,9 @@ def simulate_experiment(
     cpgs: int = 10_000,
     samples: int = 200,
     seed: int = 0,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> xr.Dataset:
     """Repeat the simulation of Tong et al. 2024, with each run as one task.
 
@@ -45,19 +47,32 @@ def simulate_experiment(
 
     Parameters
     ----------
+    runs
+        How often each scenario is repeated.
     scenarios
         Some of ``"i"``, ``"ii"``, ``"iii"`` and ``"iv"``; by default all.
+    cpgs, samples
+        The size of each simulated cohort.
+    seed
+        The same seed gives the same runs.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
 
     Returns
     -------
     By scenario, run and kind: the validation ``rmse``, Pearson ``r`` and mean error ``bias``, the clock's count of
     ``cpgs``, and the ``dmcts`` that it chose from. A run that gives no clock has NaN for the first three.
+
+    Examples
+    --------
+    >>> cts.simulate_experiment(runs=1, scenarios="i", cpgs=2000, samples=100)["rmse"].dims
+    ('scenario', 'run', 'kind')
     """
     names = list(dict.fromkeys(choose(name, SCENARIOS, "scenario") for name in as_list(scenarios) or SCENARIOS))
     if runs < 1:
         raise InputError(f"--runs must be 1 or more, not {runs}.")
     simulate(cpgs, samples, seed=seed, scenario=names[0])  # so that a wrong size is said once, and here
-    with running(**run):
+    with running(scheduler, workers, quiet):
         results = map_each(partial(_run, cpgs, samples, seed), product(names, range(runs)), label="experiment")
         values = np.reshape(results, (len(names), runs, len(CLOCK_KINDS), len(_MEASURES)))
         if failed := int(np.isnan(values).any(axis=(2, 3)).sum()):

@@ -123,9 +123,11 @@ def simulate(
     Parameters
     ----------
     cpgs
-        Their number, or their ids.
+        The number of CpGs, or their ids.
+    samples
+        The number of samples.
     cell_types
-        Their number, their names, or a marker × cell type reference, whose markers are added to the CpGs.
+        The number of cell types, their names, or a marker × cell type reference, whose markers are added to the CpGs.
     seed, tissue_seed
         Cohorts of one ``tissue_seed`` have the same true profiles and effects; ``seed`` draws the people.
     dmct_share
@@ -148,6 +150,12 @@ def simulate(
     A cohort whose sheet has ``age``, ``sex`` and ``diagnosis`` (``case``, ``control``), with the truth beside
     ``beta``: ``fraction`` (sample × cell_type); ``profile``, ``age_effect`` and ``disease_effect``
     (cpg × cell_type); and ``marker`` (cpg).
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(500, 40, cell_types=4, missing=0.01)
+    >>> cohort["beta"].shape, cohort["fraction"].shape
+    ((500, 40), (40, 4))
     """
     shares = 0 <= missing < 1 and 0 <= dmct_share <= 0.5 and 0 <= correlation <= 1
     counts = samples >= 1 and (not isinstance(cpgs, int) or cpgs >= 1)
@@ -193,7 +201,18 @@ def simulate(
 
 
 def true_reference(simulated: xr.Dataset) -> pd.DataFrame:
-    """The marker × cell type reference of a simulated cohort."""
+    """The marker × cell type reference of a simulated cohort.
+
+    Parameters
+    ----------
+    simulated
+        A cohort from ``simulate``.
+
+    Examples
+    --------
+    >>> list(cts.true_reference(cts.simulate(500, 40)))
+    ['neuronal', 'glial', 'endothelial_stromal']
+    """
     return simulated["profile"].isel(cpg=simulated["marker"].values).to_pandas()
 
 

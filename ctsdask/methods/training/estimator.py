@@ -45,6 +45,13 @@ class ClockRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Each feature's training mean, which stands in for a missing value.
     penalty_, penalties_, cv_rmse_
         The λ of the fit, those of the path, and the held-out error at each (NaN with a given ``penalty``).
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(200, 60, dmct_share=0.2)
+    >>> beta = cohort["beta"].values.T
+    >>> cts.ClockRegressor(cv=3).fit(beta, cohort["age"].values).predict(beta).shape
+    (60,)
     """
 
     def __init__(
