@@ -1,7 +1,5 @@
 """The rows of one worksheet of a workbook: the one in ``book.xlsx#Name``, or the only one with a table."""
 
-import re
-import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +7,12 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, listing
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath, local, split_worksheet
+from ctsdask.readers.extents import check_extent
 from ctsdask.readers.files import reading
 from ctsdask.readers.lines import Row
 
 Holds = Callable[[list[Row]], bool]
 """Whether the rows of a worksheet are the kind of table that is wanted."""
-
-_MOST_EMPTY_CELLS = 2 * 10**7
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>')
 
 
 def excel_rows(path: FilePath, holds: Holds | None = None) -> list[Row]:
@@ -25,7 +21,7 @@ def excel_rows(path: FilePath, holds: Holds | None = None) -> list[Row]:
 
     file, wanted = split_worksheet(path)
     with reading(file, fastexcel.FastExcelError):
-        _check_extent(file)
+        check_extent(file)
         book = fastexcel.read_excel(local(file).read_bytes())
         names = book.sheet_names
         if wanted is not None:
@@ -62,28 +58,3 @@ def _is_prose(rows: list[Row]) -> bool:
     """Notes have a sentence a row; a list has single words."""
     cells = [list(filter(None, row)) for _, row in rows[:100]]
     return len(rows) < 2 or (max(map(len, cells)) == 1 and 2 * sum(" " in row[0] for row in cells) >= len(cells))
-
-
-def _check_extent(file: FilePath) -> None:
-    """The library makes room for every cell between the first and the last, and aborts if it cannot."""
-    if not zipfile.is_zipfile(local(file)):
-        return
-    with zipfile.ZipFile(local(file)) as archive:
-        for part in filter(re.compile(r"(?i).*worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            count, columns, lines = 0, set[bytes](), set[bytes]()
-            with archive.open(part) as stream:
-                rest = b""
-                while piece := stream.read(2**22):
-                    whole, _, rest = (rest[-1000:] + piece).rpartition(b">")
-                    cells = _FILLED_CELL.findall(whole + b">")
-                    count += len(cells)
-                    columns.update(column for column, _ in cells)
-                    lines.update(line for _, line in cells)
-            column = max(columns, key=lambda letters: (len(letters), letters), default=b"A")
-            width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(column[::-1]))
-            height = max(map(int, lines), default=0)
-            if width * height > _MOST_EMPTY_CELLS + 10 * count:
-                raise InputError(
-                    f"{file} has a worksheet that reaches to {column.decode()}{height}, with only {count:,} cells "
-                    "filled. Delete the stray cells (Ctrl+End leads to them), or copy the table to a new workbook."
-                )
