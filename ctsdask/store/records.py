@@ -112,6 +112,12 @@ def staleness(record: Record, records: dict[str, Record], sheet: pd.DataFrame) -
         for name, then in record["depends"]["columns"].items()
         if then != (column_fingerprint(sheet[name]) if name in sheet else None)
     ]
+    awaited, known = record["depends"].get("awaited", []), record["depends"].get("sheet", [])
+    reasons += [
+        f"the column {name!r} has arrived, and may belong in the model"
+        for name in sheet.columns.difference([*known, *record["depends"]["columns"]])
+        if any(fragment in name.casefold() for fragment in awaited)
+    ]
     others = {name: other for name, other in records.items() if other is not record and "damage" not in other}
     for name, then in record["depends"]["results"].items():
         # A result that has been removed has not changed.

@@ -145,7 +145,8 @@ def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> d
     if inputs.get("samples") != ids_fingerprint(sheet.index):
         # The fingerprints are of a subset, so only later changes can be told.
         columns = {name: column_fingerprint(sheet[name]) if name in sheet else None for name in columns}
-    return {"columns": columns, "results": inputs.get("results", {})}
+    awaited = {"awaited": list(inputs["awaited"]), "sheet": list(sheet)} if inputs.get("awaited") else {}
+    return {"columns": columns, "results": inputs.get("results", {}), **awaited}
 
 
 def _write_variables(
