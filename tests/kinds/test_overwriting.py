@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ctsdask as cts
+from ctsdask.files.overwriting import one_command
 
 
 @pytest.fixture
@@ -74,3 +75,36 @@ def test_figures_replace_only_those_of_an_earlier_run(store, truth, command, tmp
         "would overwrite"
         in command(*diagnose, tmp_path / "figures", "--out", tmp_path / "figures/cpgs.csv", code=1).stderr
     )
+
+
+@pytest.fixture
+def sources(truth, command, tmp_path, monkeypatch):
+    """The files of a store that earlier commands made and corrected."""
+    (folder := tmp_path / "project").mkdir()
+    monkeypatch.chdir(folder)
+    truth.beta[:50].to_pandas().to_csv("beta.csv")
+    truth.age.to_pandas().rename("age").to_csv("sheet.csv")
+    truth.age.to_pandas().rename("weight").to_csv("later.csv")
+    with one_command():  # So that this session does not remember reading them.
+        command("ingest", "beta.csv", "--samples", "sheet.csv", "--to", "a.zarr")
+        command("samples", "a.zarr", "later.csv")
+    return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
+
+
+def test_the_files_that_a_store_was_made_from_are_inputs(sources, command):
+    for name, content in sources.items():
+        assert "an input of the store" in command("export", "a.zarr", "samples", "--out", name, code=1).stderr
+        with pytest.raises(cts.InputError, match="an input of the store"):
+            cts.export(cts.open_cohort("a.zarr"), name, samples=True)
+        assert Path(name).read_bytes() == content
+    for _ in range(2):
+        command("export", "a.zarr", "samples", "--out", "new.csv")
+
+
+def test_a_stores_source_is_known_after_an_edit_or_a_move(sources, command, tmp_path):
+    Path("sheet.csv").write_text("sample,age\n")
+    command("export", "a.zarr", "samples", "--out", "sheet.csv", code=1)
+    os.chdir(tmp_path)
+    Path("project").rename("moved")
+    command("export", "moved/a.zarr", "samples", "--out", "moved/beta.csv", code=1)
+    assert Path("moved/beta.csv").read_bytes() == sources["beta.csv"]
