@@ -9,10 +9,10 @@ from uuid import uuid4
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.core import flatten
 from dask.task_spec import DataNode
 
 from ctsdask.core.arrays import Float32, Positions
+from ctsdask.engine.dask_internals import optimised_graph
 from ctsdask.engine.scheduler import thread_memory
 from ctsdask.engine.source import Derived, lazy_array, source_of
 from ctsdask.engine.work import Work
@@ -168,8 +168,8 @@ def _blocks(data: Any) -> tuple[dict[Any, Any], list[Any], Positions]:
         graph = {(name, start): DataNode((name, start), data[start : start + step]) for start in starts}
         return graph, list(graph), np.array(starts)
     data = _in_whole_rows(data)
-    keys = list(flatten(data.__dask_keys__()))
-    return dict(da.optimize(data.dask, keys)), keys, np.cumsum((0, *data.chunks[0][:-1]))
+    keys = [(data.name, *block) for block in np.ndindex(data.numblocks)]
+    return optimised_graph(data, keys), keys, np.cumsum((0, *data.chunks[0][:-1]))
 
 
 def _largest_block() -> int:

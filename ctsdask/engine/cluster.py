@@ -4,7 +4,6 @@ import asyncio
 import io
 import logging
 import re
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -12,13 +11,12 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import cloudpickle
 from distributed import Client, KilledWorker, as_completed
-from distributed.client import ClosedClientError, FutureCancelledError
-from distributed.comm import CommClosedError
 
 from ctsdask.core.errors import ClusterError, CtsdaskError
 from ctsdask.core.names import listing
 from ctsdask.core.notes import is_quiet
 from ctsdask.core.version import __version__
+from ctsdask.engine.dask_internals import connection_errors, is_of_reconnecting
 from ctsdask.engine.progress import announce
 from ctsdask.engine.source import Stored
 from ctsdask.files.cloud import without_secrets
@@ -55,13 +53,8 @@ def connected(scheduler: Any, seconds: float) -> Iterator[Client]:
         yield client
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """A client that loses its scheduler logs each try to get it back, with a traceback. We raise one error."""
-    frames = traceback.walk_tb(record.exc_info[2]) if record.exc_info else ()
-    return all(frame.f_code.co_name not in ("_reconnect", "_close") for frame, _ in frames)
-
-
-logging.getLogger("distributed.client").addFilter(_is_news)
+# We raise one error for a lost scheduler.
+logging.getLogger("distributed.client").addFilter(lambda record: not is_of_reconnecting(record))
 
 
 @contextmanager
@@ -122,7 +115,7 @@ def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: 
 def _talking() -> Iterator[None]:
     try:
         yield
-    except (ClosedClientError, CommClosedError, FutureCancelledError, OSError) as error:
+    except (OSError, *connection_errors()) as error:
         # An OSError of a task's own has a number; Dask's for a scheduler that does not answer has none.
         if getattr(error, "errno", None):
             raise

@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
+from dask.tokenize import tokenize
 
 from ctsdask.core.arrays import Positions
 from ctsdask.engine.blocks import BLOCK_BYTES

@@ -10,12 +10,11 @@ from typing import Any, TypedDict, TypeVar
 import dask
 import dask.threaded
 import psutil
-from dask.base import get_scheduler
-from dask.system import CPU_COUNT
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.notes import collecting
 from ctsdask.engine.blas import single_threaded_blas
+from ctsdask.engine.dask_internals import CPU_COUNT, after_each_task, default_client, get_scheduler
 
 T = TypeVar("T")
 
@@ -123,12 +122,11 @@ def compute(graph: dict[Any, Any], keys: list[Any], finished: Callable[[Any, Any
     """Call ``finished(key, value)`` on this thread for each of ``keys``, as it is done."""
     client, wanted = _client(), set(keys)
 
-    def after(key: Any, value: Any, *_: Any) -> None:
+    def after(key: Any, value: Any) -> None:
         if key in wanted:
             finished(key, value)
 
-    # Passed to this one call: a registered callback would fire for other threads' work too.
-    callbacks = [(None, None, None, after, None)]
+    callbacks = after_each_task(after)
     with single_threaded_blas():
         if in_task() or not keys:
             dask.get(graph, keys, callbacks=callbacks)
@@ -151,7 +149,7 @@ def _client() -> Any:
     # Asking Dask for its scheduler imports `distributed`; an active client always shows in the configuration.
     if place.in_task or place.client is not None or not dask.config.get("scheduler", None):
         return place.client
-    return getattr(get_scheduler(), "__self__", None)
+    return default_client()
 
 
 def _cluster() -> Any:

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
+from dask.tokenize import tokenize
 
 from ctsdask.core.arrays import Positions
+from ctsdask.engine.dask_internals import wrapped_by
 
 _PREFIX = "ctsdask-"
 
@@ -112,7 +113,7 @@ def source_of(array: xr.DataArray) -> Source | None:
     """
     data = array.data
     if isinstance(data, da.Array) and data.name.startswith(_PREFIX):
-        original = data.dask.get(f"original-{data.name}")
+        original = wrapped_by(data)
         if isinstance(original, _Sliced):
             return original.source
     return None

@@ -9,6 +9,7 @@ from uuid import uuid4
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
+from ctsdask.engine.dask_internals import reading_task
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import as_task, compute, in_task, on_cluster, task_slots
 
@@ -66,8 +67,7 @@ class Work:
         for start in range(0, len(arguments), step):
             key, own = (name, start), arguments[start : start + step]
             inputs = [TaskRef(shared), _Held(own), *map(TaskRef, blocks[start : start + 1])]
-            # Otherwise a scheduler would give all of a few tasks to the one worker that has the function.
-            graph[key] = Task(key, _calls, *inputs, _data_producer=not blocks)
+            graph[key] = Task(key, _calls, *inputs) if blocks else reading_task(key, _calls, *inputs)
             keys.append(key)
         return graph, keys
 

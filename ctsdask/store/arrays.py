@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, ZstdCodec
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.metadata import ArrayV3Metadata
 
 from ctsdask.core.arrays import Positions
 from ctsdask.core.provenance import fingerprint
@@ -20,7 +18,7 @@ from ctsdask.engine.blocks import regrouped
 from ctsdask.engine.source import Stored, rows_within
 from ctsdask.files.location import Location
 from ctsdask.store.root import check_id
-from ctsdask.store.shards import Shards
+from ctsdask.store.shards import ArrayV3Metadata, Shards
 
 # A scan reads a shard at a time and a clock a chunk for each CpG, so both are sized in bytes.
 SHARD_BYTES = 16 * 2**20
@@ -74,8 +72,9 @@ class StoredArray(Stored):
         shard_rows = min(shard_rows, -(-max(rows, 1) // chunk_rows) * chunk_rows)
         width = [max(size, 1) for size in rest]
         # Made in memory, because Zarr would also write every missing parent group, and that publishes it.
+        files: dict[str, Any] = {}
         metadata = zarr.create_array(
-            {},
+            files,
             shape=(rows, *rest),
             dtype=dtype,
             shards=(shard_rows, *width),
@@ -88,7 +87,7 @@ class StoredArray(Stored):
             fill_value=fill,
             dimension_names=list(sizes),
         ).metadata
-        document = json.loads(metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"].to_bytes())
+        document = json.loads(files["zarr.json"].to_bytes())
         document["attributes"] = {"checksum": _checksum(document)}
         location.write(f"{key}/zarr.json", json.dumps(document, indent=1).encode())
         assert isinstance(metadata, ArrayV3Metadata)

@@ -1,7 +1,8 @@
 """Reading and writing runs of rows through the codecs.
 
 This drives the ``zarrs`` pipeline itself. Zarr would select it only through process-wide configuration, and
-would read scattered rows with its own, several times slower.
+would read scattered rows with its own, several times slower. This is the only module that uses what Zarr and zarrs
+do not document, and tests/test_library_internals.py checks each such part.
 """
 
 import json
@@ -13,10 +14,10 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from zarr.buffer import default_buffer_prototype
 from zarr.core.array_spec import ArrayConfig, ArraySpec
-from zarr.core.buffer import default_buffer_prototype
 from zarr.core.common import concurrent_map
-from zarr.core.metadata import ArrayV3Metadata
+from zarr.core.metadata import ArrayV3Metadata as ArrayV3Metadata
 from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline

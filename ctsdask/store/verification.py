@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 import zarr
-from zarr.core.buffer import default_buffer_prototype
+from zarr.buffer import default_buffer_prototype
 
 from ctsdask.core.errors import DamageError
 from ctsdask.core.names import counted, listing

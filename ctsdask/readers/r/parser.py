@@ -1,7 +1,8 @@
 """rdata's parser, with short cuts for long vectors, and the kinds of object that it lacks.
 
 It makes several objects of each string, so that a matrix's million row names would take ten times as long as its
-values. The layout is that of R Internals, "Serialization Formats".
+values. The layout is that of R Internals, "Serialization Formats". This is the only module that uses private parts
+of rdata, and tests/test_library_internals.py checks each.
 """
 
 import io
@@ -10,8 +11,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from rdata.parser import DEFAULT_ALTREP_MAP, CharFlags, RObject, RObjectInfo, RObjectType, parse_data
-from rdata.parser._parser import RExtraInfo, RVersions, format_float_with_scipen, parse_r_object_info
+from rdata.parser import (
+    DEFAULT_ALTREP_MAP,
+    CharFlags,
+    RExtraInfo,
+    RObject,
+    RObjectInfo,
+    RObjectType,
+    RVersions,
+    parse_data,
+)
+from rdata.parser._parser import format_float_with_scipen, parse_r_object_info
 from rdata.parser._xdr import ParserXDR
 
 _HAS_ATTRIBUTES, _HAS_TAG = 1 << 9, 1 << 10
