@@ -1,5 +1,1 @@
-"""Results as people read them: tables, summaries and figures."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["plots"])
+"""Results as people read them: sections, as text or as HTML; tables and their files; the style of figures."""

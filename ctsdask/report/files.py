@@ -16,6 +16,7 @@ import xarray as xr
 
 from ctsdask.core.errors import InputError
 from ctsdask.files.paths import FilePath, check_writable, replacing
+from ctsdask.kinds.description import describe
 from ctsdask.report.tables import as_frame, result_frames
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
@@ -35,8 +36,10 @@ def table_format(path: str | os.PathLike[str]) -> str:
 
 def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False) -> None:
     """A result, or a DataFrame with its index."""
-    frames = [as_frame(data.reset_index())] if isinstance(data, pd.DataFrame) else result_frames(data, details)
-    write_frames(frames, path, str(data.attrs.get("provenance", {}).get("function", "table")))
+    if isinstance(data, pd.DataFrame):
+        write_frames([as_frame(data.reset_index())], path, "table")
+    else:
+        write_frames(result_frames(data, details), path, describe(data).function or "table")
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None, content: str = "") -> None:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kinds.cohort import coords_table
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.variables import DIMENSIONS
 
 _ROWS_AT_A_TIME = 2**17
@@ -19,7 +20,20 @@ def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
     """A result as the table that ``--out`` writes.
 
     Fractions have a row for each sample and a column for each cell type; anything else has a row for each
-    combination of its dimensions. ``details`` adds the sheet, the CpG annotation and measures of quality.
+    combination of its dimensions.
+
+    Parameters
+    ----------
+    result
+        The Dataset that an analysis returned.
+    details
+        Add the sample sheet, the CpG annotation and measures of quality.
+
+    Examples
+    --------
+    >>> table = cts.to_table(cts.ewas(cts.simulate(300, 80), phenotype="age"))
+    >>> list(table)[:3]
+    ['cpg', 'estimate', 'se']
     """
     return pl.concat(result_frames(result, details)).to_pandas()
 
@@ -34,8 +48,8 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
             wide = wide.join(more.rename(columns={name: f"{name}_sheet" for name in wide}))
         yield as_frame(wide.rename_axis(index="sample", columns=None).reset_index())
         return
-    main = next(iter(result.values())).dims
-    if result.attrs.get("trained_here") and "clock" in main:
+    main, about = next(iter(result.values())).dims, describe(result)
+    if about.trained_here and "clock" in main:
         result = result.assign(trained_on=_trained_on(result, by_sample="sample" in main))
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
     names = [name for name in result.data_vars if details or name not in ("detectable", "too_few")]
@@ -46,23 +60,23 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
     ]
     names = [name for name in names if set(result[name].dims) <= set(dims)]
     if "cpg" not in dims:
-        yield _long(result, dims, names)
+        yield _long(result, dims, names, about.contrast)
         return
     outer, step = dims[: dims.index("cpg")], max(1, _ROWS_AT_A_TIME // result.sizes.get("cell_type", 1))
     for index in np.ndindex(*(result.sizes[dim] for dim in outer)):
         for start in range(0, max(result.sizes["cpg"], 1), step):
             part = {dim: slice(place, place + 1) for dim, place in zip(outer, index, strict=True)}
-            yield _long(result.isel({**part, "cpg": slice(start, start + step)}), dims, names)
+            yield _long(result.isel({**part, "cpg": slice(start, start + step)}), dims, names, about.contrast)
 
 
 def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], np.ndarray]:
     clocks = scores.indexes["clock"]
     if by_sample:
         return ("clock", "sample"), seen_in(scores, clocks, scores.indexes["sample"]).astype(np.int8)
-    return ("clock",), clocks.isin(scores.attrs["trained_here"]).astype(np.int8)
+    return ("clock",), clocks.isin(describe(scores).trained_here).astype(np.int8)
 
 
-def _long(result: xr.Dataset, dims: list[str], names: list[Any]) -> pl.DataFrame:
+def _long(result: xr.Dataset, dims: list[str], names: list[Any], contrast: str | None) -> pl.DataFrame:
     sizes = {dim: result.sizes[dim] for dim in dims}
     places = dict(zip(dims, np.indices(tuple(sizes.values()), dtype=np.uint32), strict=True))
     columns = [_series(dim, result.get_index(dim)).gather(places[dim].ravel()) for dim in dims]
@@ -73,7 +87,7 @@ def _long(result: xr.Dataset, dims: list[str], names: list[Any]) -> pl.DataFrame
         else:
             columns.append(_series(name, variable.set_dims(sizes).values.ravel()))
     frame = pl.DataFrame(columns)
-    return frame.with_columns(contrast=pl.lit(result.attrs["contrast"])) if "contrast" in result.attrs else frame
+    return frame.with_columns(contrast=pl.lit(contrast)) if contrast else frame
 
 
 def _series(name: Any, values: Any) -> pl.Series:

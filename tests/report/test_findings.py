@@ -3,23 +3,17 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.stats import false_discovery_control
-
-import ctsdask as cts
-from ctsdask.report.contents import Entry
-from ctsdask.report.marks import TRAINED
-from ctsdask.report.page import across, effects, scores
-from ctsdask.report.page.parts import Section
-from ctsdask.report.summaries.across import enrichment_summary
-from ctsdask.report.summaries.effects import associations_summary, hits_summary, pooled_summary
-from ctsdask.report.summaries.scores import acceleration_summary, ages_summary, diagnostics_summary
+from ctsdask.methods.clocks.marks import TRAINED
+from ctsdask.report.displays import fill
+from ctsdask.report.section import Entry, Section
+from ctsdask.report.text import printed
 
 ABOUT = {"phenotype": "diagnosis", "contrast": "case vs control", "covariates": [], "samples": 50}
 
 
-def section_of(fill, **results):
+def section_of(run, **results):
     section = Section("")
-    fill(section, [Entry("", "", name, lambda result=result: result, []) for name, result in results.items()])
+    fill(section, [Entry("", run, name, lambda result=result: result, []) for name, result in results.items()])
     return section
 
 
@@ -38,7 +32,7 @@ def made_up(p, dims, **about):
 
 def test_associations_of_many_cohorts_share_one_fdr():
     p = [0.03, 0.001, *np.linspace(0.2, 0.9, 8)]
-    section = section_of(effects.associations, **{f"c{at}": made_up([one], ("clock",)) for at, one in enumerate(p)})
+    section = section_of("associate", **{f"c{at}": made_up([one], ("clock",)) for at, one in enumerate(p)})
     assert "1 of 10 tests of clocks at FDR < 0.05; clock0 +1 in c1 " in section.findings[0]
     assert list(map(float, column(section.tables[0], "FDR"))) == pytest.approx(false_discovery_control(p), rel=0.01)
 
@@ -48,28 +42,26 @@ def test_cpgs_of_many_cohorts_share_one_fdr():
     result = made_up(p, ("cohort", "cpg"))
     together = np.count_nonzero(false_discovery_control(p.ravel()) < 0.05)
     assert 0 < together < (result["fdr"] < 0.05).sum()
-    assert f"in 12 cohorts: {together} of 2,400 tests at" in section_of(effects.cpg_tests, a=result).findings[0]
+    assert f"in 12 cohorts: {together} of 2,400 tests at" in section_of("celldmc", a=result).findings[0]
     joint = result.assign(joint_p=result["p"], joint_fdr=result["fdr"])
-    assert f"Joint test across cell types: {together} hits" in hits_summary(joint)
+    assert f"Joint test across cell types: {together} hits" in printed("celldmc", joint)
 
 
 def test_the_sets_of_several_queries_share_one_fdr():
     result = made_up([[0.02, 0.9], [0.5, 0.9], [0.6, 0.6]], ("cell_type", "set"), kind="enrichment", query="q")
     result = result.assign(dict.fromkeys(("overlap", "hits", "background"), result["n"]))
-    assert (
-        "enriched in 0 of 2 sets at FDR < 0.05 over all 6 tests" in section_of(across.enrichment, a=result).findings[0]
-    )
-    assert "1 of 2 sets at FDR" in enrichment_summary(result)  # of the first query alone
+    assert "enriched in 0 of 2 sets at FDR < 0.05 over all 6 tests" in section_of("enrich", a=result).findings[0]
+    assert column(section_of("enrich", a=result).tables[0], "enriched") == ["1", "0", "0"]  # each query alone
 
 
 def test_a_test_in_the_training_cohort_is_marked_and_makes_no_finding():
     trained = made_up([1e-9, 0.5], ("clock",)).assign(trained_on=("clock", [1, 0]))
-    section = section_of(effects.associations, home=trained, away=made_up([0.4, 0.02], ("clock",)))
+    section = section_of("associate", home=trained, away=made_up([0.4, 0.02], ("clock",)))
     assert "0 of 3 tests" in section.findings[0]
     assert column(section.tables[0], "remark") == [TRAINED, "", "", ""]
     assert column(section.tables[0], "FDR") == ["-", "0.5", "0.5", "0.06"]
-    assert [TRAINED in line for line in associations_summary(trained).splitlines()[2:]] == [True, False]
-    assert not section_of(effects.associations, home=trained.isel(clock=[0])).findings
+    assert [TRAINED in line for line in printed("associate", trained).splitlines()[-2:]] == [True, False]
+    assert not section_of("associate", home=trained.isel(clock=[0])).findings
 
 
 @pytest.fixture(scope="module")
@@ -79,32 +71,19 @@ def clocks(truth):
 
 
 @pytest.mark.parametrize(
-    ("analyse", "summary", "fill"),
-    [
-        (cts.predict, ages_summary, scores.ages),
-        (
-            lambda *given, **named: cts.accel(*given, measure="delta", **named),
-            acceleration_summary,
-            scores.acceleration,
-        ),
-        (
-            lambda *given, **named: cts.diagnose(*given, phenotype="sex", **named),
-            diagnostics_summary,
-            scores.diagnostics,
-        ),
-    ],
+    ("run", "options"), [("predict", {}), ("accel", {"measure": "delta"}), ("diagnose", {"phenotype": "sex"})]
 )
-def test_scores_in_the_training_cohort_are_marked_everywhere(analyse, summary, fill, truth, clocks):
-    result = analyse(truth, clocks=clocks)
+def test_scores_in_the_training_cohort_are_marked_everywhere(run, options, truth, clocks):
+    result = getattr(cts, run)(truth, clocks=clocks, **options)
     table = cts.to_table(result)
     assert (table["trained_on"] == (table["clock"] == "own")).all()
-    lines = summary(result).splitlines()
+    lines = printed(run, result).splitlines()
     assert any(TRAINED in line and "own" in line for line in lines)
     assert not any(TRAINED in line and "other" in line for line in lines)
-    section = section_of(fill, a=result)
+    section = section_of(run, a=result)
     assert section.findings
     assert not any("own" in finding for finding in section.findings)
-    for shown in section.tables:
+    for shown in (table for table in section.tables if not table.caption.startswith("Correlations")):
         assert column(shown, "remark") == [TRAINED * (name == "own") for name in column(shown, "clock")]
     texts = [[text.get_text() for text in axes.texts] for axes in cts.plots.dnam_ages(result).axes]
     assert texts == [[TRAINED], []]
@@ -116,17 +95,14 @@ def test_meta_says_whether_the_training_cohort_is_pooled(allow, word, truth, clo
     tests = [cts.associate(cohort, clocks=clocks, phenotype="sex") for cohort in (truth, *others)]
     pooled = cts.meta(tests, allow=allow)
     remark = f"{word} {pooled.indexes['cohort'][0]}, which it was trained on"
-    assert f"own is pooled {remark}." in pooled_summary(pooled)
-    assert column(section_of(effects.pooled, a=pooled).tables[0], "remark") == [remark, ""]
+    assert any(line.startswith("own") and line.endswith(remark) for line in printed("meta", pooled).splitlines())
+    assert column(section_of("meta", a=pooled).tables[0], "remark") == [remark, ""]
     assert [[text.get_text() for text in axes.texts] for axes in cts.plots.forest(pooled).axes] == [[TRAINED], []]
 
 
 def test_each_result_says_its_method_and_one_that_names_none_is_classic():
     new, old = made_up([0.5], ("clock",), inference="calibrated"), made_up([0.5], ("clock",))
-    assert associations_summary(new).splitlines()[0].endswith("; calibrated tests")
-    assert associations_summary(old).splitlines()[0].endswith("; classic tests, as published")
-    assert section_of(effects.associations, a=new).remarks[0] == "By calibrated tests."
-    assert (
-        "calibrated tests in a; classic tests, as published in b"
-        in section_of(effects.associations, a=new, b=old).remarks[0]
-    )
+    assert "By calibrated tests." in printed("associate", new).splitlines()
+    assert "By classic tests, as published." in printed("associate", old).splitlines()
+    remarks = section_of("associate", a=new, b=old).remarks
+    assert {"In a: by calibrated tests.", "In b: by classic tests, as published."} <= set(remarks)

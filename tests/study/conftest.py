@@ -75,4 +75,4 @@ def unpacked(tmp_path):
 def without_figures(request, monkeypatch):
     """Drawing takes longer than all the rest."""
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("ctsdask.report.page.document._FIGURE_BYTES", 0)
+        monkeypatch.setattr("ctsdask.report.html_page._FIGURE_BYTES", 0)

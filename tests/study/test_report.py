@@ -107,7 +107,7 @@ def test_figures_of_a_whole_array_are_small_and_keep_every_outlier(tmp_path):
 
 
 def test_figures_past_the_pages_budget_are_left_out_and_named(store, monkeypatch, tmp_path):
-    monkeypatch.setattr("ctsdask.report.page.document._FIGURE_BYTES", 15_000)
+    monkeypatch.setattr("ctsdask.report.html_page._FIGURE_BYTES", 15_000)
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age", by="sex"), store)
     cts.write_report(store, tmp_path / "r.html", check=False)
     assert (tmp_path / "r.html").stat().st_size < 30_000
@@ -125,5 +125,6 @@ def test_a_saved_slice_of_a_result_does_not_cost_the_report(store, truth, tmp_pa
     cts.save(cts.deconvolve(cohort, reference=cts.true_reference(truth)).isel(sample=0), store, name="one-sample")
     cts.write_report(store, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
-    assert "one-cpg" in page
-    assert "Only a slice of it" in page
+    assert "Against age (per year)" in page.partition('id="analysis-one-cpg"')[2]
+    assert f"<td>{truth.indexes['sample'][0]}</td>" in page.partition('id="analysis-one-sample"')[2]
+    assert "This report is incomplete" not in page

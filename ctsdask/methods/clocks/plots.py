@@ -1,19 +1,25 @@
 """Figures of clocks: their ages, and the results of ``diagnose``."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ctsdask.core.errors import InputError
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.kinds.cohort import sample_sheet
+from ctsdask.kinds.description import describe
 from ctsdask.methods.clocks.ages import in_years
-from ctsdask.report.marks import TRAINED, trained_clocks
-from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
+from ctsdask.methods.clocks.marks import TRAINED
+from ctsdask.report.style import BLUE, GREY, VERMILION, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
@@ -27,13 +33,13 @@ def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Itera
     clocks = [result.isel(clock=place) for place in np.flatnonzero(shown)]
     for axes, one in zip(grid, clocks, strict=True):
         axes.set_title(literal(one["clock"].item()), fontsize=10, loc="left")
-        if one["clock"].item() in trained_clocks(result):
+        if one["clock"].item() in describe(result).trained_here:
             axes.text(0.03, 0.97, TRAINED, transform=axes.transAxes, va="top", color=VERMILION, fontsize=9)
     return figure, zip(grid, clocks, strict=True)
 
 
 def _labels(diagnostics: xr.Dataset, clocks: Iterable[str]) -> list[str]:
-    return [literal(name) + f"\n({TRAINED})" * (name in trained_clocks(diagnostics)) for name in clocks]
+    return [literal(name) + f"\n({TRAINED})" * (name in describe(diagnostics).trained_here) for name in clocks]
 
 
 def _points(one: xr.Dataset) -> pd.DataFrame:
@@ -49,7 +55,18 @@ def _scatter(axes: Axes, x: pd.Series, y: pd.Series, marked: pd.Series) -> None:
 
 
 def dnam_ages(result: xr.Dataset) -> Figure:
-    """Each clock against recorded age, with its line and the dashed diagonal. Crosses mark suspect samples."""
+    """Each clock against recorded age, with its line and the dashed diagonal. Crosses mark suspect samples.
+
+    Parameters
+    ----------
+    result
+        A result of ``predict`` or ``diagnose``, for samples with ages.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.dnam_ages(cts.predict(cts.simulate(300, 80), clocks=clock))
+    """
     figure, clocks = _by_clock(result)
     for axes, one in clocks:
         points = _points(one)
@@ -68,7 +85,18 @@ def dnam_ages(result: xr.Dataset) -> Figure:
 
 
 def bland_altman(result: xr.Dataset) -> Figure:
-    """DNAm age − age against their mean, with the bias and its ±1.96 sd. Relative clocks are left out."""
+    """DNAm age − age against their mean, with the bias and its ±1.96 sd. Relative clocks are left out.
+
+    Parameters
+    ----------
+    result
+        A result of ``predict`` or ``diagnose``, for samples with ages.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.bland_altman(cts.predict(cts.simulate(300, 80), clocks=clock))
+    """
     figure, clocks = _by_clock(result, absolute=True)
     for axes, one in clocks:
         points = _points(one)
@@ -83,7 +111,18 @@ def bland_altman(result: xr.Dataset) -> Figure:
 
 
 def bias_by_age(diagnostics: xr.Dataset) -> Figure:
-    """Mean DNAm age − age in each decade, which shows where a clock runs slow."""
+    """Mean DNAm age − age in each decade, which shows where a clock runs slow.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose``.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.bias_by_age(cts.diagnose(cts.simulate(300, 80), clocks=clock))
+    """
     figure, clocks = _by_clock(diagnostics, absolute=True)
     for axes, one in clocks:
         bands = zip(one["age_band"].values, one["band_n"].values, strict=True)
@@ -94,7 +133,18 @@ def bias_by_age(diagnostics: xr.Dataset) -> Figure:
 
 
 def cpg_slopes(diagnostics: xr.Dataset) -> Figure:
-    """Each CpG's slope on age against its weight. Crosses mark those that move against it."""
+    """Each CpG's slope on age against its weight. Crosses mark those that move against it.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose``.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.cpg_slopes(cts.diagnose(cts.simulate(300, 80), clocks=clock))
+    """
     figure, clocks = _by_clock(diagnostics)
     for axes, one in clocks:
         table = one[["weight", "age_slope", "discordant"]].reset_coords(drop=True).to_pandas().dropna()
@@ -107,7 +157,18 @@ def cpg_slopes(diagnostics: xr.Dataset) -> Figure:
 
 
 def cpg_influence(diagnostics: xr.Dataset) -> Figure:
-    """Each CpG's influence against its mean β. Crosses mark the saturated ones, and rings the listed ones."""
+    """Each CpG's influence against its mean β. Crosses mark the saturated ones, and rings the listed ones.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose``.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.cpg_influence(cts.diagnose(cts.simulate(300, 80), clocks=clock))
+    """
     figure, clocks = _by_clock(diagnostics)
     for axes, one in clocks:
         names = [name for name in ("mean_beta", "influence", "saturated", "listed") if name in one]
@@ -122,7 +183,18 @@ def cpg_influence(diagnostics: xr.Dataset) -> Figure:
 
 
 def clock_correlations(diagnostics: xr.Dataset) -> Figure:
-    """The correlations between the clocks' accelerations."""
+    """The correlations between the clocks' accelerations.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose`` for several clocks.
+
+    Examples
+    --------
+    >>> clocks = [cts.Clock(name=cpg, cpgs=[cpg], weights=[80]) for cpg in ("cg00000003", "cg00000009")]
+    >>> figure = cts.plots.clock_correlations(cts.diagnose(cts.simulate(300, 80), clocks=clocks))
+    """
     table = pd.DataFrame(diagnostics["correlation"].to_pandas()).dropna(how="all").dropna(axis=1, how="all")
     side = 2.2 + 0.3 * len(table)
     figure, (axes,) = panels(size=(side + 0.8, side))
@@ -135,7 +207,18 @@ def clock_correlations(diagnostics: xr.Dataset) -> Figure:
 
 
 def confounding(diagnostics: xr.Dataset) -> Figure:
-    """A phenotype's effect on each clock, with its 95% interval, without and with age in the model."""
+    """A phenotype's effect on each clock, with its 95% interval, without and with age in the model.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose`` with a ``phenotype``.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figure = cts.plots.confounding(cts.diagnose(cts.simulate(300, 80), clocks=clock, phenotype="diagnosis"))
+    """
     if "model" not in diagnostics.dims:
         raise InputError("These diagnostics have no test. Give diagnose a phenotype.")
     places = np.arange(diagnostics.sizes["clock"])
@@ -145,13 +228,25 @@ def confounding(diagnostics: xr.Dataset) -> Figure:
         axes.errorbar(one["estimate"], places + shift, xerr=1.96 * one["se"], fmt=marker, color=colour, label=model)
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_yticks(places, _labels(diagnostics, diagnostics["clock"].values))
-    axes.set(xlabel=literal(f"Effect ({diagnostics.attrs['comparison']})", 60), ylim=(len(places) - 0.5, -0.5))
+    axes.set(xlabel=literal(f"Effect ({describe(diagnostics).comparison})", 60), ylim=(len(places) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 
 def diagnostic_figures(diagnostics: xr.Dataset) -> dict[str, Figure]:
-    """All the figures that apply to a result of ``diagnose``, by name."""
+    """All the figures that apply to a result of ``diagnose``, by name.
+
+    Parameters
+    ----------
+    diagnostics
+        A result of ``diagnose``.
+
+    Examples
+    --------
+    >>> clock = cts.Clock(name="mine", cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
+    >>> figures = cts.plots.diagnostic_figures(cts.diagnose(cts.simulate(300, 80), clocks=clock))
+    >>> cts.plots.save_figure(figures["bland_altman"], "agreement.png")
+    """
     return {draw.__name__: draw(diagnostics) for draw in diagnostics_that_apply(diagnostics)}
 
 

@@ -1,14 +1,17 @@
 """The look that all figures share. Nothing here touches pyplot or Matplotlib's global settings."""
 
-import io
+from __future__ import annotations
+
 import math
 import os
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING
 
 from ctsdask.core.errors import InputError
 from ctsdask.files.paths import check_writable, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
@@ -18,22 +21,15 @@ GREY = "#8A8A8A"
 _FORMATS = (".png", ".pdf", ".svg")
 
 
-class _ShownFigure(Figure):
-    """A notebook shows it even where pyplot was never imported."""
-
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png", dpi=110)
-        return image.getvalue()
-
-
 def panels(
     count: int = 1, columns: int = 3, size: tuple[float, float] = (3.2, 2.8), **shared: bool
 ) -> tuple[Figure, list[Axes]]:
     """A figure of ``count`` panels, each of ``size`` inches. ``shared`` is ``sharex`` or ``sharey``."""
+    from ctsdask.report.figure import ShownFigure
+
     columns = max(1, min(columns, count))
     rows = max(1, math.ceil(count / columns))
-    figure = _ShownFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = ShownFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
     for axes in grid[count:]:
         axes.remove()
@@ -56,7 +52,19 @@ def check_figure_path(path: str | os.PathLike[str]) -> None:
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a ``.png`` at 300 dpi, a ``.pdf`` or an ``.svg``."""
+    """Write a ``.png`` at 300 dpi, a ``.pdf`` or an ``.svg``.
+
+    Parameters
+    ----------
+    figure
+        From any function of ``ctsdask.plots``.
+    path
+        A file or a URL. Its extension chooses the format.
+
+    Examples
+    --------
+    >>> cts.plots.save_figure(cts.plots.qq(cts.ewas(cts.simulate(300, 80), phenotype="age")), "qq.pdf")
+    """
     check_figure_path(path)
     with replacing(path) as partial:
         figure.savefig(partial, dpi=300, bbox_inches="tight")

@@ -1,33 +1,59 @@
-"""Figures of results across cohorts: forest plots and enrichment."""
+"""The forest plot."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose
-from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.report.marks import TRAINED
-from ctsdask.report.plots.style import BLUE, GREY, VERMILION, literal, panels
-from ctsdask.report.tables import to_table
+from ctsdask.kinds.description import describe
+from ctsdask.methods.clocks.marks import TRAINED
+from ctsdask.report.style import BLUE, GREY, VERMILION, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_PANELS = 24
 
 
-def forest(pooled: xr.Dataset, *, top: int = 6, **labels: Names) -> Figure:
+def forest(
+    pooled: xr.Dataset,
+    *,
+    top: int = 6,
+    cpg: Names = None,
+    cell_type: Names = None,
+    clock: Names = None,
+    **labels: Names,
+) -> Figure:
     """Each cohort's effect and the pooled one, with 95% intervals, in a panel for each test of ``meta``.
 
-    ``labels`` choose tests, as ``cpg="cg16867657"`` or ``clock="neu-in,brain"``. Of CpGs that are not chosen,
-    the ``top`` tests with the least p are drawn.
+    Parameters
+    ----------
+    pooled
+        A result of ``meta``.
+    top
+        Without ``cpg``, so many tests of CpGs are drawn: those with the least p.
+    cpg, cell_type, clock
+        The tests to draw, as ``cpg="cg16867657"`` or ``clock="neu-in,brain"``; by default up to 24.
+    **labels
+        The same, for any other dimension of the tests.
+
+    Examples
+    --------
+    >>> tests = [cts.ewas(cts.simulate(300, 80, seed=seed), phenotype="age") for seed in (1, 2, 3)]
+    >>> figure = cts.plots.forest(cts.meta(tests), cpg="cg00000003")
     """
-    if "cohort_estimate" not in pooled:
+    about = describe(pooled)
+    if not about.pooled:
         raise InputError("A forest plot is of what meta returns.")
     dims = [str(dim) for dim in pooled["estimate"].dims if dim != "subgroup"]
+    named = {"cpg": cpg, "cell_type": cell_type, "clock": clock}
+    labels |= {dim: names for dim, names in named.items() if names is not None}
     for dim, names in labels.items():
         known = pooled.indexes[choose(dim, dims, "dimension")]
         pooled = pooled.sel({dim: [name if name in known else choose(name, known, dim) for name in as_list(names)]})
@@ -49,9 +75,9 @@ def forest(pooled: xr.Dataset, *, top: int = 6, **labels: Names) -> Figure:
         whole = one.isel(subgroup=0, missing_dims="ignore")
         name = ", ".join(literal(one[dim].item(), 24) for dim in dims)
         axes.set_title(f"{name}\np = {whole['p'].item():.2g}, I² = {whole['i2'].item():.0%}", fontsize=10)
-        outcome = {"beta": "β", "fraction": "fraction"}.get(pooled.attrs.get("outcome", ""), "effect")
+        outcome = {"beta": "β", "fraction": "fraction"}.get(about.outcome or "", "effect")
         unit = one["unit"].item() if "unit" in one.coords else outcome
-        axes.set_xlabel(literal(", ".join(filter(None, [unit, pooled.attrs.get("contrast")]))), fontsize=9)
+        axes.set_xlabel(literal(", ".join(filter(None, [unit, about.contrast]))), fontsize=9)
     return figure
 
 
@@ -86,30 +112,4 @@ def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
         text.set_fontweight(font)
     axes.set_ylim(top - 0.8, -0.8)
     axes.tick_params(axis="y", length=0)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-
-
-def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
-    """The ``top`` sets with the least p, in a panel for each query of ``enrich``, by how far they exceed chance."""
-    if result.attrs.get("kind") != "enrichment":
-        raise InputError("This plot is of what enrich returns for sets or markers.")
-    table = to_table(result)
-    keys = [str(dim) for dim in result["p"].dims if dim != "set"]
-    queries = list(table.groupby(keys, sort=False) if keys else [((result.attrs["query"],), table)])[:_MOST_PANELS]
-    best = [rows[rows["overlap"] > 0].nsmallest(top, "p") for _, rows in queries]
-    figure, all_axes = panels(len(queries), columns=2, size=(6, 1.4 + 0.22 * max(2, *map(len, best))))
-    for axes, (labels, _), rows in zip(all_axes, queries, best, strict=True):
-        fold, found, places = rows["overlap"] / rows["expected"], rows["fdr"] < SIGNIFICANT, np.arange(len(rows))
-        axes.hlines(places, 1, fold, color=GREY, linewidth=0.8, zorder=0)
-        axes.scatter(fold, places, s=30, edgecolors=BLUE, facecolors=np.where(found, BLUE, "white"))
-        axes.axvline(1, color=GREY, linewidth=0.8)
-        axes.set_yticks(
-            places,
-            [f"{literal(name, 36)} ({count:,})" for name, count in zip(rows["set"], rows["overlap"], strict=True)],
-        )
-        axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.set(xlim=(min([1, *fold]) / 1.2, max([2, *fold]) * 1.3), ylim=(max(len(rows), 1) - 0.4, -0.6))
-        axes.set_xlabel(f"overlap / expected; filled: FDR < {SIGNIFICANT}", fontsize=9)
-        axes.set_title(literal(", ".join(labels)) + ("" if len(rows) else ": no overlap"), fontsize=10)
-    return figure
+    axes.locator_params("x", nbins=4)

@@ -1,16 +1,32 @@
 """The figure of cell fractions."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
-from ctsdask.report.plots.style import BLUE, GREY, literal, panels
+from ctsdask.report.style import BLUE, GREY, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def cell_fractions(fractions: xr.Dataset | Mapping[str, xr.Dataset]) -> Figure:
-    """Box plots of the result of ``deconvolve``; of a dict of several cohorts' results, a panel a cell type."""
+    """Box plots of the result of ``deconvolve``; of a dict of several cohorts' results, a panel a cell type.
+
+    Parameters
+    ----------
+    fractions
+        A result of ``deconvolve`` or ``merge_types``, or a dict of them by cohort.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(300, 80)
+    >>> figure = cts.plots.cell_fractions(cts.deconvolve(cohort, reference=cts.true_reference(cohort)))
+    """
     cohorts = {"": fractions} if isinstance(fractions, xr.Dataset) else fractions
     tables = {name: pd.DataFrame(each["fraction"].to_pandas()).dropna() for name, each in cohorts.items()}
     if len(tables) == 1:

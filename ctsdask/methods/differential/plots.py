@@ -1,36 +1,29 @@
 """Figures of tests by CpG: from ``celldmc``, ``ewas`` or their ``meta``. Each has a panel a cell type."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.inputs.probes import places
 from ctsdask.kernels.tails import median_inflation
+from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.report.plots.style import BLUE, GREY, SKY, VERMILION, literal, panels
+from ctsdask.methods.differential.counts import by_cell_type
+from ctsdask.report.style import BLUE, GREY, SKY, VERMILION, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
 _LOG_P = "−log₁₀ p"
-
-
-def by_cell_type(effects: xr.Dataset) -> Iterator[tuple[str, Floats, Floats, Floats]]:
-    """The name, ``estimate``, ``p`` and ``fdr`` of each; the name is empty for a tissue as a whole."""
-    if "p" not in effects or "cpg" not in effects["p"].dims:
-        raise InputError("This figure is of tests by CpG: a result of celldmc, ewas or their meta.")
-    if "cohort" in effects["p"].dims:
-        raise InputError("These effects are of several groups. Choose one: effects.sel(cohort=NAME).")
-    tests = effects[["estimate", "p", "fdr"]].isel(subgroup=0, missing_dims="ignore")
-    estimate, p, fdr = (tests[name].transpose("cpg", ...).values.reshape(tests.sizes["cpg"], -1) for name in tests)
-    for column, name in enumerate(np.atleast_1d(tests["cell_type"].values) if "cell_type" in tests.coords else [""]):
-        yield str(name), estimate[:, column], p[:, column], fdr[:, column]
 
 
 def _log(p: Floats) -> Floats:
@@ -66,7 +59,17 @@ def _titled(axes: Axes, name: str, figure: str) -> None:
 
 
 def qq(effects: xr.Dataset) -> Figure:
-    """The p-values against those expected with no effect, whose 95% band is grey; and their inflation λ."""
+    """The p-values against those expected with no effect, whose 95% band is grey; and their inflation λ.
+
+    Parameters
+    ----------
+    effects
+        A result of ``celldmc``, ``ewas`` or their ``meta``. Of one made with ``by``, choose a group with ``sel``.
+
+    Examples
+    --------
+    >>> figure = cts.plots.qq(cts.ewas(cts.simulate(300, 80), phenotype="age"))
+    """
     types = list(by_cell_type(effects))
     figure, grid = panels(len(types))
     for axes, (name, _, p, _) in zip(grid, types, strict=True):
@@ -84,7 +87,17 @@ def qq(effects: xr.Dataset) -> Figure:
 
 
 def volcano(effects: xr.Dataset) -> Figure:
-    """Each CpG's p against its effect. Hits lie above the dashed line: hypo in blue, hyper in orange."""
+    """Each CpG's p against its effect. Hits lie above the dashed line: hypo in blue, hyper in orange.
+
+    Parameters
+    ----------
+    effects
+        A result of ``celldmc``, ``ewas`` or their ``meta``. Of one made with ``by``, choose a group with ``sel``.
+
+    Examples
+    --------
+    >>> figure = cts.plots.volcano(cts.ewas(cts.simulate(300, 80), phenotype="age"))
+    """
     types = list(by_cell_type(effects))
     figure, grid = panels(len(types))
     for axes, (name, estimate, p, fdr) in zip(grid, types, strict=True):
@@ -95,13 +108,24 @@ def volcano(effects: xr.Dataset) -> Figure:
             _dots(axes, estimate[rows], height[rows], colour)
         _threshold(axes, p, fdr)
         _titled(axes, name, f"{hit.sum():,} hits")
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.set(xlabel=literal(f"Δβ, {effects.attrs.get('contrast', 'the effect')}", 34), ylabel=_LOG_P)
+        axes.locator_params("x", nbins=4)
+        axes.set(xlabel=literal(f"Δβ, {describe(effects).contrast or 'the effect'}", 34), ylabel=_LOG_P)
     return figure
 
 
 def manhattan(effects: xr.Dataset) -> Figure:
-    """Each CpG's p along the genome, by the cohort's annotation or else that of the 450K array."""
+    """Each CpG's p along the genome, by the cohort's annotation or else that of the 450K array.
+
+    Parameters
+    ----------
+    effects
+        A result of ``celldmc``, ``ewas`` or their ``meta``. Of one made with ``by``, choose a group with ``sel``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(300, 80).assign_coords(chromosome=("cpg", ["1"] * 300), position=("cpg", range(300)))
+    >>> figure = cts.plots.manhattan(cts.ewas(cohort, phenotype="age"))
+    """
     types, placed = list(by_cell_type(effects)), places(effects)
     number = pd.Index(_CHROMOSOMES).get_indexer(placed["chromosome"])
     position = np.where(number >= 0, placed["position"].to_numpy(dtype=float), np.nan)

@@ -1,11 +1,12 @@
-"""What ``info``, ``check`` and ``catalog`` print."""
+"""What ``info`` and ``catalog`` print."""
 
 from typing import Any
 
 import pandas as pd
 
 from ctsdask.core.names import counted
-from ctsdask.report.summaries.text import aligned, cell
+from ctsdask.report.section import cell
+from ctsdask.report.text import aligned
 
 
 def store_summary(info: dict[str, Any]) -> str:
@@ -41,15 +42,6 @@ def _parameters(result: dict[str, Any]) -> str:
     ]
     stale = f"STALE: {' and '.join(result['stale'])}. " if result["stale"] else ""
     return stale + " ".join(shown)[:160]
-
-
-def findings_summary(checked: Any) -> str:
-    """Of what ``check`` returns."""
-    lines = []
-    for finding in checked.findings:
-        lines.append(f"{finding.status:<8} {finding.check:<11} {finding.message}")
-        lines += [f"{'':<20} {finding.remedy}"] * bool(finding.remedy)
-    return "\n".join(lines)
 
 
 def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:

@@ -5,9 +5,9 @@ import xarray as xr
 
 from ctsdask.core.errors import InputError
 from ctsdask.files.paths import check_writable, is_file, make_folder, start_of
+from ctsdask.methods.clocks.plots import diagnostic_figures
 from ctsdask.report.files import write_frames, write_table
-from ctsdask.report.plots.clocks import diagnostic_figures
-from ctsdask.report.plots.style import save_figure
+from ctsdask.report.style import save_figure
 from ctsdask.report.tables import result_frames
 
 # Each table, with the columns by which an earlier one is known.

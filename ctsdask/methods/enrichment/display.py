@@ -1,0 +1,82 @@
+"""How enrichment, and links to GWAS hits, are shown."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.names import counted, joined
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.description import Description, describe
+from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.enrichment import plots
+from ctsdask.methods.phenotype_display import by_method, with_one_fdr
+from ctsdask.report.section import HITS, Entry, Plot, Section, cohort_by_cohort, p_text
+from ctsdask.report.tables import to_table
+
+_KEYS = ("cohort", "cell_type", "direction")
+_TOP, _TOP_OF_EACH = 15, 5
+
+
+def enrichment(section: Section, entries: list[Entry]) -> None:
+    abouts = {}
+    drawn: list[tuple[Entry, Mapping[str, Plot]]] = []
+    for entry in entries:
+        result = entry.load()
+        table, about = to_table(result), describe(result)
+        query = str(about.query) if len(entries) == 1 else f"{about.query} in {entry.cohort}"
+        if about.kind == "links":
+            section.findings.append(f"{counted(table['cpg'].nunique(), 'CpG')} of {query} have a GWAS hit for an mQTL.")
+            columns = [*_KEYS, "cpg", "gene", "snp", "trait", "mqtl_p", "gwas_p"]
+            section.add_table(f"GWAS hits for mQTLs of {query}.", table, columns, long=True)
+            continue
+        abouts[entry.cohort] = about
+        _sets(section, table, query)
+        if table["overlap"].any():
+            drawn.append((replace(entry, load=partial(_drawn, entry)), {"Overlap against chance.": plots.enrichment}))
+    section.remarks += cohort_by_cohort({name: by_method(about) for name, about in abouts.items()})
+    section.methods += cohort_by_cohort({name: _method(about) for name, about in abouts.items()})
+    section.add_cohort_pictures(drawn)
+
+
+def _sets(section: Section, table: pd.DataFrame, query: str) -> None:
+    keys = [key for key in _KEYS if key in table]
+    queries = table.assign(found=table["fdr"] < SIGNIFICANT, query=query).groupby(keys or ["query"], sort=False)
+    sizes = queries.agg(hits=("hits", "first"), background=("background", "first"), sets=("p", "count"))
+    counts = sizes.assign(enriched=queries["found"].sum()).reset_index()
+    section.add_table(f"The CpGs of {query}, and the sets that they are enriched in at {HITS}.", counts)
+
+    table = with_one_fdr(table)
+    best = table[(table["overlap"] > 0) | (table["set"].nunique() == 1)].sort_values("p", kind="stable")
+    hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")
+    named = [
+        f"{row['set'][:60]} ({', '.join([*(row[key] for key in keys), p_text(row['p'])])})"
+        for _, row in hits.head(3).iterrows()
+    ]
+    sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {HITS}"
+    caption = f"The sets with the least p, for {query}."
+    if len(counts) > 1:
+        sets += f" over all {counted(table['p'].count(), 'test')}"
+        caption += " The FDR is over all its lists of CpGs; a list's own is over its sets."
+    named += [f"{len(hits) - 3:,} more"] if len(hits) > 3 else []
+    section.findings.append(f"The hits of {query} are enriched in {sets}{f': {joined(named)}' if named else ''}.")
+    top = best.groupby(keys).head(_TOP_OF_EACH) if len(counts) > 1 else best.head(_TOP)
+    columns = [*keys, "set", "size", "overlap", "expected", "odds_ratio", "shared_regions", "expected_regions"]
+    top = top.assign(set=top["set"].str.slice(0, 60)) if section.printing else top
+    section.add_table(caption, top, [*columns, "p", "fdr", "own FDR"], long=True)
+
+
+def _drawn(entry: Entry) -> xr.Dataset:
+    """With the FDR over all its lists of CpGs, as the finding has it."""
+    result: xr.Dataset = entry.load()
+    p = result["p"].astype(float)
+    return result.assign(fdr=p.copy(data=benjamini_hochberg(p.values.ravel()).reshape(p.shape)))
+
+
+def _method(about: Description) -> str:
+    tested = "Enrichment was tested one-tailed, within the CpGs that could have been hits"
+    if about.method == "calibrated":
+        return f"{tested}. Each region of neighbouring CpGs counted once, against regions of about as many CpGs."
+    return f"{tested}, taking CpGs as independent."

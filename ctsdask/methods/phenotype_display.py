@@ -1,0 +1,99 @@
+"""What every display of a test says alike: what was tested, what it was adjusted for, and its standard errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.names import counted, joined
+from ctsdask.kernels.moderation import LEAST_TESTS
+from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kinds.description import Description, describe
+from ctsdask.report.section import Entry, Section, cohort_by_cohort
+
+_SANDWICH = "Bell and McCaffrey 2002, Survey Methodology 28:169-181"
+_AGE = {None: "a spline from 100 samples up, else linear", "spline": "a natural spline", "linear": "linear"}
+
+
+def subject(about: Description) -> str:
+    """Such as "diagnosis (case vs control)"."""
+    phenotype = about.phenotype or "the phenotype"
+    return f"{phenotype} ({about.contrast})" if about.contrast else phenotype
+
+
+def by_method(about: Description) -> str:
+    return "By calibrated tests." if about.method == "calibrated" else "By classic tests, as published."
+
+
+def adjustments(about: Description) -> str:
+    """The one sentence on what a test was adjusted for. The printed text, the section and the methods all use it."""
+    terms, given = about.adjusted_for, about.parameters
+    if "age" in terms and "age" not in given.get("covariates", ()) and "age_model" in given:
+        terms[terms.index("age")] = f"age ({_AGE[given['age_model']]})"
+    within = f", with {joined(about.within_types, 12)} acting within each cell type" if about.within_types else ""
+    return f"The model was adjusted for {joined(terms, 20)}{within}." if terms else "The model had no covariates."
+
+
+def _standard_errors(section: Section, about: Description, cpgs: int) -> str:
+    if about.method != "calibrated":
+        # Results that do not name their method are from a release that clustered the classic test.
+        clustered = about.parameters.get("donor") and not about.inference
+        return "Standard errors were CR1, by donor." if clustered else "The test was the classic t-test."
+    clusters, scan = [*filter(None, [about.donor]), *about.clusters], cpgs >= LEAST_TESTS
+    kind = f"CR2, clustered by {joined(clusters)}" if clusters else "HC2"
+    errors = f"sandwich estimates ({kind}){section.cite(_SANDWICH)}{', moderated across CpGs' if scan else ''}"
+    if clusters and scan:
+        fit = "generalised least squares, with one correlation within clusters"
+        return f"The fit was {fit}, and standard errors were {errors}."
+    return f"Standard errors were {errors}."
+
+
+@dataclass
+class Tested:
+    """The tests of one phenotype in each cohort, whose models may differ."""
+
+    entries: list[Entry]
+    models: dict[str, tuple[Description, int]] = field(default_factory=dict)
+    """Each cohort's description and number of CpGs, as ``groups`` comes to it."""
+
+    @property
+    def about(self) -> Description:
+        return next(iter(self.models.values()))[0]
+
+    def groups(self) -> Iterator[tuple[Entry, xr.Dataset]]:
+        """Effects that were made with ``by`` count as a cohort for each group."""
+        for entry in self.entries:
+            result = entry.load()
+            self.models[entry.cohort] = describe(result), result.sizes.get("cpg", 0)
+            if "cohort" not in result["p"].dims:
+                yield entry, result
+                continue
+            for group in result.indexes["cohort"]:
+                name = str(group) if len(self.entries) == 1 else f"{entry.cohort}: {group}"
+                yield replace(entry, cohort=name, load=partial(_of_group, entry, group)), result.sel(cohort=group)
+
+    def explain(self, section: Section, opening: str) -> None:
+        """Add the remarks on the models, and the sentences of the methods that follow ``opening``."""
+        models = self.models.items()
+        adjusted = cohort_by_cohort({name: adjustments(about) for name, (about, _) in models})
+        if samples := sum(about.samples or 0 for _, (about, _) in models):
+            section.remarks.append(f"The tests are of {counted(samples, 'sample')}.")
+        section.remarks += adjusted + cohort_by_cohort({name: by_method(about) for name, (about, _) in models})
+        errors = cohort_by_cohort({name: _standard_errors(section, *model) for name, model in models})
+        section.methods += [opening, *adjusted, *errors]
+
+
+def _of_group(entry: Entry, group: str) -> xr.Dataset:
+    result: xr.Dataset = entry.load()
+    return result.sel(cohort=group)
+
+
+def with_one_fdr(table: pd.DataFrame, counts: np.ndarray | bool = True) -> pd.DataFrame:
+    """With the ``fdr`` over all the rows that ``counts`` marks. Where the table had another, that is ``own FDR``."""
+    fdr = benjamini_hochberg(np.where(counts, table["p"].astype(float), np.nan))
+    if "fdr" in table and not np.allclose(fdr, table["fdr"].astype(float), rtol=1e-4, atol=0, equal_nan=True):
+        table = table.rename(columns={"fdr": "own FDR"})
+    return table.assign(fdr=fdr)

@@ -1,0 +1,121 @@
+"""How pooled effects, and a summary file, are shown."""
+
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from ctsdask.core.names import counted, joined
+from ctsdask.kinds.description import Description, describe
+from ctsdask.kinds.effects import SIGNIFICANT, cohorts_pooled
+from ctsdask.methods.clocks.display import effect_text
+from ctsdask.methods.differential.counts import Tally
+from ctsdask.methods.differential.display import add_cpg_pictures
+from ctsdask.methods.phenotype_display import by_method, subject
+from ctsdask.methods.pooling.plots import forest
+from ctsdask.report.section import HITS, Entry, Section, p_text
+from ctsdask.report.tables import to_table
+from ctsdask.report.text import aligned
+
+_MODELS = {"reml": "random effects (REML)", "dl": "random effects (DerSimonian–Laird)", "fixed": "a fixed effect"}
+_TAU2 = {
+    "all tests": "its posterior, with a prior fitted to the CpGs by restricted likelihood",
+    "each test": "the confidence distribution that Cochran's Q gives it",
+}
+_COLUMNS = (
+    *("clock", "cell_type", "subgroup", "k", "estimate", "ci_low", "ci_high", "p", "fdr", "i2"),
+    *("direction", "loo_p", "subgroup_p", "unit", "remark"),
+)
+
+
+def pooled(section: Section, entries: list[Entry]) -> None:
+    (entry,) = entries
+    result = entry.load()
+    about, cohorts = describe(result), counted(cohorts_pooled(result), "cohort")
+    lead = f"Pooled over {cohorts}, against {subject(about)}"
+    size = f"{cohorts}, {counted(about.samples, 'sample')}" if about.samples else cohorts
+    section.remarks += [f"Of {size}, under {_model(about)}.", by_method(about)]
+    section.methods.append(_method(about))
+    if "cpg" in result.dims:
+        _of_cpgs(section, result, lead)
+        add_cpg_pictures(section, entries)
+        section.add_picture("The strongest CpGs in each cohort, with 95% intervals.", forest, entry.load)
+    else:
+        _of_scores(section, result, lead)
+        caption = "Forest plot: each cohort's effect and the pooled one, with 95% intervals."
+        section.add_picture(caption, forest, entry.load)
+
+
+def _model(about: Description) -> str:
+    model = "random effects" if about.heterogeneity else _MODELS[str(about.model)]
+    return f"{model}, with Hartung and Knapp's test" if about.hartung_knapp else model
+
+
+def _method(about: Description) -> str:
+    classic = about.parameters.get("classic")
+    errors = "taking each error as known" if classic else "allowing for each cohort's degrees of freedom"
+    text = f"Cohorts were pooled by inverse variance under {_model(about)}, {errors}."
+    if about.heterogeneity:
+        text += f" Each test was averaged over τ², weighted by {_TAU2[about.heterogeneity]}."
+    return text
+
+
+def _of_cpgs(section: Section, result: xr.Dataset, lead: str) -> None:
+    tally = Tally(section)
+    for place, name in enumerate(result.indexes.get("subgroup", [""])):
+        tally.add(result.isel(subgroup=place, missing_dims="ignore"), {"subgroup": name}, aside=place > 0)
+    tally.report(lead)
+    section.add_grid("Inflation (λ) in each cohort.", _by_cohort(result["inflation"]))
+
+
+def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
+    table = to_table(result)
+    if remarks := _training_remarks(result):
+        table["remark"] = table["clock"].map(remarks).fillna("")
+    whole = table[table["subgroup"] == table["subgroup"].iloc[0]] if "subgroup" in table else table
+    named = [
+        f"{effect_text(row)} (95% CI {row['ci_low']:.3g} to {row['ci_high']:.3g}; {p_text(row['p'])}"
+        + (f"; {row['remark']})" if row.get("remark") else ")")
+        for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
+    ]
+    none = f"none of the {whole['p'].count()} {'clocks' if 'clock' in table else 'cell types'} has {HITS}"
+    section.findings.append(f"{lead}: {joined(named, 3) or none}.")
+    section.add_table("Pooled effects.", table, _COLUMNS, long=True)
+    if "relative" in result.coords and result["relative"].any():
+        slopes = result["slope"].isel(clock=result["relative"].values.astype(bool))
+        section.add_grid("Slope on age in each cohort.", _by_cohort(slopes))
+
+
+def _by_cohort(array: xr.DataArray) -> pd.DataFrame:
+    return pd.DataFrame(array.transpose("cohort", ...).rename("λ").to_pandas()).round(2)
+
+
+def _training_remarks(pooled: xr.Dataset) -> dict[str, str]:
+    """By clock: whether the cohorts that it was trained on are pooled."""
+    if "trained_on" not in pooled:
+        return {}
+    trained = pooled["trained_on"] > 0
+    cohorts, remarks = pooled.indexes["cohort"], {}
+    for clock in pooled.indexes["clock"][trained.any("cohort").values]:
+        own = trained.sel(clock=clock).values
+        used = pooled["cohort_estimate"].sel(clock=clock).notnull().values[own].any()
+        remarks[clock] = f"{'with' if used else 'without'} {', '.join(cohorts[own])}, which it was trained on"
+    return remarks
+
+
+def shared_summary(header: dict[str, Any], path: object) -> str:
+    """All the text that leaves the site."""
+    about = dict(header["about"])
+    groups = about.pop("sampling")["groups"]
+    fields = {
+        **about,
+        **header["keys"],
+        "kept": sorted({f"{k}={v}" for g in groups.values() for k, v in g["shared"].items()}),
+    }
+    rows = [
+        (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in fields.items() if value
+    ]
+    return (
+        f"Wrote {path}. It holds estimates, errors, degrees of freedom and counts, a hash of each cohort's whole list "
+        f"of samples, and this:\n{aligned(['field', 'value'], rows)}"
+    )

@@ -1,1 +1,0 @@
-"""The few lines that each command prints."""
