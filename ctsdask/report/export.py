@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from typing import Unpack
+from typing import Any
 
 import polars as pl
 import xarray as xr
@@ -11,7 +11,7 @@ from ctsdask.core.arrays import Positions
 from ctsdask.core.errors import InputError
 from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import rows_within
 from ctsdask.inputs.probes import Exclude, kept_rows
 from ctsdask.inputs.samples import Where, select
@@ -29,22 +29,36 @@ def export(
     details: bool = False,
     where: Where = None,
     exclude: Exclude = None,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> None:
     """Write a cohort's β, block by block, or a result, to a ``.csv``, ``.tsv`` or ``.parquet`` file.
 
     Parameters
     ----------
+    data
+        A cohort, or the Dataset that an analysis returned.
     to
         Text may be compressed, as ``.csv.gz``. None writes CSV to stdout.
     samples
         Write the sample sheet instead.
     details
-        See ``to_table``.
-    where, exclude, scheduler, workers, quiet
-        As for ``celldmc``.
+        To a result's table, add the sample sheet, the CpG annotation and measures of quality.
+    where
+        Conditions that samples must meet, such as ``"age>=18"``.
+    exclude
+        Probes to leave out: ``"sex"`` for those on X and Y, files of their ids, or the ids.
+    scheduler, workers, quiet
+        Where it runs, and whether it shows its progress; see ``running``.
+
+    Examples
+    --------
+    >>> cohort = cts.simulate(300, 80)
+    >>> cts.export(cohort, "women.csv.gz", where="sex=female")
+    >>> cts.export(cts.ewas(cohort, phenotype="age"), "effects.parquet")
     """
-    with running(**run):
+    with running(scheduler, workers, quiet):
         if (where and "sample" not in data.dims) or (exclude and "cpg" not in data.dims):
             raise InputError("--where chooses samples and --exclude CpGs, and this result has no such rows.")
         chosen = select(data, where).chosen if where else None

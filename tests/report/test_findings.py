@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.stats import false_discovery_control
+
+import ctsdask as cts
 from ctsdask.methods.clocks.marks import TRAINED
 from ctsdask.report.displays import fill
 from ctsdask.report.section import Entry, Section

@@ -107,7 +107,8 @@ def test_printing_reads_no_more_than_the_counts_need(truth):
 
 def test_no_display_loads_matplotlib():
     script = (
-        "import sys, ctsdask as cts; from ctsdask.core.registry import analyses; from ctsdask.report.text import printed;"
+        "import sys, ctsdask as cts; from ctsdask.core.registry import analyses;"
+        "from ctsdask.report.text import printed;"
         "[each.display_function() for each in analyses().values()];"
         "printed('ewas', cts.ewas(cts.simulate(50, 30), phenotype='age', classic=True));"
         "sys.exit('matplotlib' in sys.modules)"
