@@ -1,3 +1,4 @@
+from . import plots as plots
 from .catalog.clocks import load_clock as load_clock
 from .catalog.contents import download_catalog as download_catalog
 from .catalog.contents import list_clocks as list_clocks
@@ -37,7 +38,6 @@ from .methods.training.analyses import decompose as decompose
 from .methods.training.analyses import train as train
 from .methods.training.estimator import ClockRegressor as ClockRegressor
 from .methods.validation.analyses import validate as validate
-from .report import plots as plots
 from .report.export import export as export
 from .report.tables import to_table as to_table
 from .store.cleaning import clean as clean

@@ -34,7 +34,9 @@ def reference() -> str:
             parts += [f"### {name}\n", f"`{_call(name, each)}`\n", _prose(each)]
     parts += ["### Errors\n", _table("Class", {name: _prose(each) for name, each in errors.items()})]
     parts += ["## Figures\n", "All are in `ctsdask.plots`.\n"]
-    parts.append(_table("Function", {_call(name, each): _prose(each) for name, each in plots.items()}))
+    parts.append(
+        _table("Function", {_call(name, each): _prose(each).partition("\n")[0] for name, each in plots.items()})
+    )
     return "\n".join(parts)
 
 

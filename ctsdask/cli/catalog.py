@@ -11,7 +11,7 @@ import click
 def catalog(download: str | None, as_json: bool) -> None:
     """List the published clocks and cell-type references."""
     from ctsdask.catalog import contents
-    from ctsdask.report.summaries.cohorts import catalog_summary
+    from ctsdask.report.listings import catalog_summary
 
     if download is not None:
         files = contents.download_catalog(download)

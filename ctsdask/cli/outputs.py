@@ -44,7 +44,7 @@ def check(*tables: str | None, plot: str | None = None) -> None:
 
         table_format(path)
     if plot is not None:
-        from ctsdask.report.plots.style import check_figure_path
+        from ctsdask.report.style import check_figure_path
 
         check_figure_path(plot)
 
@@ -60,7 +60,7 @@ def write(result: Any, out: str | None) -> None:
 
 def draw(figure: str, result: Any, plot: str | None) -> None:
     if plot is not None:
-        from ctsdask.report import plots
+        from ctsdask import plots
 
         plots.save_figure(getattr(plots, figure)(result), plot)
         click.echo(f"Wrote {plot}.")

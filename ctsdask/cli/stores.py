@@ -15,7 +15,7 @@ from ctsdask.methods.cell_types.analyses import Fractions, Merge
 @click.option("--json", "as_json", is_flag=True, help="Print it all as JSON.")
 def info(store: str, as_json: bool) -> None:
     """Show a store's cohort, how it was read, and its results."""
-    from ctsdask.report.summaries.cohorts import store_summary
+    from ctsdask.report.listings import store_summary
     from ctsdask.store import overview
 
     described = overview.info(store)

@@ -12,7 +12,7 @@ from ctsdask.core.errors import StoreError
 def _show(table: Any) -> None:
     from rich.filesize import decimal
 
-    from ctsdask.report.summaries.text import aligned
+    from ctsdask.report.text import aligned
 
     table = table.assign(bytes=table["bytes"].map(decimal)).rename(columns={"bytes": "size"}).astype(object)
     click.echo(aligned([name.replace("_", " ") for name in table], table.where(table.notna(), "").values.tolist()))

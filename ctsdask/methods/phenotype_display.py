@@ -79,9 +79,10 @@ class Tested:
         """Add the remarks on the models, and the sentences of the methods that follow ``opening``."""
         models = self.models.items()
         adjusted = cohort_by_cohort({name: adjustments(about) for name, (about, _) in models})
-        if samples := sum(about.samples or 0 for _, (about, _) in models):
-            section.remarks.append(f"The tests are of {counted(samples, 'sample')}.")
-        section.remarks += adjusted + cohort_by_cohort({name: by_method(about) for name, (about, _) in models})
+        samples = sum(about.samples or 0 for _, (about, _) in models)
+        size = [f"Of {counted(samples, 'sample')}."] if samples else []
+        methods = cohort_by_cohort({name: by_method(about) for name, (about, _) in models})
+        section.remarks += [" ".join(size + methods), *adjusted]
         errors = cohort_by_cohort({name: _standard_errors(section, *model) for name, model in models})
         section.methods += [opening, *adjusted, *errors]
 

@@ -144,9 +144,16 @@ def _cells(column: pd.Series) -> list[str]:
     if str(column.name).rpartition("_")[2] in ("p", "fdr"):
         return ["<1e-300" if value < 1e-300 else cell(value) for value in column]
     sizes = column.abs()[lambda size: size > 0]
-    if not (len(sizes) and 1e-3 < sizes.max() < min(1000, 50 * sizes.min())):
+    # A column that was rounded gets no more decimals than it has.
+    decimals = next((places for places in range(4) if sizes.round(places).equals(sizes)), None)
+    if decimals is not None and not sizes.max() >= 1000:
+        return _fixed(column, decimals)
+    if not 1e-3 < sizes.max() < min(1000, 50 * sizes.min()):
         return [cell(value) for value in column]
-    decimals = max(0, 2 - math.floor(math.log10(sizes.max() * 0.999)))
+    return _fixed(column, max(0, 2 - math.floor(math.log10(sizes.max() * 0.999))))
+
+
+def _fixed(column: pd.Series, decimals: int) -> list[str]:
     return ["-" if np.isnan(value) else f"{value:z.{decimals}f}" for value in column]
 
 

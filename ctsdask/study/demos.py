@@ -21,7 +21,7 @@ from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.simulation.simulate import simulate, true_reference
 from ctsdask.report.export import export
-from ctsdask.report.summaries.text import aligned
+from ctsdask.report.text import aligned
 from ctsdask.study.record import Study
 from ctsdask.study.runner import run_study
 from ctsdask.study.summary import run_summary

@@ -17,9 +17,9 @@ from ctsdask.files.cloud import is_url
 from ctsdask.inputs.samples import matching
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import plain_values, sample_sheet
+from ctsdask.methods.cohorts.contents import describe_cohort
 from ctsdask.methods.cohorts.ingest import ingest
 from ctsdask.methods.pooling.share import share
-from ctsdask.report.contents import describe_cohort
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import marking
 from ctsdask.store.results import open_result

@@ -12,7 +12,9 @@ from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.names import choose
 from ctsdask.files.paths import FilePath
 from ctsdask.kinds.clock import Clock
-from ctsdask.report.contents import Contents, Entry, store_contents
+from ctsdask.methods.cohorts.contents import store_contents
+from ctsdask.report.html_page import Contents, write_page
+from ctsdask.report.section import Entry
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import MANIFEST, StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, SEND
@@ -57,17 +59,18 @@ class Study:
             title=self.manifest["title"],
             description=self.manifest["description"],
             cohorts=[step["facts"] for step in done if step["run"] == COHORT],
-            checks={step["cohort"]: step["findings"] for step in done if step["run"] == "check"},
             entries=[
                 Entry(
                     step["analysis"],
                     step["run"],
                     step["cohort"],
-                    partial(self.result, step["analysis"], step["cohort"]),
+                    partial(list, step["findings"])
+                    if "findings" in step
+                    else partial(self.result, step["analysis"], step["cohort"]),
                     step["notes"],
                 )
                 for step in done
-                if "result" in step or "clock" in step
+                if "result" in step or "clock" in step or "findings" in step
             ],
             failures={step["label"]: step["reason"] for step in steps if "reason" in step},
         )
@@ -95,8 +98,6 @@ def write_report(source: Study | FilePath, to: FilePath, *, check: bool = True) 
     check
         For a store: run ``check`` too, which reads all of β. A study's checks are among its steps.
     """
-    from ctsdask.report.page.document import write_page
-
     if not isinstance(source, Study) and not StudyFolder(source).is_study():
         return write_page(partial(store_contents, source, check), to)
     return write_page((source if isinstance(source, Study) else open_study(source)).contents, to)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ctsdask.core.errors import StoreError
 from ctsdask.core.notes import note
 from ctsdask.methods.save import check_name, save
+from ctsdask.report.text import printed
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.location import StorePath
 
@@ -17,27 +18,26 @@ class Step:
     """Each field is ``module:function``, imported only when the step runs."""
 
     function: str
-    summary: str
 
     def run(self, subject: Any, **options: Any) -> "Outcome":
         result = resolve(self.function)(subject, **options)
-        return Outcome(result, resolve(self.summary)(result))
+        return Outcome(result, printed(self.function.partition(":")[2], result))
 
 
 STEPS = {
-    "check": Step("methods.cohorts.check:check", "report.summaries.cohorts:findings_summary"),
-    "deconvolve": Step("methods.cell_types.deconvolve:deconvolve", "report.summaries.scores:fractions_summary"),
-    "celldmc": Step("methods.differential.celldmc:celldmc", "report.summaries.effects:hits_summary"),
-    "ewas": Step("methods.differential.ewas:ewas", "report.summaries.effects:hits_summary"),
-    "predict": Step("methods.clocks.predict:predict", "report.summaries.scores:ages_summary"),
-    "accel": Step("methods.clocks.accel:accel", "report.summaries.scores:acceleration_summary"),
-    "associate": Step("methods.clocks.associate:associate", "report.summaries.effects:associations_summary"),
-    "diagnose": Step("methods.clocks.diagnose:diagnose", "report.summaries.scores:diagnostics_summary"),
-    "train": Step("methods.training.train:train", "report.summaries.training:clock_summary"),
-    "decompose": Step("methods.training.decompose:decompose", "report.summaries.training:decomposition_summary"),
-    "meta": Step("methods.pooling.meta:meta", "report.summaries.effects:pooled_summary"),
-    "validate": Step("methods.validation.validate:validate", "report.summaries.across:validation_summary"),
-    "enrich": Step("methods.enrichment.enrich:enrich", "report.summaries.across:enrichment_summary"),
+    "check": Step("methods.cohorts.check:check"),
+    "deconvolve": Step("methods.cell_types.deconvolve:deconvolve"),
+    "celldmc": Step("methods.differential.celldmc:celldmc"),
+    "ewas": Step("methods.differential.ewas:ewas"),
+    "predict": Step("methods.clocks.predict:predict"),
+    "accel": Step("methods.clocks.accel:accel"),
+    "associate": Step("methods.clocks.associate:associate"),
+    "diagnose": Step("methods.clocks.diagnose:diagnose"),
+    "train": Step("methods.training.train:train"),
+    "decompose": Step("methods.training.decompose:decompose"),
+    "meta": Step("methods.pooling.meta:meta"),
+    "validate": Step("methods.validation.validate:validate"),
+    "enrich": Step("methods.enrichment.enrich:enrich"),
 }
 
 

@@ -1,7 +1,7 @@
 """What ``ctsdask run`` prints."""
 
 from ctsdask.core.names import counted
-from ctsdask.report.summaries.text import aligned
+from ctsdask.report.text import aligned
 from ctsdask.study.folder import REPORT
 from ctsdask.study.plan import POOLED
 from ctsdask.study.record import Study

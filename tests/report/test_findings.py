@@ -105,7 +105,7 @@ def test_meta_says_whether_the_training_cohort_is_pooled(allow, word, truth, clo
 
 def test_each_result_says_its_method_and_one_that_names_none_is_classic():
     new, old = made_up([0.5], ("clock",), inference="calibrated"), made_up([0.5], ("clock",))
-    assert "By calibrated tests." in printed("associate", new).splitlines()
-    assert "By classic tests, as published." in printed("associate", old).splitlines()
+    assert "Of 50 samples. By calibrated tests." in printed("associate", new).splitlines()
+    assert "Of 50 samples. By classic tests, as published." in printed("associate", old).splitlines()
     remarks = section_of("associate", a=new, b=old).remarks
-    assert {"In a: by calibrated tests.", "In b: by classic tests, as published."} <= set(remarks)
+    assert remarks[0] == "Of 100 samples. In a: by calibrated tests. In b: by classic tests, as published."

@@ -92,7 +92,7 @@ def test_the_command_and_the_report_count_the_same_hits(truth, page_of):
         one = result.sel(cell_type=kind)
         hit = one["fdr"] < 0.05
         counts = [one["p"].count(), hit.sum(), (hit & (one["estimate"] > 0)).sum(), (hit & (one["estimate"] < 0)).sum()]
-        assert row[:6] == ["80", kind, *(str(int(count)) for count in counts)]
+        assert row[:5] == [kind, *(str(int(count)) for count in counts)]
         assert row in [line.split() for line in text.splitlines()]
         assert f"{int(hit.sum())} {kind}" in text.splitlines()[0]
     assert re.search(r"by CellDMC \[2\]\..*<li>Tong[^<]*</li><li>Zheng", page_of("celldmc", a=result)[1], re.DOTALL)

@@ -205,7 +205,7 @@ def associate(
         Output(
             "figures",
             "Draw the figures here, and write tables by CpG and sample.",
-            folder="report.diagnostics:write_diagnostics",
+            folder="methods.clocks.diagnostic_files:write_diagnostics",
         ),
     ),
 )

@@ -92,7 +92,7 @@ class Tally:
         else:
             found = [f"{row['hits']:,} {row['cell type']}".strip() for row in self.rows[:types]]
             finding = f"{joined(found, 12)} {'CpGs' if '' in self.families else 'DMCTs'} at {HITS}"
-            counts = counts.drop(columns="cohort", errors="ignore")
+            counts = counts.drop(columns=["cohort", "samples"], errors="ignore")
         finding = f"{lead}: {finding}{' in each type' if types > 1 else ''}."
         apart = " within each cohort" if several else ""
         caption = f"Hits at {HITS}{apart}. λ is the inflation of the tests, which true effects raise too."

@@ -34,7 +34,7 @@ def pooled(section: Section, entries: list[Entry]) -> None:
     about, cohorts = describe(result), counted(cohorts_pooled(result), "cohort")
     lead = f"Pooled over {cohorts}, against {subject(about)}"
     size = f"{cohorts}, {counted(about.samples, 'sample')}" if about.samples else cohorts
-    section.remarks += [f"Of {size}, under {_model(about)}.", by_method(about)]
+    section.remarks.append(f"Of {size}, under {_model(about)}. {by_method(about)}")
     section.methods.append(_method(about))
     if "cpg" in result.dims:
         _of_cpgs(section, result, lead)
