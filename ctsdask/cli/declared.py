@@ -113,9 +113,9 @@ def _check_destinations(analysis: Declared, given: dict[str, Any]) -> None:
 
 
 def _summary(analysis: Declared, result: Any) -> str:
-    from ctsdask.study.steps import STEPS
+    from ctsdask.report.text import printed
 
-    return resolve(STEPS[analysis.name].summary)(result)
+    return printed(analysis.name, result)
 
 
 def _show_findings(analysis: Declared, checked: Any, store: str, as_json: bool, strict: bool, out: str | None) -> None:

@@ -15,7 +15,7 @@ from ctsdask.cli import options, outputs
 @options.running
 def share(store: str, out: str, **given: Any) -> None:
     """Write a result as a summary file for meta, with nothing about single samples."""
+    from ctsdask.methods.pooling.display import shared_summary
     from ctsdask.methods.pooling.share import share as write
-    from ctsdask.report.summaries.effects import shared_summary
 
     click.echo(shared_summary(write(store, out, **options.given(given)), out))

@@ -58,8 +58,8 @@ def cohort(to: str, reference: str | None, cell_types: str | None, **given: Any)
 def experiment(out: str | None, plot: str | None, **given: Any) -> None:
     """Compare intrinsic and semi-intrinsic clocks, as Tong et al. did."""
     outputs.check(out, plot=plot)
+    from ctsdask.methods.simulation.display import experiment_summary
     from ctsdask.methods.simulation.experiment import simulate_experiment
-    from ctsdask.report.summaries.training import experiment_summary
 
     result = simulate_experiment(**options.given(given))
     click.echo(experiment_summary(result))

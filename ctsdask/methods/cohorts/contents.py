@@ -13,7 +13,7 @@ from ctsdask.inputs.columns import recorded_age
 from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import with_chosen_dimensions
-from ctsdask.methods.cohorts.check import check
+from ctsdask.methods.cohorts.analyses import check
 from ctsdask.report.html_page import Contents
 from ctsdask.report.section import Entry
 from ctsdask.store.cohort import open_cohort

@@ -28,7 +28,7 @@ def forest(
     cpg: Names = None,
     cell_type: Names = None,
     clock: Names = None,
-    **labels: Names,
+    labels: dict[str, Names] | None = None,
 ) -> Figure:
     """Each cohort's effect and the pooled one, with 95% intervals, in a panel for each test of ``meta``.
 
@@ -40,8 +40,8 @@ def forest(
         Without ``cpg``, so many tests of CpGs are drawn: those with the least p.
     cpg, cell_type, clock
         The tests to draw, as ``cpg="cg16867657"`` or ``clock="neu-in,brain"``; by default up to 24.
-    **labels
-        The same, for any other dimension of the tests.
+    labels
+        The same as a dict by dimension, such as ``{"clock": "neu-in"}``.
 
     Examples
     --------
@@ -53,7 +53,7 @@ def forest(
         raise InputError("A forest plot is of what meta returns.")
     dims = [str(dim) for dim in pooled["estimate"].dims if dim != "subgroup"]
     named = {"cpg": cpg, "cell_type": cell_type, "clock": clock}
-    labels |= {dim: names for dim, names in named.items() if names is not None}
+    labels = {dim: names for dim, names in named.items() if names is not None} | (labels or {})
     for dim, names in labels.items():
         known = pooled.indexes[choose(dim, dims, "dimension")]
         pooled = pooled.sel({dim: [name if name in known else choose(name, known, dim) for name in as_list(names)]})
