@@ -46,7 +46,10 @@ def test_a_summary_is_pooled_with_stores_then_enriched(command, stores, tmp_path
     hits = table.query("cell_type == 'glial' and subgroup == 'all' and fdr < 0.05")["cpg"]
     hits.to_csv(tmp_path / "mine.txt", index=False, header=False)
     options = ["--sets", tmp_path / "mine.txt", "--out", out, "--plot", tmp_path / "sets.png"]
-    assert "pooled, glial" in command("enrich", stores[0], "--result", "pooled", *options).output
+    assert (
+        "The hits of pooled are enriched in 1 of 1 set"
+        in command("enrich", stores[0], "--result", "pooled", *options).output
+    )
     assert pd.read_csv(out, index_col="cell_type").loc["glial", "overlap"] == len(hits) > 0
 
 

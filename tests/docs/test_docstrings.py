@@ -27,8 +27,7 @@ LACKING = {
     "remove",
     "verify",
 }
-LACKING |= {"running", "run_study", "open_study", "write_report", "export", "to_table", "save"}
-LACKING |= {name for name in PUBLIC if name.startswith("plots.")}
+LACKING |= {"running", "run_study", "open_study", "write_report", "save"}
 
 
 @pytest.fixture(params=sorted(PUBLIC.keys() - LACKING))
