@@ -24,8 +24,6 @@ class Refers(Flag):
     NOTHING = 0
     COLUMN = auto()
     """A column of the sample sheet."""
-    GROUPS = auto()
-    """A column whose groups are analysed apart, so that one cohort gives several results."""
     LEVEL = auto()
     """A level of the column that the option ``Option.of`` names."""
     CONDITIONS = auto()
@@ -94,9 +92,7 @@ Where = Annotated[
         refers=Refers.CONDITIONS,
     ),
 ]
-By = Annotated[
-    str | None, Option("Do the analysis in each group of samples.", "COLUMN", refers=Refers.COLUMN | Refers.GROUPS)
-]
+By = Annotated[str | None, Option("Do the analysis in each group of samples.", "COLUMN", refers=Refers.COLUMN)]
 Exclude = Annotated[
     str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
     Option(

@@ -16,7 +16,7 @@ RUN_OPTIONS = ("scheduler", "workers", "quiet")
 """They say where and how an analysis runs, and never change its result."""
 
 _SCALARS = (bool, int, float, str)
-_PLAIN = Refers.COLUMN | Refers.GROUPS | Refers.LEVEL
+_PLAIN = Refers.COLUMN | Refers.LEVEL
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What every test of a phenotype shares: its options, samples and designs, and the labels of its effects."""
+"""What every test of a phenotype shares: its samples and designs, and the labels of its effects."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ctsdask.core.names import Names, as_list
+from ctsdask.core.names import as_list
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import default_name, provenance
-from ctsdask.engine.scheduler import RunOptions
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import donor_ids, group_codes, likely_donors
 from ctsdask.inputs.fingerprints import cohort_inputs
@@ -23,22 +22,6 @@ from ctsdask.models.sampling import describe_samples
 from ctsdask.models.terms import AWAITED, Model, specify
 
 
-class ModelOptions(RunOptions, total=False):
-    """The keywords of every test of a phenotype; ``celldmc`` describes them."""
-
-    baseline: object
-    covariates: Names
-    categorical: Names
-    numeric: Names
-    age_model: str | None
-    donor: str | None
-    batches: Names
-    classic: bool
-    merge: Merge
-    where: Where
-    by: str | None
-
-
 class PhenotypeTest:
     """The samples, model and designs of a test of one phenotype, and what its effects say of them."""
 
@@ -46,7 +29,7 @@ class PhenotypeTest:
         self,
         data: xr.Dataset,
         phenotype: str,
-        fractions: FractionsLike | None,
+        fractions: FractionsLike | None = None,
         *,
         by_type: bool = False,
         merge: Merge = None,
@@ -160,12 +143,3 @@ class PhenotypeTest:
         donors = as_levels(self.selection.sheet[self.model.donor])
         seen = [set(donors.iloc[columns.samples].dropna()) for columns in self.groups.values()]
         return sum(map(len, seen)) > len(set().union(*seen))
-
-
-def split_options(options: ModelOptions) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those for ``PhenotypeTest``, and those for ``running``."""
-    unknown = options.keys() - ModelOptions.__annotations__.keys()
-    if unknown:
-        raise TypeError(f"Unexpected keyword argument {unknown.pop()!r}.")
-    run = {key: value for key, value in options.items() if key in RunOptions.__annotations__}
-    return {key: value for key, value in options.items() if key not in run}, run

@@ -86,7 +86,7 @@ def celldmc(
 
     if fractions is None:
         raise InputError("CellDMC needs cell fractions. Give --fractions, or use ewas for the tissue as a whole.")
-    return regress_cpgs("celldmc", cohort, **vars(options))
+    return regress_cpgs("celldmc", cohort, options, by_type=True)
 
 
 @analysis(takes=Takes.COHORT, gives=Gives.CPG_EFFECTS, chapter="Differential methylation", display="cpg_tests")
@@ -131,4 +131,4 @@ def ewas(
     options = Options(locals())
     from ctsdask.methods.differential.scan import regress_cpgs
 
-    return regress_cpgs("ewas", cohort, **vars(options))
+    return regress_cpgs("ewas", cohort, options, by_type=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,67 +11,56 @@ from scipy.special import stdtrit
 from ctsdask.core.arrays import Floats
 from ctsdask.core.names import counted
 from ctsdask.core.notes import note
-from ctsdask.engine.scheduler import on_threads, running
+from ctsdask.core.parameters import Options
+from ctsdask.engine.scheduler import on_threads
 from ctsdask.inputs.fingerprints import kept_fingerprint, variant
-from ctsdask.inputs.probes import Exclude, kept_rows
+from ctsdask.inputs.probes import kept_rows
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.methods.cell_types.fractions import FractionsLike
-from ctsdask.methods.phenotype_test import ModelOptions, PhenotypeTest, split_options
+from ctsdask.methods.phenotype_test import PhenotypeTest
 from ctsdask.models.inference import cpg_fitters, scan
 
 _POWER = 0.8
 
 
-def regress_cpgs(
-    function: str,
-    cohort: xr.Dataset,
-    phenotype: str,
-    fractions: FractionsLike | None,
-    exclude: Exclude,
-    **options: Unpack[ModelOptions],
-) -> xr.Dataset:
-    by_type = function == "celldmc"
-    terms, run = split_options(options)
-    with running(**run):
-        beta = beta_of(cohort)
-        test = PhenotypeTest(cohort, phenotype, fractions, by_type=by_type, **terms)
-        rows = kept_rows(cohort, exclude)
-        fitters = cpg_fitters(beta, rows, list(test.groups.values()), test.model.classic)
-        gathered = scan(beta, rows, [*fitters, *test.exposures], function)
-        fits, marks = (
-            [fitter.finish(each) for fitter, each in zip(fitters, gathered, strict=False)],
-            gathered[len(fitters) :],
-        )
-        values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
-        values["n"] = values["n"].astype(np.int32)
-        _add_families(values, by_type)
-        untested = int(np.isnan(values["p"]).all(axis=(0, 1)).sum())
-        if untested:
-            note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
+def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type: bool) -> xr.Dataset:
+    """The work of ``celldmc``, which tests ``by_type``, and of ``ewas``."""
+    beta = beta_of(cohort)
+    test = PhenotypeTest(cohort, by_type=by_type, **options.given(but=["exclude"]))
+    rows = kept_rows(cohort, options.exclude)
+    fitters = cpg_fitters(beta, rows, list(test.groups.values()), test.model.classic)
+    gathered = scan(beta, rows, [*fitters, *test.exposures], function)
+    fits, marks = (
+        [fitter.finish(each) for fitter, each in zip(fitters, gathered, strict=False)],
+        gathered[len(fitters) :],
+    )
+    values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
+    values["n"] = values["n"].astype(np.int32)
+    _add_families(values, by_type)
+    untested = int(np.isnan(values["p"]).all(axis=(0, 1)).sum())
+    if untested:
+        note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
 
-        names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())]
-        values["too_few"] = _stacked([each["too_few"] for each in marks]).view(np.int8)
-        variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
-        for name in names + ["too_few"] * bool(values["too_few"].any()):
-            array = values[name]
-            if array.ndim == 3:
-                variables[name] = (("cpg", "cell_type"), array.swapaxes(1, 2)) if by_type else (("cpg",), array[:, 0])
-            else:
-                variables[name] = ("cpg",), array
-        variables["detectable"] = (
-            (("cell_type",), values["detectable"]) if by_type else ((), values["detectable"][:, 0])
-        )
+    names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())]
+    values["too_few"] = _stacked([each["too_few"] for each in marks]).view(np.int8)
+    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    for name in names + ["too_few"] * bool(values["too_few"].any()):
+        array = values[name]
+        if array.ndim == 3:
+            variables[name] = (("cpg", "cell_type"), array.swapaxes(1, 2)) if by_type else (("cpg",), array[:, 0])
+        else:
+            variables[name] = ("cpg",), array
+    variables["detectable"] = (("cell_type",), values["detectable"]) if by_type else ((), values["detectable"][:, 0])
 
-        annotation = cohort.drop_vars([name for name, v in cohort.variables.items() if v.dims != ("cpg",)])
-        annotation = annotation if rows is None else annotation.isel(cpg=rows)
-        coords: dict[Any, Any] = {name: coord.variable for name, coord in annotation.coords.items()}
-        coords["cpg"] = annotation.indexes["cpg"]
-        if by_type and test.fractions is not None:
-            coords["cell_type"] = list(test.fractions.table)
-        distinction = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
-        return test.effects(function, variables, coords, outcome="beta", distinction=distinction)
+    annotation = cohort.drop_vars([name for name, v in cohort.variables.items() if v.dims != ("cpg",)])
+    annotation = annotation if rows is None else annotation.isel(cpg=rows)
+    coords: dict[Any, Any] = {name: coord.variable for name, coord in annotation.coords.items()}
+    coords["cpg"] = annotation.indexes["cpg"]
+    if by_type and test.fractions is not None:
+        coords["cell_type"] = list(test.fractions.table)
+    distinction = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
+    return test.effects(function, variables, coords, outcome="beta", distinction=distinction)
 
 
 def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
