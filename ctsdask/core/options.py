@@ -87,7 +87,7 @@ Where = Annotated[
     Option(
         'Choose samples: COLUMN=VALUE, COLUMN=A,B, "age>=18".',
         "CONDITION",
-        more="Or a list of such, all of which must hold, or ``{column: value or values}``.",
+        more="It also takes a list of conditions, all of which must hold, or ``{column: value or values}``.",
         many="repeat",
         refers=Refers.CONDITIONS,
     ),
@@ -98,7 +98,7 @@ Exclude = Annotated[
     Option(
         "Leave out the probes that a file lists, or with sex, those on X and Y.",
         "FILE|sex",
-        more="Or the probes' ids, or a list of any of these.",
+        more="It also takes the probes' ids, or a list of files and ids.",
         many="list",
         refers=Refers.FILE | Refers.PROBE,
         words=("sex",),
@@ -111,7 +111,7 @@ Baseline = Annotated[
     Option(
         "The level to compare with; by default the control.",
         "LEVEL",
-        more="Where no level reads as a control, it is the first by name.",
+        more="Where no level reads as a control, the baseline is the first by name.",
         refers=Refers.LEVEL,
         of="phenotype",
     ),
@@ -171,7 +171,10 @@ HitFdr = Annotated[float, Option("A hit has an FDR under this; by default 0.05."
 Scheduler = Annotated[
     Any,
     Option(
-        "Run on the Dask cluster with this scheduler.", "ADDRESS", more="Or a client; see ``running``.", in_plans=False
+        "Run on the Dask cluster with this scheduler.",
+        "ADDRESS",
+        more="It also takes a client; see ``running``.",
+        in_plans=False,
     ),
 ]
 Workers = Annotated[int | None, Option("Threads to use here; by default one a core.", "N", in_plans=False)]

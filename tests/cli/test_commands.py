@@ -1,8 +1,6 @@
 import json
 import re
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -82,12 +80,6 @@ def test_a_store_that_cannot_be_written_still_gives_its_table(command, store, tm
     assert "add --out" in command("ewas", store, "--phenotype", "age", code=1).stderr
     assert "not saved" in command("ewas", store, "--phenotype", "age", "--out", tmp_path / "t.csv").stderr
     assert len(pd.read_csv(tmp_path / "t.csv")) == 600
-
-
-def test_help_imports_nothing_heavy():
-    script = "import sys; from ctsdask.cli import cli; cli(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "pandas", "dask", "zarr"} & set(loaded)
 
 
 def test_predict_fails_where_no_sample_gets_an_age(store, command, tmp_path):

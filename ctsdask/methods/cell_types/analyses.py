@@ -29,7 +29,7 @@ Merge = Annotated[
     Option(
         "Sum cell types, as in granulocyte=neutrophil+eosinophil.",
         "NEW=A+B",
-        more='Or a list of such, or ``{"NEW": ["A", "B"]}``. A test still adjusts for them apart.',
+        more='It also takes a list, or ``{"NEW": ["A", "B"]}``. A test still adjusts for the parts.',
         many="list",
     ),
 ]
@@ -38,7 +38,7 @@ Reference = Annotated[
     Option(
         "Such as blood7 or hibed3, or your own table.",
         "NAME|FILE",
-        more="That has β by marker and cell type, and can be a DataFrame (``ref.m`` of ``EpiDISH::epidish``).",
+        more="A table has β by marker and cell type, and can be a DataFrame (``ref.m`` of ``EpiDISH::epidish``).",
         refers=Refers.REFERENCE | Refers.FILE,
     ),
 ]

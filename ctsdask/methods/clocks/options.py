@@ -33,9 +33,9 @@ Missing = Annotated[
     Option(
         "Fill missing CpGs with values typical of the tissue (the default); with the nearest known, even of another "
         "tissue (fill-any); or count them as 0, as R does (drop).",
-        more="A value takes its CpG's mean in the cohort, where the cohort has the CpG. If no typical value is known "
-        'and that could move the age by over 2 years, ``"fill"`` gives no age. ``"drop"`` biases the ages. An '
-        "excluded CpG counts as missing.",
+        more="A missing value takes its CpG's mean in the cohort, where the cohort has the CpG. If no typical "
+        'value is known and that could move the age by over 2 years, ``"fill"`` gives no age. ``"drop"`` biases the '
+        "ages. An excluded CpG counts as missing.",
         choices=choices.MISSING_RULES,
     ),
 ]
@@ -53,7 +53,7 @@ Scale = Annotated[
     str,
     Option(
         "Standardise intrinsic clocks within this cohort (the default), or as in training.",
-        more="Clocks from ``train`` allow the latter, which can score one sample alone.",
+        more='Clocks from ``train`` allow ``"training"``, which can score one sample alone.',
         choices=choices.STANDARDISATIONS,
     ),
 ]
@@ -61,7 +61,7 @@ Normalise = Annotated[
     bool,
     Option(
         "Move each sample onto Horvath's gold standard first.",
-        more="His online calculator does so. It applies to the clocks whose CpGs are all among the standard's 21,368.",
+        more="As Horvath's calculator does, for the clocks whose CpGs are all among the standard's 21,368.",
     ),
 ]
 
@@ -69,7 +69,7 @@ Measure = Annotated[
     Names,
     Option(
         "How to measure it; by default residual, or with ``controls``, control.",
-        more="docs/acceleration.md defines them.",
+        more="docs/acceleration.md defines the measures.",
         many="list",
         choices=choices.MEASURES,
     ),

@@ -27,7 +27,7 @@ References = Annotated[
     Option(
         "The reference to try; by default one for the tissue.",
         "NAME|FILE",
-        more="Or a list of them, which may be empty.",
+        more="It also takes a list of references, which may be empty.",
         refers=Refers.REFERENCE | Refers.FILE,
     ),
 ]

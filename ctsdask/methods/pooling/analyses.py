@@ -64,8 +64,8 @@ Allow = Annotated[
     Names,
     Option(
         "Go on where inputs differ so, or share people.",
-        more="In turn: other names of the phenotype or its levels; other cell types; shared samples or donors; and a "
-        "clock's test in a cohort that it was trained on, which is otherwise left out.",
+        more="``phenotype`` allows other names of it or its levels, ``panel`` other cell types, and ``overlap`` shared "
+        "samples or donors. ``training`` keeps a clock's test in a cohort that it was trained on.",
         many="list",
         choices=choices.DIFFERENCES,
     ),

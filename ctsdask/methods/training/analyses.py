@@ -93,7 +93,7 @@ ClockName = Annotated[
     Option(
         "The clock's name; by default that of its file.",
         "NAME",
-        more="Here there is no file, so one is made from the cohort's name and the options.",
+        more="In Python, the default is made from the cohort's name and the options.",
         in_plans=False,
     ),
 ]

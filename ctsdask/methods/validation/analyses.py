@@ -50,7 +50,7 @@ Target = Annotated[
     Option(
         "Specificity: the cohorts of the clocks' own type or tissue.",
         "COHORT,...|COLUMN=VALUE",
-        more="Their names, or ``COLUMN=VALUE``.",
+        more="The cohorts' names, or ``COLUMN=VALUE``.",
         many="list",
         refers=Refers.INPUTS,
     ),
