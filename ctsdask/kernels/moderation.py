@@ -9,6 +9,7 @@ LEAST_TESTS = 100
 
 _NEUTRAL_WEIGHT = 1 / 3  # of the sandwich: there skewed noise leaves t symmetric
 _HARMLESS_SKEWNESS = 0.01
+_MOST_GAIN = 1.25  # of degrees of freedom; with more, designs of very few donors lose their level
 
 
 def moderated(ratio: Floats, df: Floats, residual_df: Floats, skewness: float) -> tuple[Floats, Floats]:
@@ -36,7 +37,7 @@ def moderated(ratio: Floats, df: Floats, residual_df: Floats, skewness: float) -
     factor = mean + np.maximum(weight * excess, np.minimum(weight, most) * excess)
     # Where the result lies above the CpG's own sandwich, less of that one's uncertainty is left in it.
     with np.errstate(divide="ignore"):
-        total_df *= np.sqrt(np.maximum(factor / ratio, 1))
+        total_df *= np.clip(factor / ratio, 1, _MOST_GAIN)
     # A mean over 1 says that the noise lies in some of the samples, so that the classic variance rests on fewer.
     return factor, np.minimum(total_df, np.maximum(residual_df / max(mean, 1), df))
 

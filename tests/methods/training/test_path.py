@@ -1,5 +1,7 @@
 """The elastic net against glmnet, and the one-pass cross-validation against a plain loop."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,7 +76,7 @@ def test_one_pass_nested_cross_validation_equals_a_loop_over_folds(features, kin
     clock = cts.train(cohort, features=features, kind=kind, folds="fold", **glial, **options)
 
     parts = [cohort["fold"].values != fold for fold in range(5)]  # the last is all the samples
-    test = cts.celldmc if glial else cts.ewas
+    test = partial(cts.celldmc if glial else cts.ewas, classic=True)
     tests = [test(cohort.isel(sample=part), phenotype="age", **options).sel(glial) for part in parts]
     hits = [int((each["fdr"] < 0.05).sum()) for each in tests]
     assert clock.provenance["selection"] == {"hits": hits, "used": min(hits[:-1])}
