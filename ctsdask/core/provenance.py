@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,11 +13,12 @@ import pyarrow.compute as pc
 
 from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.notes import current_notes
+from ctsdask.core.registry import recorded_options
 from ctsdask.core.version import __version__
 
 
 def fingerprint(value: object) -> str:
-    """Of anything that JSON can hold."""
+    """A hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -30,14 +30,14 @@ def ids_fingerprint(ids: Iterable[str]) -> str:
 
 
 def column_fingerprint(column: pd.Series) -> str:
-    """Of a column's values by sample id, whatever type holds them."""
+    """A hash of a column's values by sample id, whatever type holds them."""
     known = column.dropna()
     values = known.astype(float) if pd.api.types.is_numeric_dtype(known) else known.astype(str)
     return fingerprint(dict(zip(known.index.astype(str).tolist(), values.tolist(), strict=True)))
 
 
 def table_fingerprint(table: pd.DataFrame) -> str:
-    """Of a table of numbers with its labels."""
+    """A hash of a table of numbers with its labels."""
     values = hashlib.sha256(np.ascontiguousarray(table, dtype=float).data).hexdigest()
     return fingerprint([ids_fingerprint(table.index), [str(name) for name in table.columns], values])
 
@@ -50,15 +50,5 @@ def versions() -> dict[str, str]:
 
 def provenance(function: str, parameters: Mapping[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The record of one call. Its fingerprint is the same whenever the same work is done again."""
-    work = {"function": function, "parameters": dict(parameters), "inputs": dict(inputs)}
+    work = {"function": function, "parameters": recorded_options(function) | dict(parameters), "inputs": dict(inputs)}
     return {**work, "fingerprint": fingerprint(work), "notes": current_notes(), "versions": versions()}
-
-
-def default_name(words: Iterable[str | None], rest: Mapping[str, Any]) -> str:
-    """Such as ``celldmc-age-hibed3``, with a short hash of whatever else sets the analysis apart."""
-    plain = "-".join(word for word in words if word).lower()
-    name = re.sub(r"[^\w.-]+", "_", plain)[:80]
-    distinct = {key: value for key, value in rest.items() if value not in (None, [], {})}
-    if distinct or name != plain:
-        return f"{name}-{fingerprint([plain, distinct])[:6]}"
-    return name

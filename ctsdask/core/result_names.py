@@ -11,10 +11,17 @@ _LONGEST_NAME = 90
 _LONGEST_VALUE = 30  # characters, which is shorter than any fingerprint
 _HASH = re.compile(r"-(?=[a-f]*\d)[0-9a-f]{6}(?=-|$)")
 
-_KEYWORDS = {"covariates": "adj", "baseline": "vs", "cohorts": "in", "merge": "merged"}
+_KEYWORDS = {"covariates": "adj", "baseline": "vs", "cohorts": "in", "cohort": "of", "merge": "merged"}
 """Any other option is introduced by its own name."""
 _COMPARISONS = {"=": [], "!=": ["not"], ">=": ["from"], ">": ["over"], "<=": ["up_to"], "<": ["under"]}
-_JOINING_WORDS = {"or", "as", *(word for words in _COMPARISONS.values() for word in words)}
+_JOINING_WORDS = {
+    "or",
+    "as",
+    "merged",
+    "method",
+    "sum_to_one",
+    *(word for words in _COMPARISONS.values() for word in words),
+}
 
 
 def default_name(words: Iterable[str | None], options: Mapping[str, Any]) -> str:
@@ -23,7 +30,8 @@ def default_name(words: Iterable[str | None], options: Mapping[str, Any]) -> str
     Different arguments never give the same name. Wherever the words alone could be read in two ways, or leave
     something out, one short hash of everything ends the name. It replaces those of any names among ``words``.
     """
-    plain = "-".join(word for word in words if word).lower()
+    head = "-".join(word for word in words if word)
+    plain = head.lower()
     declared = analyses().get(plain.partition("-")[0])
     defaults = {} if declared is None else {key: each.default for key, each in declared.options.items()}
     given = {key: value for key, value in sorted(options.items()) if _is_set(value) and value != defaults.get(key)}
@@ -39,7 +47,7 @@ def default_name(words: Iterable[str | None], options: Mapping[str, Any]) -> str
             continue
         name += f"-{phrase}"
         says_all &= all(re.fullmatch(r"[\w.]+", each) and each not in keywords | _JOINING_WORDS for each in values)
-    return name if says_all else f"{name}-{fingerprint([plain, given])[:6]}"
+    return name if says_all else f"{name}-{fingerprint([head, given])[:6]}"
 
 
 def spelt(key: str, value: Any) -> str:

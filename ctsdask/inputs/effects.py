@@ -16,7 +16,7 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.scheduler import on_threads, thread_count
 from ctsdask.engine.source import source_of, values_token
 from ctsdask.files.paths import absolute
-from ctsdask.kinds.description import describe
+from ctsdask.kinds.description import Description, describe
 from ctsdask.kinds.effects import with_chosen_dimensions
 from ctsdask.store.location import Location
 from ctsdask.store.records import Record, current_records, find_record
@@ -79,6 +79,15 @@ def effects_fingerprint(effects: xr.Dataset) -> str:
         return about.fingerprint
     labels = {str(dim): list(map(str, index)) for dim, index in effects.indexes.items() if dim != "cpg"}
     return fingerprint([labels, *(values_token(effects[name]) for name in ("estimate", "se", "df") if name in effects)])
+
+
+def common_name(results: list[Description]) -> str | None:
+    """For default names: that of the analysis which all the results are of; or else their phenotype, with a hash."""
+    ours = [about for about in results if about.outcome]
+    if not ours or (ours[0].name and all(about.name == ours[0].name for about in ours)):
+        return ours[0].name if ours else None
+    models = [[about.name, about.outcome, about.covariates, about.panel] for about in ours]
+    return f"{ours[0].phenotype}-{fingerprint(models)[:6]}"
 
 
 def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:

@@ -13,7 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
-from ctsdask.kinds.description import describe
+from ctsdask.kinds.description import Description, describe
 
 _STATES = {"hyper": (HYPER,), "hypo": (HYPO,), "both": (HYPER, HYPO)}
 
@@ -34,6 +34,11 @@ class Hits:
             {dim: names[at] for (dim, names), at in zip(self.labels.items(), index, strict=True)}
             for index in np.ndindex(self.shape)
         ]
+
+    def chosen_labels(self, of: Description) -> dict[str, list[str]]:
+        """For default names: the labels, where they are not simply all that the result was made with."""
+        whole = {"cell_type": list(of.panel), "cohort": list(of.sampling.get("groups", {}))}
+        return {dim: names for dim, names in self.labels.items() if names != whole.get(dim)}
 
     def by_direction(self, directions: Names) -> "Hits":
         """With a query for each; the hits of the other sign count as merely tested."""

@@ -14,7 +14,7 @@ from ctsdask.core.arrays import Mask, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, counted, listing, suggestion
 from ctsdask.core.notes import note
-from ctsdask.inputs.columns import as_levels, find_level
+from ctsdask.inputs.columns import as_levels, as_numbers, find_level
 from ctsdask.kinds.cohort import choose_column, sample_sheet
 
 Where = str | Iterable[str] | Mapping[str, Any] | None
@@ -37,6 +37,10 @@ class Selection:
     by: str | None
     columns: list[str]
     """Those that the choice depends on."""
+
+    def coded(self, columns: Iterable[str]) -> list[str]:
+        """Those of these categorical columns that hold numbers, and so might have been taken as amounts."""
+        return sorted(name for name in columns if as_numbers(self.sheet[name]).notna().any())
 
     def group_coords(self) -> dict[Any, Any]:
         """For scores of the chosen samples: the group of each, if there are groups."""

@@ -24,18 +24,8 @@ def make_cohort(beta: Any, annotation: pd.DataFrame, sheet: pd.DataFrame, attrs:
     return xr.Dataset({"beta": (("cpg", "sample"), beta)}, coords=coords, attrs=attrs)
 
 
-def identity(data: xr.Dataset) -> dict[str, Any]:
-    """The attributes that say which cohort ``data`` is of. Results carry them on."""
-    return {key: data.attrs[key] for key in ("cohort", "cohort_id", "members", "tissue") if key in data.attrs}
-
-
 def cohort_name(data: xr.Dataset) -> str:
     return describe(data).cohort or "cohort"
-
-
-def cohort_ids(attrs: Mapping[str, Any]) -> list[str]:
-    """Of the stores whose samples a cohort or a result is of."""
-    return list(attrs.get("members") or filter(None, [attrs.get("cohort_id")]))
 
 
 def opened_sheet(sheet: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,8 @@ import xarray as xr
 
 from ctsdask.core.names import as_list
 from ctsdask.core.notes import note
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import donor_ids, group_codes, likely_donors
 from ctsdask.inputs.fingerprints import cohort_inputs
@@ -67,10 +68,10 @@ class PhenotypeTest:
         coords: dict[Any, Any],
         *,
         outcome: str,
-        distinction: dict[str, Any],
+        own_parameters: dict[str, Any],
         words: tuple[str, ...] = (),
     ) -> xr.Dataset:
-        """Label ``variables``, whose first axis is the group. ``distinction`` has the function's own parameters."""
+        """Label ``variables``, whose first axis is the group. ``own_parameters`` has the function's own parameters."""
         model, selection, fractions = self.model, self.selection, self.fractions
         if selection.by is None:
             labelled = {name: (dims, values[0]) for name, (dims, values) in variables.items()}
@@ -88,12 +89,13 @@ class PhenotypeTest:
         }
         columns = [*model.columns, *selection.columns, *(fractions.columns if fractions else [])]
         inputs = cohort_inputs(self.data, selection.sheet, columns) | (fractions.inputs() if fractions else {})
-        parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **distinction}
+        parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **own_parameters}
         parameters["classic"] = model.classic
         if fractions is not None:
             parameters |= {"fractions": fractions.label, "merge": fractions.merge}
         inputs["awaited"] = [] if model.classic else list(AWAITED)
-        rest = options | distinction | {"fractions": fractions and fractions.distinction()}
+        rest = options | own_parameters | {"fractions": fractions and fractions.name_options()}
+        rest["categorical"] = selection.coded(model.categorical)
         rest["baseline"] = model.baseline if model.chosen_baseline else None
         words = (*words, fractions.label if fractions else "", "classic" * model.classic)
         about = replace(

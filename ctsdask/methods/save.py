@@ -7,7 +7,7 @@ import xarray as xr
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name
-from ctsdask.core.provenance import default_name
+from ctsdask.core.result_names import default_name
 from ctsdask.kinds.description import describe
 from ctsdask.store.create import ensure_store
 from ctsdask.store.location import Location, StorePath

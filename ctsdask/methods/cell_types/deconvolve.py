@@ -15,7 +15,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import select

@@ -53,11 +53,12 @@ class Fractions:
         finer = {} if self.unmerged is None else {"unmerged": table_fingerprint(self.unmerged)}
         return {"fractions": self.fingerprint, "results": self.results, **finer}
 
-    def distinction(self) -> Any:
+    def name_options(self) -> dict[str, Any]:
         """For default names: what ``label`` leaves unsaid."""
-        if self.recipe is not None:
-            return {key: value for key, value in self.recipe.items() if key != "reference"} | self.merge
-        return self.merge if self.results else self.fingerprint
+        options = {key: value for key, value in (self.recipe or {}).items() if key != "reference"}
+        if not (self.recipe or self.results) or (self.merge and "merge" in options):
+            return {"values": self.fingerprint}
+        return options | ({"merge": self.merge} if self.merge else {})
 
 
 def optional_fractions(

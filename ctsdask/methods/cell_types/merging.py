@@ -8,7 +8,8 @@ import xarray as xr
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, find_name, listing
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.variables import described
 

@@ -12,7 +12,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.columns import as_numbers, recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.samples import Selection, select
@@ -79,7 +80,7 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
         "age_model": model.age_model,
         "immune": markers,
         "controls": found and found.label,
-        "fractions": resolved and [resolved.label, resolved.distinction()],
+        "fractions": resolved and [resolved.label, resolved.name_options()],
         "where": selection.where,
         "by": selection.by,
     }
@@ -102,7 +103,10 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
     predicted = describe(ages)
     about = Description(
         kind="acceleration",
-        name=default_name(["accel", *measures, ages_label(ages)], parameters),
+        name=default_name(
+            ["accel", *measures, ages_label(ages, selection)],
+            parameters | {"categorical": selection.coded(model.categorical)},
+        ),
         provenance=provenance("accel", {"clocks": list(fits.clocks), "measure": measures, **parameters}, inputs),
         means=[record for records in means for record in records],
         trained_here=predicted.trained_here,

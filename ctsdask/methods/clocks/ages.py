@@ -9,6 +9,8 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose
+from ctsdask.core.result_names import spelt
+from ctsdask.inputs.samples import Selection
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import with_chosen_dimensions
 from ctsdask.methods.clocks.analyses import predict
@@ -44,12 +46,18 @@ def ages_inputs(ages: xr.Dataset) -> dict[str, Any]:
     return {"ages": describe(ages).fingerprint, "clocks": list(ages.indexes["clock"])}
 
 
-def ages_label(ages: xr.Dataset) -> str:
-    """For default names: the clocks, and whatever set their prediction apart."""
+def ages_label(ages: xr.Dataset, used_in: Selection | None = None) -> str:
+    """For default names: the clocks, and how they were scored, unless that repeats the choice of ``used_in``."""
     about, clocks = describe(ages), list(ages.indexes["clock"])
-    if about.name and about.function == "predict" and about.parameters["clocks"] == clocks:
-        return about.name.removeprefix("ages-")
-    return "-".join([*clocks, *([about.fingerprint[:6]] if about.fingerprint else [])])
+    if not (about.name and about.function == "predict" and about.parameters["clocks"] == clocks):
+        return "-".join([*clocks, *([about.fingerprint[:6]] if about.fingerprint else [])])
+    label = about.name.removeprefix("ages-")
+    scored = "".join(spelt(key, about.parameters.get(key)) for key in ("where", "by"))
+    if used_in is None:
+        return label
+    if scored == spelt("where", used_in.where) + spelt("by", used_in.by):
+        return label.replace(scored, "")
+    return label if scored else f"{label}-scored_together"
 
 
 def age_values(ages: xr.Dataset, samples: pd.Index) -> Floats:

@@ -54,10 +54,12 @@ def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
     resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
     test = PhenotypeTest(data, phenotype, None, **terms)
     variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
-    distinction = {"tested": resolved.distinction() or None, "subset": variant(data) if "beta" in data else None}
+    own_parameters = {"tested": resolved.name_options() or None, "subset": variant(data) if "beta" in data else None}
     coords = {"cell_type": list(resolved.table)}
     words = (resolved.label,)
-    effects = test.effects("associate", variables, coords, outcome="fraction", distinction=distinction, words=words)
+    effects = test.effects(
+        "associate", variables, coords, outcome="fraction", own_parameters=own_parameters, words=words
+    )
     return _completed(effects, resolved.inputs(), panel=list(resolved.table))
 
 
@@ -108,8 +110,8 @@ def _of_clocks(
     if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
         variables["trained_on"] = ("clock",), trained.astype(np.int8)
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
-    words = (ages_label(ages),)
-    effects = test.effects("associate", variables, coords, outcome="dnam_age", distinction={}, words=words)
+    words = (ages_label(ages, test.selection),)
+    effects = test.effects("associate", variables, coords, outcome="dnam_age", own_parameters={}, words=words)
     return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
 
 

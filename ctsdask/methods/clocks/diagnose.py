@@ -13,7 +13,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.core.notes import collecting
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, ids_fingerprint, provenance
+from ctsdask.core.provenance import ids_fingerprint, provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
@@ -75,12 +76,13 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         for name in ("estimate", "se", "p"):
             variables[name] = ("clock", "model"), np.column_stack([crude[name], adjusted[name]])
         tested = describe(adjusted)
+    name = default_name(["diagnose", (tested.name or ages_label(ages)).removeprefix("associate-")], parameters)
     parameters |= tested.parameters
     used = ["age", *tested.inputs.get("columns", [])]
     inputs, predicted = cohort_inputs(cohort, sample_sheet(cohort), used) | ages_inputs(ages), describe(ages)
     about = Description(
         kind="diagnostics",
-        name=default_name(["diagnose", ages_label(ages)], parameters),
+        name=name,
         provenance=provenance("diagnose", {"clocks": inputs["clocks"], **parameters}, inputs),
         phenotype=tested.phenotype,
         comparison=tested.contrast,

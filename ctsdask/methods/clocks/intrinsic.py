@@ -15,7 +15,7 @@ from ctsdask.kinds.clock import Clock, Standardise
 from ctsdask.kinds.cohort import find_column
 from ctsdask.methods.cell_types.deconvolve import deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, resolve_fractions
-from ctsdask.methods.clocks.scoring import Job
+from ctsdask.methods.clocks.scoring import Scoring
 from ctsdask.models.design import design_columns
 from ctsdask.models.terms import specify
 
@@ -32,9 +32,9 @@ class Standardiser:
     given: Fractions | None
     sorted_cells: bool
     estimated: dict[str, Fractions] = field(default_factory=dict)
-    prepared: dict[tuple[str, str], Job] = field(default_factory=dict)
+    prepared: dict[tuple[str, str], Scoring] = field(default_factory=dict)
 
-    def within_cohort(self, clock: Clock, step: Standardise, samples: Positions, prefix: str) -> Job:
+    def within_cohort(self, clock: Clock, step: Standardise, samples: Positions, prefix: str) -> Scoring:
         if len(samples) < LEAST_SAMPLES:
             raise InputError(
                 f"{prefix}{clock.name} is intrinsic: it standardises each CpG over the cohort, which takes at least "
@@ -60,10 +60,12 @@ class Standardiser:
                 f"{prefix}{clock.name} is intrinsic, and {counted(len(columns.samples), 'usable sample')} are too few "
                 f"to standardise after adjusting for {listing(dict.fromkeys(columns.names[1:]), 12)}."
             )
-        self.prepared[key] = Job(clock, columns.samples, fill=False, design=factor(columns.matrix), fractions=fractions)
+        self.prepared[key] = Scoring(
+            clock, columns.samples, fill=False, design=factor(columns.matrix), fractions=fractions
+        )
         return self.prepared[key]
 
-    def as_trained(self, clock: Clock, step: Standardise, samples: Positions) -> Job:
+    def as_trained(self, clock: Clock, step: Standardise, samples: Positions) -> Scoring:
         if step.training is None:
             why = f"was adjusted for {listing(step.covariates)}" if step.covariates else "lacks its training's scale"
             raise InputError(
@@ -81,7 +83,9 @@ class Standardiser:
             types = [choose(name, table.columns, "fraction of") for name in step.training.means]
             fractions = table[types].to_numpy()[samples]
         means = np.column_stack(list(step.training.means.values()))
-        return Job(clock, samples, fill=False, training=(means, fractions, np.array(step.training.sd)), fractions=table)
+        return Scoring(
+            clock, samples, fill=False, training=(means, fractions, np.array(step.training.sd)), fractions=table
+        )
 
     def _fractions(self, clock: Clock, step: Standardise) -> pd.DataFrame | None:
         if not step.cell_types:
@@ -109,7 +113,7 @@ class Standardiser:
         return self.estimated[key].table
 
 
-def own_fractions(jobs: list[tuple[int, Job]], shape: tuple[int, int]) -> tuple[list[str], Floats]:
+def own_fractions(jobs: list[tuple[int, Scoring]], shape: tuple[int, int]) -> tuple[list[str], Floats]:
     """The cell types of all the jobs, and the fractions (sample × clock × type) that each was standardised on.
 
     A job comes with its clock's place. A type that a clock did not use is NaN; if none used any, there is one, "none".

@@ -16,7 +16,8 @@ from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import as_list, counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.files.paths import is_file
 from ctsdask.inputs.columns import as_levels, recorded_age
@@ -33,7 +34,7 @@ from ctsdask.methods.cell_types.fractions import optional_fractions
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
 from ctsdask.methods.clocks.intrinsic import Standardiser, own_fractions
-from ctsdask.methods.clocks.scoring import Job, predictions, score
+from ctsdask.methods.clocks.scoring import Scoring, predictions, score
 
 Clocks = ClockLike | Iterable[ClockLike]
 
@@ -55,7 +56,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     shape = len(selection.sheet), len(loaded)
     ages, coverage, counts = np.full((3, *shape), np.nan)
     reason = np.full(shape, "lacks the cell fractions or a covariate", dtype=object)
-    jobs: list[tuple[int, Job]] = []
+    jobs: list[tuple[int, Scoring]] = []
     for column, clock in enumerate(loaded):
         errors = []
         for prefix, samples in groups.items():
@@ -119,7 +120,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         "normalise": options.normalise,
         "where": selection.where,
         "by": selection.by,
-        "fractions": given and [given.label, given.distinction()],
+        "fractions": given and [given.label, given.name_options()],
         "kept_cpgs": kept_fingerprint(cohort, kept),
     }
     defaults = inspect.signature(predict).parameters
@@ -174,7 +175,7 @@ def _groups(selection: Selection, sorted_cells: bool) -> tuple[dict[str, Positio
     return split(selection.chosen, "In " + labels.agg(", ".join, axis=1) + ": "), columns
 
 
-def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardiser, fill: bool, scale: str) -> Job:
+def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardiser, fill: bool, scale: str) -> Scoring:
     if isinstance(clock.input, Standardise):
         if scale == "training":
             return standardiser.as_trained(clock, clock.input, samples)
@@ -184,10 +185,12 @@ def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardis
             f"{clock.name} scales each sample by its mean and sd over the whole array, and this cohort has only "
             f"{counted(cpgs, 'CpG')}. Ingest all the probes."
         )
-    return Job(clock, samples, fill)
+    return Scoring(clock, samples, fill)
 
 
-def _sums(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None, normalise: bool) -> list[tuple[Sums, Floats]]:
+def _sums(
+    cohort: xr.Dataset, jobs: list[Scoring], kept: Positions | None, normalise: bool
+) -> list[tuple[Sums, Floats]]:
     if not normalise:
         return score(cohort, jobs, kept)
     from ctsdask.methods.clocks.normalisation import normalised, standard_values

@@ -18,7 +18,7 @@ from ctsdask.kinds.cohort import beta_of, check_beta
 
 
 @dataclass(frozen=True)
-class Job:
+class Scoring:
     """One clock on samples that are filled and standardised together."""
 
     clock: Clock
@@ -56,7 +56,7 @@ class _Task:
         return weighted_sums(inputs, self.weights[which], self.fill)
 
 
-def score(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None = None) -> list[tuple[Sums, Floats]]:
+def score(cohort: xr.Dataset, jobs: list[Scoring], kept: Positions | None = None) -> list[tuple[Sums, Floats]]:
     """Each job's sums and its CpGs' mean inputs, from one read of the rows that any of them needs.
 
     Rows not ``kept`` count as missing. A CpG that none of a job's samples has adds nothing, and its mean is NaN.
@@ -78,7 +78,7 @@ def score(cohort: xr.Dataset, jobs: list[Job], kept: Positions | None = None) ->
     return results
 
 
-def _task(job: Job, places: Positions, samples: int) -> _Task:
+def _task(job: Scoring, places: Positions, samples: int) -> _Task:
     chosen = None if len(job.samples) == samples else job.samples
     return _Task(places, np.array(job.clock.weights), job.fill, chosen, job.design, job.training)
 
@@ -93,14 +93,14 @@ def _block_sums(tasks: list[_Task], block: np.ndarray, span: slice) -> dict[int,
     return sums
 
 
-def predictions(job: Job, sums: Sums, moments: Any, filled: float, doubt: float) -> tuple[Floats, float]:
+def predictions(job: Scoring, sums: Sums, moments: Any, filled: float, doubt: float) -> tuple[Floats, float]:
     """With ``filled`` added to the sums; and the most that one moves if they are off by ``doubt``."""
     ages = _prediction(job, sums, moments, filled)
     moved = [_prediction(job, sums, moments, filled + sign * doubt) - ages for sign in (-1, 1)]
     return ages, float(np.abs(moved).max(initial=0, where=np.isfinite(moved)))
 
 
-def _prediction(job: Job, sums: Sums, moments: Any, filled: float) -> Floats:
+def _prediction(job: Scoring, sums: Sums, moments: Any, filled: float) -> Floats:
     total = sums.total + filled
     if isinstance(job.clock.input, ScaleSample):
         n, first, second = moments[:, job.samples]

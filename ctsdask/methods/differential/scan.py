@@ -59,8 +59,8 @@ def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type
     coords["cpg"] = annotation.indexes["cpg"]
     if by_type and test.fractions is not None:
         coords["cell_type"] = list(test.fractions.table)
-    distinction = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
-    return test.effects(function, variables, coords, outcome="beta", distinction=distinction)
+    own_parameters = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
+    return test.effects(function, variables, coords, outcome="beta", own_parameters=own_parameters)
 
 
 def _stacked(arrays: list[np.ndarray]) -> np.ndarray:

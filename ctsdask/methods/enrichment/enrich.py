@@ -13,13 +13,14 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, fingerprint, ids_fingerprint, provenance
+from ctsdask.core.provenance import fingerprint, ids_fingerprint, provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
 from ctsdask.kernels.shared_regions import Shared
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import plain_values
-from ctsdask.kinds.description import Description, Inference, make_result
+from ctsdask.kinds.description import Description, Inference, describe, make_result
 from ctsdask.methods.enrichment.analyses import enrich  # noqa: F401
 from ctsdask.methods.enrichment.genome import gwas_links, near_markers
 from ctsdask.methods.enrichment.neighbours import count_regions, find_places
@@ -81,10 +82,13 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
         against, word = chosen.fingerprint, "-".join(["near"] * (near is not None) + sources[:2])
     inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
     inputs |= {} if places is None else {"places": _digest(places)}
-    distinct = parameters | {"background": None if background is None else inputs["cpgs"]}
+    named = {key: value for key, value in parameters.items() if key not in ("query", "labels", "sources", "inference")}
+    named |= hits.chosen_labels(Description() if opened.effects is None else describe(opened.effects))
+    named |= {"classic": parameters.get("inference") == "classic", "sets": parameters.get("sources", [])[2:]}
+    named["background"] = None if background is None else inputs["cpgs"]
     about = Description(
         kind="enrichment" if gwas is None else "links",
-        name=default_name(["enrich", opened.name[:50], word], distinct),
+        name=default_name(["enrich", opened.name, word], named),
         provenance=provenance("enrich", parameters, inputs),
         query=opened.name,
         inference=inference,

@@ -11,15 +11,16 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, ids_fingerprint, provenance
+from ctsdask.core.provenance import ids_fingerprint, provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.engine.scheduler import on_threads
-from ctsdask.inputs.effects import SeveralEffects, open_effects
+from ctsdask.inputs.effects import SeveralEffects, common_name, open_effects
 from ctsdask.inputs.fingerprints import kept_fingerprint
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.kernels.inflation import inflation
 from ctsdask.kernels.pooling import averages_over_tau2
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.kinds.effects import make_effects
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
 from ctsdask.methods.pooling.analyses import meta  # noqa: F401
 from ctsdask.methods.pooling.blocks import Pooling, given, on_demand, pool_rows, selections
@@ -105,25 +106,28 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     samples = [cohort.sampled.group.get("samples", np.nan) if used else 0 for cohort, used in pooled]
     coords |= {**cpgs.coords, "cohort": names, "samples": ("cohort", samples), "reversed": ("cohort", signs < 0)}
     coords |= {"subgroup": [ALL, *levels], "cohort_subgroup": ("cohort", labels)} if labels else {}
-    about = _about(cohorts) | contrast | test | method
-    about["samples"] = None if np.isnan(samples).any() else sum(samples)
-    first = cohorts[0].about
-    words: list[Any] = ["meta", first.function, about.get("phenotype"), options.model]
-    name = default_name(words, parameters | {"cohorts": names, "of": first.name})
-    return make_effects(variables, coords, about=about, name=name, provenance=record)
+    named = {key: value for key, value in parameters.items() if key not in method} | {"cohorts": names}
+    about = Description(
+        kind="effects",
+        name=default_name(["meta", common_name([cohort.about for cohort in cohorts])], named),
+        provenance=record,
+        cohort="pooled",
+        # So that none of them is pooled with this result again.
+        members=sorted({each for cohort in cohorts for each in cohort.sampled.cohorts}),
+        samples=None if np.isnan(samples).any() else int(sum(samples)),
+        **_agreed(cohorts) | contrast | test | method,
+    )
+    return make_result(about, variables, coords)
 
 
-def _about(cohorts: list[Cohort]) -> dict[str, Any]:
-    """What the cohorts that say anything agree on; and their ids, so that none is pooled with this result again."""
-    about: dict[str, Any] = {
-        "cohort": "pooled",
-        "members": sorted(set().union(*(each.sampled.cohorts for each in cohorts))),
-    }
+def _agreed(cohorts: list[Cohort]) -> dict[str, Any]:
+    """The fields of their descriptions on which the cohorts that say anything agree, or have been allowed to differ."""
+    agreed = {}
     for key in ("outcome", "phenotype", "phenotype_unit", "panel", "tissue", "covariates"):
         said = [value for cohort in cohorts if (value := getattr(cohort.about, key)) not in (None, ())]
         if said and (key not in ("tissue", "covariates") or all(each == said[0] for each in said)):
-            about[key] = said[0]
-    return about
+            agreed[key] = said[0]
+    return agreed
 
 
 def _note_freedom(cohorts: list[Cohort]) -> None:

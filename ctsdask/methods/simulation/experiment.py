@@ -22,7 +22,7 @@ from ctsdask.methods.clocks.predict import predict
 from ctsdask.methods.differential.celldmc import celldmc
 from ctsdask.methods.simulation.scenarios import SCENARIOS, TYPES, measured_reference
 from ctsdask.methods.simulation.simulate import simulate, true_reference
-from ctsdask.methods.training.judge import correlation
+from ctsdask.methods.training.held_out import correlation
 from ctsdask.methods.training.train import train
 from ctsdask.methods.training.tuning import NoSkill
 

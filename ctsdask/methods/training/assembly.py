@@ -11,14 +11,14 @@ from ctsdask.core.notes import note
 from ctsdask.kinds.clock import Clock, Recipe, Standardise, Training
 from ctsdask.methods.cell_types.fractions import Fractions
 from ctsdask.methods.training.problem import Path, Problem
-from ctsdask.methods.training.setting import Setting
+from ctsdask.methods.training.training_set import TrainingSet
 
 _ALONE = 0.999  # a sample of this leverage is fitted by a term of its own, which would give its values away
 
 
 @dataclass(frozen=True)
 class Assembly:
-    setting: Setting
+    training_set: TrainingSet
     fractions: Fractions | None
     intrinsic: bool
     cpgs: pd.Index
@@ -29,7 +29,11 @@ class Assembly:
     def clock(self, step: int, final: bool = True, **about: Any) -> Clock:
         """The fit to all the samples at the ``step``-th λ. Only a ``final`` one gets the training scale."""
         rows, weights = self.path.rows[step], self.path.weights[step].astype(float)
-        scaling, intercept, samples = self.problem.scaling, float(self.problem.means[-1]), len(self.setting.samples)
+        scaling, intercept, samples = (
+            self.problem.scaling,
+            float(self.problem.means[-1]),
+            len(self.training_set.samples),
+        )
         effects = scaling.coordinates[rows, -1] @ self.problem.parts[-1].to_effects.T
         cpgs = self.cpgs[rows].astype(str).tolist()
         if not self.intrinsic:
@@ -40,20 +44,20 @@ class Assembly:
         standardise = Standardise(
             cell_types=[] if self.fractions is None else list(self.fractions.table),
             fractions=self._recipe(),
-            covariates=self.setting.adjusted,
+            covariates=self.training_set.adjusted,
             training=self._training(effects, sd) if final else None,
         )
         return Clock(cpgs=cpgs, weights=(weights * sd).tolist(), input=standardise, intercept=intercept, **about)
 
     def _training(self, effects: Floats, sd: Floats) -> Training | None:
         """The fit for each cell type alone, in the average of the cohorts."""
-        design, basis = self.setting.inputs, self.problem.parts[-1].basis
-        if self.setting.adjusted or np.vecdot(basis, basis).max() > _ALONE:
-            why = "covariates are regressed out" if self.setting.adjusted else "a term rests on one sample"
+        design, basis = self.training_set.inputs, self.problem.parts[-1].basis
+        if self.training_set.adjusted or np.vecdot(basis, basis).max() > _ALONE:
+            why = "covariates are regressed out" if self.training_set.adjusted else "a term rests on one sample"
             note(f"As {why}, the clock keeps no training scale, and cannot score a single sample.")
             return None
         table = pd.DataFrame({"all": 1.0}, index=[0]) if self.fractions is None else self.fractions.table
-        typical = table.mean() if self.fractions is None else table.iloc[self.setting.samples].mean()
+        typical = table.mean() if self.fractions is None else table.iloc[self.training_set.samples].mean()
         means = {}
         for pure in table:
             shift = [(name == pure) - typical[name] if name in table else 0 for name in design.names]

@@ -11,7 +11,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import distinct_names, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.cohorts import Cohorts, opened
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import cohort_name
@@ -21,7 +22,7 @@ from ctsdask.methods.training.analyses import (
     train,
 )
 from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions
-from ctsdask.methods.training.judge import Judge
+from ctsdask.methods.training.held_out import HeldOutCohort
 
 _RESAMPLES = 2000
 _LEVEL = (0.025, 0.975)
@@ -40,11 +41,13 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     given = {name: joint_fractions(data, members, source, merge) for name, source in sources.items()}
     selection = select(data, options.where)
     names = distinct_names(map(cohort_name, others))
-    judges = [
-        Judge(f"the validation cohort {name}", [other], options.controls, data, selection.sheet.index[selection.chosen])
+    held_out = [
+        HeldOutCohort(
+            f"the validation cohort {name}", [other], options.controls, data, selection.sheet.index[selection.chosen]
+        )
         for name, other in zip(names, others, strict=True)
     ]
-    there = [[judge.fractions(given[name], sources[name], merge) for name in sources] for judge in judges]
+    there = [[other.fractions(given[name], sources[name], merge) for name in sources] for other in held_out]
 
     # Every clock learns from the same samples, so that only the adjustment differs.
     known = np.all([each.table.notna().all(axis=1) for each in given.values()], axis=0)
@@ -58,9 +61,9 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     adjusted = [train(data, fractions=f.table[known], name="The adjusted clock", **fitting) for f in given.values()]
 
     random, results = np.random.default_rng([options.seed, 1]), []
-    for judge, panels in zip(judges, there, strict=True):
-        scored = [judge.predictions([c], f) for c, f in zip([plain, *adjusted], [None, *panels], strict=True)]
-        results.append(_resampled(*judge.complete(np.concatenate(scored)), random))
+    for other, panels in zip(held_out, there, strict=True):
+        scored = [other.predictions([c], f) for c, f in zip([plain, *adjusted], [None, *panels], strict=True)]
+        results.append(_resampled(*other.complete(np.concatenate(scored)), random))
     r2, sizes = np.stack([r2 for r2, _ in results], axis=-1), [size for _, size in results]
     if weak := [name for name, value in zip(names, r2[0, 0], strict=True) if value < _WEAK]:
         note(f"The unadjusted clock hardly predicts age in {listing(weak)}, so the share there means little.")
@@ -70,9 +73,9 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     used = records[0]["parameters"]["covariates"]
     inputs = {
         "clocks": [record["fingerprint"] for record in records],
-        "validation": [judge.inputs([*panels], used) for judge, panels in zip(judges, there, strict=True)],
+        "validation": [other.inputs([*panels], used) for other, panels in zip(held_out, there, strict=True)],
     }
-    parameters = {"panels": panel, "validation": names, "controls": judges[0].selection.where, "seed": options.seed}
+    parameters = {"panels": panel, "validation": names, "controls": held_out[0].selection.where, "seed": options.seed}
     record = provenance("decompose", parameters, inputs)
     name = default_name(["decompose", *panel], {"work": record["fingerprint"]})
     about = Description(kind="decomposition", name=name, provenance=record).of(data)

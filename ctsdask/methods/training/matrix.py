@@ -12,7 +12,7 @@ from ctsdask.engine.blocks import batches, iter_blocks, map_blocks, map_over_row
 from ctsdask.engine.scheduler import on_cluster, on_threads
 
 T = TypeVar("T")
-Job = TypeVar("Job")
+Work = TypeVar("Work")
 Kernel = Callable[[np.ndarray, slice], T]
 
 HELD_BYTES = 256 * 2**20
@@ -47,7 +47,7 @@ class Matrix:
         return (_on_samples(self.samples, _values, block, slice(0)) for block in iter_blocks(self.beta, rows=self.rows))
 
     def map_jobs(
-        self, function: Callable[[Job, Positions, np.ndarray], T], jobs: list[tuple[Job, Positions]]
+        self, function: Callable[[Work, Positions, np.ndarray], T], jobs: list[tuple[Work, Positions]]
     ) -> list[T]:
         """``function(job, places, values)`` for each job and the rows that it wants, which are ``values[places]``."""
         if self._held is not None:

@@ -14,9 +14,9 @@ import numpy as np
 from ctsdask.core.arrays import Float32, Floats, Positions
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
+from ctsdask.methods.training.path_segment import COSTLY, ROUND, Segment, Trial, solve
 from ctsdask.methods.training.problem import Path, Problem, path_length
 from ctsdask.methods.training.ridge import ridge_path
-from ctsdask.methods.training.stretch import COSTLY, ROUND, Job, Trial, solve
 
 _PAST_LEAST = 1.05
 _CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
@@ -70,12 +70,14 @@ def solve_path(problem: Problem, last: float | None = None) -> Path:
         while due := {number: fit for number, fit in enumerate(fits) if len(fit.solutions) < length}:
             on_threads([partial(fit.widen, priorities[number], factor[:, number]) for number, fit in due.items()])
             doubtful = {number: fit.rows for number, fit in due.items() if len(fit.rows) < problem.usable[number]}
-            jobs = {n: _job(problem, n, fit, lambdas[:length], n in doubtful, ends_early) for n, fit in due.items()}
-            solved = problem.matrix.map_jobs(solve, [(jobs[number], fit.rows) for number, fit in due.items()])
+            segments = {
+                n: _segment(problem, n, fit, lambdas[:length], n in doubtful, ends_early) for n, fit in due.items()
+            }
+            solved = problem.matrix.map_jobs(solve, [(segments[number], fit.rows) for number, fit in due.items()])
             trials = dict(zip(due, solved, strict=True))
             exact = {number: len(trial.weights) for number, trial in trials.items()}
             if doubtful:
-                scaled = {number: trials[number].residuals / jobs[number].l1[:, None] for number in doubtful}
+                scaled = {number: trials[number].residuals / segments[number].l1[:, None] for number in doubtful}
                 priority, worst = problem.screen(scaled, doubtful)
                 for place, number in enumerate(doubtful):
                     priorities[number] = priority[:, place]
@@ -107,9 +109,9 @@ def _overfitted(problem: Problem, fits: list[_Fit]) -> int | None:
     return int(over.argmax()) + 1 if over.any() else None
 
 
-def _job(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Job:
+def _segment(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Segment:
     penalties = lambdas[len(fit.solutions) :][: ROUND if checked else None] / problem.sds[number]
-    return Job(
+    return Segment(
         part=problem.parts[number],
         coordinates=problem.scaling.coordinates[fit.rows, number],
         factor=problem.scaling.factor[fit.rows, number],

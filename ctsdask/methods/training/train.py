@@ -4,7 +4,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import default_name, ids_fingerprint, provenance
+from ctsdask.core.provenance import ids_fingerprint, provenance
+from ctsdask.core.result_names import default_name
 from ctsdask.core.version import __version__
 from ctsdask.inputs.cohorts import Cohorts, opened
 from ctsdask.inputs.fingerprints import cohort_inputs
@@ -19,14 +20,14 @@ from ctsdask.methods.cell_types.fractions import Fractions, optional_fractions
 from ctsdask.methods.training.analyses import train  # noqa: F401
 from ctsdask.methods.training.assembly import Assembly
 from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions, rows_in_play
-from ctsdask.methods.training.judge import Judge
+from ctsdask.methods.training.held_out import HeldOutCohort
 from ctsdask.methods.training.matrix import Matrix
 from ctsdask.methods.training.path import solve_path
 from ctsdask.methods.training.problem import Problem
 from ctsdask.methods.training.record import age_range, array_of, origins, tissues, unnamed
 from ctsdask.methods.training.selection import narrowed
-from ctsdask.methods.training.setting import prepare
 from ctsdask.methods.training.splitting import assign_folds
+from ctsdask.methods.training.training_set import prepare
 from ctsdask.methods.training.tuning import best_step, path_in_cohort
 
 
@@ -54,33 +55,35 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
         called = options.name or "The clock"
         note(f"{called} is given no fractions, so it weighs plain z-scores, as suits sorted cells.")
     table = None if given is None else given.table
-    setting = prepare(selection, table, features, intrinsic, options.covariates, options.categorical, options.donor)
-    sheet = selection.sheet.iloc[setting.samples]
+    training = prepare(selection, table, features, intrinsic, options.covariates, options.categorical, options.donor)
+    sheet = selection.sheet.iloc[training.samples]
     lists = restrictions(options.restrict_to)
-    fold = judge = there = None
+    fold = held_out_cohort = there = None
     if options.select_on is None:
-        fold = assign_folds(sheet, setting.ages, folds, setting.model.donor, options.seed)
+        fold = assign_folds(sheet, training.ages, folds, training.model.donor, options.seed)
     else:
-        judge = Judge("the selection cohort", opened(options.select_on), options.select_where, data, sheet.index)
+        held_out_cohort = HeldOutCohort(
+            "the selection cohort", opened(options.select_on), options.select_where, data, sheet.index
+        )
         if intrinsic and given is not None and fractions is not None:
-            there = judge.fractions(given, fractions, options.merge, options.select_fractions)
+            there = held_out_cohort.fractions(given, fractions, options.merge, options.select_fractions)
         if selection.where and not options.select_where:
             note("--where chooses training samples only. To choose in the selection cohort, add --select-where.")
-        lists.append(judge.cohort)
+        lists.append(held_out_cohort.cohort)
 
     rows = rows_in_play(data, options.exclude, lists)
-    matrix, allowed, counts = Matrix(beta_of(data), rows, setting.samples), None, None
-    if setting.tests is not None:
-        matrix, allowed, counts = narrowed(matrix, setting.tests, cell_type, fold, fdr, options.top)
-    problem = Problem(matrix, setting.ages, factor_folds(setting.inputs.matrix, fold), options.alpha, allowed)
+    matrix, allowed, counts = Matrix(beta_of(data), rows, training.samples), None, None
+    if training.tests is not None:
+        matrix, allowed, counts = narrowed(matrix, training.tests, cell_type, fold, fdr, options.top)
+    problem = Problem(matrix, training.ages, factor_folds(training.inputs.matrix, fold), options.alpha, allowed)
     path = solve_path(problem)
-    assembly = Assembly(setting, given, intrinsic, data.indexes["cpg"][matrix.rows], problem, path)
-    if judge is None:
-        step, accuracy = best_step(path, path.held_out, setting.ages, problem.null_predictions())
+    assembly = Assembly(training, given, intrinsic, data.indexes["cpg"][matrix.rows], problem, path)
+    if held_out_cohort is None:
+        step, accuracy = best_step(path, path.held_out, training.ages, problem.null_predictions())
         method = f"{'' if allowed is None else 'nested '}{len(problem.parts) - 1}-fold cross-validation"
     else:
-        step, accuracy = best_step(path, *path_in_cohort(assembly, judge, there), problem.means[-1])
-        method = f"the selection cohort {describe(judge.cohort).cohort or ''}".strip()
+        step, accuracy = best_step(path, *path_in_cohort(assembly, held_out_cohort, there), problem.means[-1])
+        method = f"the selection cohort {describe(held_out_cohort.cohort).cohort or ''}".strip()
 
     parameters = {
         "features": features,
@@ -89,18 +92,18 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
         "alpha": float(options.alpha),
         "fractions": given and given.label,
         "merge": given and given.merge,
-        "covariates": list(setting.model.covariates),
-        "categorical": sorted(setting.model.categorical),
+        "covariates": list(training.model.covariates),
+        "categorical": sorted(training.model.categorical),
         "fdr": fdr,
         "top": options.top,
-        **({"folds": folds, "donor": setting.model.donor, "seed": options.seed} if judge is None else {}),
+        **({"folds": folds, "donor": training.model.donor, "seed": options.seed} if held_out_cohort is None else {}),
         "where": unnamed(selection),
     }
-    columns = [*setting.columns, *selection.columns, *(given.columns if given else [])]
-    columns += [choose_column(sheet, folds)] if isinstance(folds, str) and judge is None else []
+    columns = [*training.columns, *selection.columns, *(given.columns if given else [])]
+    columns += [choose_column(sheet, folds)] if isinstance(folds, str) and held_out_cohort is None else []
     inputs = cohort_inputs(data, selection.sheet, columns) | (given.inputs() if given else {})
     inputs |= {"kept_cpgs": ids_fingerprint(data.indexes["cpg"][rows])}
-    inputs |= {} if judge is None else {"selection": judge.inputs([there], setting.adjusted)}
+    inputs |= {} if held_out_cohort is None else {"selection": held_out_cohort.inputs([there], training.adjusted)}
     record = provenance("train", parameters, inputs)
     del record["notes"]  # They can name samples.
     record["trained_on"] = {
@@ -108,7 +111,7 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
         "people": [each for member in members for each in people_hashes(member)],
         "cpg_hash": inputs["kept_cpgs"],
         "cpgs": len(rows),
-        "samples": len(setting.samples),
+        "samples": len(training.samples),
     }
     if allowed is not None:
         record["selection"] = {"hits": counts, "used": int(allowed[:, -1].sum())}
@@ -119,7 +122,7 @@ def train_clock(cohort: Cohorts, options: Options) -> Clock:
         name=options.name or default_name(words, {"work": record["fingerprint"]}),
         description=f"{kind.capitalize()}, on {on}",
         tissues=tissues(data, sheet),
-        training_ages=age_range(setting.ages),
+        training_ages=age_range(training.ages),
         array=array_of(data.sizes["cpg"]),
         source=f"Trained with ctsdask {__version__}.",
         accuracy={"kind": "tuning error", "method": method, **accuracy},

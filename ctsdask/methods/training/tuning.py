@@ -9,7 +9,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.notes import note
 from ctsdask.methods.cell_types.fractions import Fractions
 from ctsdask.methods.training.assembly import Assembly
-from ctsdask.methods.training.judge import Judge, correlation
+from ctsdask.methods.training.held_out import HeldOutCohort, correlation
 from ctsdask.methods.training.problem import Path
 
 _WEIGHTS_AT_A_TIME = 2**20
@@ -20,14 +20,19 @@ class NoSkill(InputError):
     """The best fit is the one without CpGs, which is no clock."""
 
 
-def path_in_cohort(assembly: Assembly, judge: Judge, fractions: Fractions | None) -> tuple[Floats, Floats]:
+def path_in_cohort(
+    assembly: Assembly, held_out_cohort: HeldOutCohort, fractions: Fractions | None
+) -> tuple[Floats, Floats]:
     """The predictions (λ × sample) and ages there. Each fit is scored just as ``predict`` would score it."""
     sizes = np.array([len(rows) for rows in assembly.path.rows])
-    predictions, steps = np.full((len(sizes), len(judge.ages)), assembly.problem.means[-1]), np.flatnonzero(sizes)
+    predictions, steps = (
+        np.full((len(sizes), len(held_out_cohort.ages)), assembly.problem.means[-1]),
+        np.flatnonzero(sizes),
+    )
     for batch in filter(len, np.array_split(steps, 1 + sizes.sum() // _WEIGHTS_AT_A_TIME)):
         clocks = [assembly.clock(step, final=False, name=f"The fit at λ no. {step + 1}") for step in batch]
-        predictions[batch] = judge.predictions(clocks, fractions, min_coverage=0, quiet=True)
-    return judge.complete(predictions)
+        predictions[batch] = held_out_cohort.predictions(clocks, fractions, min_coverage=0, quiet=True)
+    return held_out_cohort.complete(predictions)
 
 
 def best_step(path: Path, predictions: Floats, ages: Floats, guess: Floats | float) -> tuple[int, dict[str, Any]]:

@@ -30,6 +30,7 @@ from ctsdask.core.parameters import Options
 from ctsdask.core.registry import Gives, PlannedStep, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
 from ctsdask.methods.clocks.options import Clocks
+from ctsdask.methods.enrichment.analyses import Table
 from ctsdask.methods.pooling.analyses import Allow
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ def validate(
     fdr: HitFdr | None = None,
     where: OtherWhere = None,
     by: By = None,
+    annotation: Annotated[Table, "Overlap: a manifest, for the positions of the CpGs."] = None,
     allow: Allow = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
@@ -148,9 +150,9 @@ def validate(
         _refuse(unused, "a clock's specificity (--target)")
         return specificity(data, **given)
     if cohorts is not None:
-        _refuse([name for name in given if name in _OF_SPECIFICITY], "hits in other cohorts (--in)")
+        _refuse([name for name in given if name in (*_OF_SPECIFICITY, "annotation")], "hits in other cohorts (--in)")
         return replication(data, **given)
-    unused = [name for name in given if name not in _OF_HITS]
+    unused = [name for name in given if name not in (*_OF_HITS, "classic", "annotation")]
     _refuse(unused, "the overlap of hits; add --in for another cohort, or --target for a clock's specificity")
     return overlap(data, **given)
 

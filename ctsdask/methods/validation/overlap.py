@@ -1,6 +1,8 @@
 """Whether cohorts, or cell types, have the same hits, in the same direction."""
 
+import hashlib
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,18 +11,23 @@ import xarray as xr
 from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names
+from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_each
-from ctsdask.inputs.effects import SeveralEffects, open_effects
-from ctsdask.inputs.hits import hits_of
+from ctsdask.inputs.effects import SeveralEffects, common_name, open_effects
+from ctsdask.inputs.hits import Hits, hits_of
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED, binomial_p, contingency, count_pairs, fisher_p
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.enrichment.genome import TableLike
+from ctsdask.methods.enrichment.neighbours import find_places
 from ctsdask.methods.pooling.comparable import allowed, compare
 from ctsdask.methods.pooling.stack import Stack
+from ctsdask.methods.validation.regions import compare_regions
 from ctsdask.methods.validation.results import make_validation
 
 _BLOCK_VALUES = 2**22
+_LAST = ("concordant", "concordance_p", "shared_regions", "expected_regions")
 _REVERSED = np.array([UNTESTED, TESTED, HYPO, HYPER], np.int8)
 
 
@@ -31,6 +38,8 @@ def overlap(
     cell_type: Names = None,
     fdr: float = SIGNIFICANT,
     allow: Names = None,
+    classic: bool = False,
+    annotation: TableLike | None = None,
 ) -> xr.Dataset:
     opened = list(open_effects(data, result))
     stack = Stack(opened)
@@ -68,10 +77,15 @@ def overlap(
     values = {
         "hits_b" if name == "size" else "hits_a" if name == "hits" else name: array for name, array in values.items()
     }
-    values["p"] = np.where(values["background"] > 0, fisher_p(*cells), np.nan)
-    values["fdr"] = benjamini_hochberg(values["p"])
-    values["concordant"] = (values["overlap"] + signed[one, other]) // 2
+    values["p"], values["concordant"] = fisher_p(*cells), (values["overlap"] + signed[one, other]) // 2
     values["concordance_p"] = binomial_p(values["concordant"], values["overlap"], 0.5)
+    all_hits = Hits(stack.cpgs.indexes["cpg"], states, {})
+    places = None if classic else find_places(all_hits, annotation, stack.cpgs, None)
+    if places is not None:
+        values |= compare_regions(places, states, pairs)
+    values["p"] = np.where(values["background"] > 0, values["p"], np.nan)
+    values["fdr"] = benjamini_hochberg(values["p"])
+    values = {name: values[name] for name in sorted(values, key=_LAST.count)}
 
     labels = pd.DataFrame(sides, columns=["cohort", "cell_type"])
     labels = labels if "cell_type" in stack.labels else labels[["cohort"]]
@@ -80,16 +94,26 @@ def overlap(
         for end, rows in (("a", one), ("b", other))
         for name in labels
     }
+    inference = "classic" if places is None else "calibrated"
     parameters = {
         "of": [describe(each).name for each in opened],
         "sides": [list(side) for side in sides],
         "fdr": fdr,
+        "inference": inference,
     }
+    inputs = {"effects": stack.fingerprints, "places": None if places is None else hashlib.sha256(places).hexdigest()}
+    named: dict[str, Any] = {
+        "cohorts": [cohort.name for cohort in stack.cohorts],
+        "fdr": None if fdr == SIGNIFICANT else fdr,
+    }
+    named |= {"cell_type": hits.chosen_labels(describe(effects)).get("cell_type"), "classic": places is None}
     variables = {name: ("pair", array) for name, array in values.items()}
     return make_validation(
         "overlap",
         variables,
         {"pair": np.arange(1, len(pairs) + 1), **coords},
         parameters,
-        {"effects": stack.fingerprints},
+        inputs,
+        name=default_name(["overlap", common_name([cohort.about for cohort in stack.cohorts])], named),
+        inference=inference,
     )

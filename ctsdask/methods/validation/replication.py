@@ -11,6 +11,7 @@ from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import Names
 from ctsdask.core.notes import note
+from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
@@ -57,7 +58,7 @@ def replication(
         with within(name):
             beta_of(cohort)
             test = PhenotypeTest(cohort, phenotype, fractions, **terms)
-            about = describe(test.effects("validate", {}, {}, outcome="beta", distinction={}))
+            about = describe(test.effects("validate", {}, {}, outcome="beta", own_parameters={}))
             for label in test.groups if "overlap" not in allowed(allow) else ():
                 check_independent({"the hits": found, label or name: Sampled(about, label or "")})
             means, counts = _set_means(cohort, hits)
@@ -84,12 +85,16 @@ def replication(
     parameters |= about.parameters
     coords = {"cohort": parameters["cohorts"], **hits.labels}
     made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
+    model = str(about.name).removeprefix("validate-")
+    words = ["replication", found.about.name, *(["against", model] if model != found.about.phenotype else [])]
+    named = hits.chosen_labels(found.about) | {"direction": None, "fdr": None if fdr == SIGNIFICANT else fdr}
     return make_validation(
         "replication",
         variables,
         coords,
         parameters,
         made_of,
+        name=default_name(words, named | {"cohorts": parameters["cohorts"]}),
         phenotype=phenotype,
         inference=about.inference,
         contrast=", ".join(sorted(contrasts)),

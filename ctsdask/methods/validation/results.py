@@ -9,7 +9,7 @@ import xarray as xr
 
 from ctsdask.core.arrays import Floats
 from ctsdask.core.names import distinct_names
-from ctsdask.core.provenance import default_name, provenance
+from ctsdask.core.provenance import provenance
 from ctsdask.kinds.description import Description, make_result
 
 
@@ -35,7 +35,4 @@ def make_validation(
     **about: Any,
 ) -> xr.Dataset:
     record = provenance("validate", {"check": check, **parameters}, inputs)
-    name = default_name([check], parameters)
-    return make_result(
-        Description(kind="validation", check=check, name=name, provenance=record, **about), variables, coords
-    )
+    return make_result(Description(kind="validation", check=check, provenance=record, **about), variables, coords)

@@ -12,6 +12,8 @@ from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import Names, as_list, find_name, listing, suggestion
 from ctsdask.core.notes import note
+from ctsdask.core.provenance import fingerprint
+from ctsdask.core.result_names import default_name
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.samples import Where, matching, select
@@ -79,7 +81,7 @@ def specificity(
     variables["n"] = ("cohort", "clock"), n.fillna(0).to_numpy(np.int32)
     variables |= {name: ("clock", values) for name, values in tests.items()}
     coords = {"cohort": names, "clock": list(r.columns), "is_target": ("cohort", is_target)}
-    parameters = {
+    parameters: dict[str, Any] = {
         "clocks": list(r.columns),
         "cohorts": names,
         "target": is_target.tolist(),
@@ -88,7 +90,22 @@ def specificity(
     }
     parameters["where"] = [each["where"] for each in inputs]
     inference = "classic" if classic else "calibrated"
-    return make_validation("specificity", variables, coords, parameters, {"ages": inputs}, inference=inference)
+    conditions, *others = parameters["where"]
+    named: dict[str, Any] = {
+        "target": np.array(names)[is_target].tolist(),
+        "cohorts": names,
+        "by": by,
+        "classic": classic,
+    }
+    named |= (
+        {"where": conditions}
+        if all(each == conditions for each in others)
+        else {"each": fingerprint(parameters["where"])}
+    )
+    name = default_name(["specificity", *r.columns], named | {"sorted": as_list(sorted)})
+    return make_validation(
+        "specificity", variables, coords, parameters, {"ages": inputs}, name=name, inference=inference
+    )
 
 
 def _applicable(controls: str | Iterable[str] | None, sheet: pd.DataFrame, name: str) -> list[str]:

@@ -27,8 +27,8 @@ from ctsdask.models.terms import specify
 _LEAST_AGES = 10
 
 
-class Judge:
-    """The chosen samples of such a cohort. Whatever can be checked is, before any clock is trained."""
+class HeldOutCohort:
+    """A cohort that chooses λ or validates clocks. Its faults are found before any clock is trained."""
 
     def __init__(
         self, label: str, members: list[xr.Dataset], where: Where, training: xr.Dataset, trained_on: pd.Index
@@ -65,7 +65,7 @@ class Judge:
             return found
 
     def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:
-        """clock × sample."""
+        """Its DNAm ages, clock × sample."""
         with within(self.label):
             table = None if fractions is None else fractions.table
             return predict(self.cohort, clocks=clocks, fractions=table, where=self.where, **options)[
@@ -77,20 +77,20 @@ class Judge:
         known = np.isfinite(self.ages) & np.isfinite(predictions).all(axis=0)
         if known.sum() < _LEAST_AGES or not np.ptp(self.ages[known]):
             raise InputError(
-                f"In {self.label}, {known.sum():,} of {len(known):,} samples have an age and can be scored. Judging a "
+                f"In {self.label}, {known.sum():,} of {len(known):,} samples have an age and can be scored. Testing a "
                 f"clock takes {_LEAST_AGES}, of different ages; use another cohort."
             )
         return predictions[:, known], self.ages[known]
 
     def inputs(self, fractions: list[Fractions | None], covariates: list[str]) -> dict[str, Any]:
-        """For provenance."""
+        """The fingerprints of what was used of this cohort, for provenance."""
         columns = ["age", "cohort", "tissue", *self.selection.columns, *covariates]
         chosen = cohort_inputs(self.cohort, self.selection.sheet.iloc[self.selection.chosen], columns)
         return chosen | {"fractions": [each.fingerprint for each in fractions if each]}
 
 
 def correlation(predictions: Floats, ages: Floats) -> float:
-    """0 where either is constant."""
+    """Pearson's r, or 0 where either is constant."""
     return float(np.corrcoef(predictions, ages)[0, 1]) if np.ptp(predictions) and np.ptp(ages) else 0.0
 
 

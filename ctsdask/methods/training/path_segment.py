@@ -1,4 +1,4 @@
-"""One part's elastic net along a stretch of the path, on rows that are in memory. It runs on a worker."""
+"""One part's elastic net along a segment of the path, on rows that are in memory. It runs on a worker."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ _TALL = 1.5  # samples a row, from which the descent is on condensed samples
 
 
 @dataclass(frozen=True)
-class Job:
+class Segment:
     part: Part
     coordinates: Float32
     factor: Float32
@@ -31,7 +31,7 @@ class Job:
     checked: bool
     """Its residuals are wanted, to check the rows that it leaves out."""
     explained: list[float] | None
-    """By the fits before this stretch, if it is to stop where glmnet would end its path."""
+    """By the fits before this segment, if it is to stop where glmnet would end its path."""
 
 
 @dataclass(frozen=True)
@@ -46,21 +46,23 @@ class Trial:
     converged: bool
 
 
-def solve(job: Job, places: Positions, values: np.ndarray) -> Trial:
-    """``values[places]`` is β of the job's rows."""
-    made = partial(inputs, values, places, job.coordinates, job.factor, job.part)
-    x = made(job.part.training)
+def solve(segment: Segment, places: Positions, values: np.ndarray) -> Trial:
+    """``values[places]`` is β of the segment's rows."""
+    made = partial(inputs, values, places, segment.coordinates, segment.factor, segment.part)
+    x = made(segment.part.training)
     rows, samples = x.shape
-    own_x, own_y = condensed(x, job.y) if samples > _TALL * rows else (x, job.y)
-    weights, explained, start, converged = np.empty((0, rows)), np.empty(0), job.start, True
-    for span in batches(len(job.l1), ROUND):
-        found, left, settled = descend(own_x, own_y, start, job.l1[span], job.l2[span], samples)
+    own_x, own_y = condensed(x, segment.y) if samples > _TALL * rows else (x, segment.y)
+    weights, explained, start, converged = np.empty((0, rows)), np.empty(0), segment.start, True
+    for span in batches(len(segment.l1), ROUND):
+        found, left, settled = descend(own_x, own_y, start, segment.l1[span], segment.l2[span], samples)
         weights, explained = np.vstack([weights, found]), np.r_[explained, 1 - (left**2).mean(axis=1)]
         start, converged = found[-1], converged and settled
-        ended = job.explained is not None and path_length(np.r_[job.explained, explained])
+        ended = segment.explained is not None and path_length(np.r_[segment.explained, explained])
         # The folds together may end the path before it gets slower, but condensing again would cost more.
         if ended or (own_x is x and np.count_nonzero(start) * samples > COSTLY):
             break
-    if job.checked and own_x is not x:
-        left = job.y - weights @ x
-    return Trial(weights, explained, left if job.checked else left[:0], weights @ made(job.part.held_out), converged)
+    if segment.checked and own_x is not x:
+        left = segment.y - weights @ x
+    return Trial(
+        weights, explained, left if segment.checked else left[:0], weights @ made(segment.part.held_out), converged
+    )

@@ -18,7 +18,7 @@ from ctsdask.models.terms import Model, specify
 
 
 @dataclass(frozen=True)
-class Setting:
+class TrainingSet:
     model: Model
     samples: Positions
     ages: Floats
@@ -43,7 +43,7 @@ def prepare(
     covariates: Names,
     categorical: Names,
     donor: str | None,
-) -> Setting:
+) -> TrainingSet:
     sheet, samples = selection.sheet, selection.chosen
     if find_column(sheet, "age") is None:
         raise InputError("Training needs each sample's age, and the sample sheet has no column 'age'. Add one.")
@@ -72,7 +72,7 @@ def prepare(
         )
         inputs = design_columns(own, grouped, samples, fractions)
     ages = as_numbers(sheet[model.phenotype]).to_numpy()[samples]
-    return Setting(model, samples, ages, None if features == "all" else columns, inputs, adjusted)
+    return TrainingSet(model, samples, ages, None if features == "all" else columns, inputs, adjusted)
 
 
 def _groups(sheet: pd.DataFrame) -> pd.Series:
