@@ -54,6 +54,11 @@ def running(scheduler: Any = None, workers: int | None = None, quiet: bool = Fal
         The number of threads on this machine; by default one a core.
     quiet
         Show no progress bars or notes. Notes are still kept in each result's provenance.
+
+    Examples
+    --------
+    >>> with cts.running(workers=2, quiet=True):
+    ...     effects = cts.ewas(cts.simulate(500, 40), phenotype="age")
     """
     if workers is not None and workers < 1:
         raise InputError(f"--workers must be 1 or more, not {workers}.")

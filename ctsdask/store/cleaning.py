@@ -46,6 +46,8 @@ def clean(
 
     Parameters
     ----------
+    place
+        A store, or a folder or URL that has stores under it.
     idle
         Only what nothing has written to for so long is deleted: such as ``"30m"``, ``"24h"`` or ``"7d"``.
     superseded
@@ -56,6 +58,12 @@ def clean(
     Returns
     -------
     A row a leftover: ``path``, ``kind``, ``bytes``, ``idle_hours``, and ``due``, which is false for those kept.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> len(cts.clean("cohort.zarr", superseded=True, idle="7d", dry_run=True))
+    0
     """
     least, rows = _seconds(idle), []
     for location, record in list(walk(place)):

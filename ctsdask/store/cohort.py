@@ -17,11 +17,22 @@ from ctsdask.store.tables import read_table
 def open_cohort(store: StorePath) -> xr.Dataset:
     """Open a store without reading β.
 
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+
     Returns
     -------
     A Dataset with the lazy ``beta`` (cpg × sample, float32), and the columns of the sample sheet and of any
     CpG annotation as coordinates. Its attributes are ``cohort`` (a name), ``cohort_id``, ``cpg_hash``,
     ``store`` and, where it is known, ``tissue``.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> cts.open_cohort("cohort.zarr")["beta"].shape
+    (500, 40)
     """
     location = Location.of(store)
     root = read_root(location)

@@ -55,10 +55,21 @@ def walk(place: StorePath) -> Iterator[tuple[Location, dict[str, Any] | None]]:
 def list_stores(place: StorePath = ".") -> pd.DataFrame:
     """The stores in a folder or under a URL, down to three levels.
 
+    Parameters
+    ----------
+    place
+        The folder or URL to look in.
+
     Returns
     -------
     A row a store: ``store``, ``state`` (``complete``, ``incomplete``, ``damaged`` or ``unreadable``), ``cpgs``,
     ``samples``, ``results`` and ``bytes``. Only ``verify`` reads the values.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> cts.list_stores(".")["samples"].tolist()
+    [40]
     """
     found = [(location, record) for location, record in walk(place) if record is not None]
     with ThreadPoolExecutor(8) as pool:
@@ -81,10 +92,22 @@ def _described(location: Location, record: dict[str, Any]) -> dict[str, Any]:
 def list_results(store: StorePath) -> pd.DataFrame:
     """Every saved version of every result.
 
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+
     Returns
     -------
     A row a version: ``result``, ``state`` (``current``, ``stale``, ``superseded``, or ``damaged`` where its record
     is), ``created``, ``bytes`` and ``id``.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> list(cts.list_results("cohort.zarr")["state"])
+    ['current']
     """
     location = Location.of(store)
     sheet = read_sheet(location, read_root(location))

@@ -16,7 +16,20 @@ from ctsdask.store.sheet import read_sheet
 
 
 def info(store: StorePath) -> dict[str, Any]:
-    """What a store holds, how its files were read, and its results, in plain types. β is not read."""
+    """What a store holds, how its files were read, and its results, in plain types. β is not read.
+
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> [result["name"] for result in cts.info("cohort.zarr")["results"]]
+    ['ewas-age']
+    """
     location = Location.of(store)
     root = read_root(location)
     sheet = read_sheet(location, root)
@@ -54,6 +67,18 @@ def open_tree(store: StorePath) -> xr.DataTree:
 
     They are siblings because a DataTree's children must align with their parent, and a result can be of some
     of the samples or CpGs.
+
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> list(cts.open_tree("cohort.zarr")["results"].children)
+    ['ewas-age']
     """
     results = {f"results/{name}": open_result(store, name) for name in current_records(Location.of(store))}
     return xr.DataTree.from_dict({"cohort": open_cohort(store), **results})

@@ -16,6 +16,21 @@ def remove(store: StorePath, result: str | None = None) -> None:
     """Delete a store, or every version of the one ``result`` in it, even if it is damaged.
 
     A folder that is not a store is never touched, and nor are other files kept anywhere in a store's folder.
+
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+    result
+        The name of the result to delete. Without it, the whole store is deleted.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> _ = cts.remove("cohort.zarr", "ewas-age")
+    >>> len(cts.list_results("cohort.zarr"))
+    0
     """
     location = Location.of(store)
     if result is None:

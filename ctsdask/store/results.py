@@ -87,6 +87,20 @@ def open_result(store: StorePath, name: str) -> xr.Dataset:
 
     Variables along ``cpg`` are lazy. ``attrs["saved"]`` has the result's ``name``, ``id`` and ``stale``:
     what has changed under it since it was made.
+
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+    name
+        The result's name, or its first words if no other result starts with them.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> cts.open_result("cohort.zarr", "ewas-age")["fdr"].shape
+    (500,)
     """
     location = Location.of(store)
     root = read_root(location)

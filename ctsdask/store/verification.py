@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import ids_fingerprint
 from ctsdask.engine.blocks import map_each
-from ctsdask.engine.scheduler import RunOptions, running
+from ctsdask.engine.scheduler import running
 from ctsdask.files.location import Location, StorePath
 from ctsdask.files.store_keys import RESULT_ID, STORE_FILE
 from ctsdask.store.arrays import StoredArray
@@ -29,11 +29,31 @@ from ctsdask.store.tables import read_table
 _MOST_SHOWN = 20
 
 
-def verify(store: StorePath, **run: Unpack[RunOptions]) -> dict[str, int]:
+def verify(
+    store: StorePath,
+    *,
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> dict[str, int]:
     """Check every checksum of β, the tables and each version of each result.
 
     Returns the numbers of ``shards``, ``tables`` and ``results`` read. Raises ``DamageError``, which names all
     that is damaged, and what to do about it.
+
+    Parameters
+    ----------
+    store
+        The folder or URL of a store.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="cohort.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "cohort.zarr")
+    >>> cts.verify("cohort.zarr")["results"]
+    1
     """
     location = Location.of(store)
     root = read_root(location)
@@ -85,7 +105,7 @@ def verify(store: StorePath, **run: Unpack[RunOptions]) -> dict[str, int]:
     shards = [
         (at, start) for at, (_, array) in enumerate(arrays) for start in range(0, array.shape[0], array.block_rows)
     ]
-    with running(**run):
+    with running(scheduler, workers, quiet):
         found = map_each(partial(_shard_damage, [array for _, array in arrays]), shards, label="verify")
     damage += [(arrays[at][0], what) for (at, _), what in zip(shards, found, strict=True) if what]
     if damage:
