@@ -115,7 +115,7 @@ def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: 
 def _talking() -> Iterator[None]:
     try:
         yield
-    except (OSError, *connection_errors()) as error:
+    except connection_errors() as error:
         # An OSError of a task's own has a number; Dask's for a scheduler that does not answer has none.
         if getattr(error, "errno", None):
             raise

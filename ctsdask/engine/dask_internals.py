@@ -36,10 +36,10 @@ def default_client() -> Any:
 
 
 def connection_errors() -> tuple[type[BaseException], ...]:
-    """What a client raises when its scheduler is gone, besides ``OSError``."""
+    """What a client raises when its scheduler is gone."""
     from distributed.client import ClosedClientError, FutureCancelledError
 
-    return ClosedClientError, FutureCancelledError
+    return ClosedClientError, FutureCancelledError, OSError
 
 
 def is_of_reconnecting(record: logging.LogRecord) -> bool:

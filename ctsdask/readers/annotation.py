@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from ctsdask.core.cpgs import arrow_ids, plain_chromosomes
+from ctsdask.core.cpgs import plain_chromosomes
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing, plain_header
 from ctsdask.files.paths import FilePath
 from ctsdask.readers.bed import counts_from_zero
-from ctsdask.readers.cells import BLANKS, as_text, whole_numbers
-from ctsdask.readers.probes import are_probes, has_probes, plain_cpg_ids
+from ctsdask.readers.cells import as_text, whole_numbers, without_blanks
+from ctsdask.readers.probes import has_probes, mostly_probes, plain_cpg_ids
 from ctsdask.readers.tables import flattened, read_cells
 
 # In order of preference, without punctuation.
@@ -32,14 +32,13 @@ def read_annotation(source: FilePath | pd.DataFrame) -> tuple[pd.DataFrame, str]
         for ours, headers in _HEADERS.items()
         if (found := [names[key] for key in headers if key in names])
     }
-    ids = next((name for name in table if are_probes(arrow_ids(table[name].head(1000))).mean() > 0.5), None)
+    ids = next((name for name in table if mostly_probes(table[name])), None)
     if ids is None or not chosen:
         raise InputError(
             f"{where} needs a column of probe ids, and a chromosome, position or gene column; it has "
             f"{listing(table.columns, 10)}. Give the array's manifest."
         )
-    texts = {ours: as_text(table[name]) for ours, name in chosen.items()}
-    columns = {ours: text.mask(text.str.lower().isin(BLANKS)) for ours, text in texts.items()}
+    columns = {ours: without_blanks(as_text(table[name])) for ours, name in chosen.items()}
     if "chromosome" in columns:
         chromosome = plain_chromosomes(columns["chromosome"])
         columns["chromosome"] = chromosome.mask(chromosome.isin(["0", "*"]))

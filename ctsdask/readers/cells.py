@@ -36,6 +36,10 @@ def as_text(column: pd.Series) -> pd.Series:
     return text.str.replace(r"^(?:'([=+\-@])|(\d{10,})\.0+$)", r"\1\2", regex=True)
 
 
+def without_blanks(text: pd.Series) -> pd.Series:
+    return text.mask(text.str.lower().isin(BLANKS))
+
+
 def whole_numbers(text: pd.Series) -> pd.Series:
     """Cells that can only be whole numbers, such as positions: 1,234, 1.234, 1234.0 and 1.234e3 are all 1234.
 
@@ -70,7 +74,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
         found = [readings[name][mark] for mark in (*marks, ".")]
         numbers = next((each for each in found if each is not None), None)
         if numbers is None:
-            columns[name] = texts[name].mask(texts[name].str.lower().isin(BLANKS))
+            columns[name] = without_blanks(texts[name])
         else:
             columns[name] = numbers.reindex(range(len(table))).set_axis(table.index)
     return pd.DataFrame(columns, index=table.index)

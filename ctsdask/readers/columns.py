@@ -13,7 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing, plain_header
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath, split_worksheet
-from ctsdask.readers.cells import BLANKS, NO_NUMBER, as_text, typed
+from ctsdask.readers.cells import NO_NUMBER, as_text, typed, without_blanks
 from ctsdask.readers.files import EXTENSIONS, kind_of
 from ctsdask.readers.lines import trimmed
 from ctsdask.readers.tables import frame_cells, table_pieces
@@ -104,8 +104,7 @@ def _pieces(source: FilePath | pd.DataFrame, known: Collection[str]) -> Iterator
 
 def _text(column: pd.Series) -> pd.Series:
     codes, distinct = pd.factorize(column)
-    text = as_text(pd.Series(distinct))
-    return pd.Series(text.mask(text.str.lower().isin(BLANKS)).array.take(codes, allow_fill=True))
+    return pd.Series(without_blanks(as_text(pd.Series(distinct))).array.take(codes, allow_fill=True))
 
 
 def _numbers(columns: dict[str, pd.Series], where: str) -> dict[str, pd.Series]:

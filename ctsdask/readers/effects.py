@@ -13,25 +13,13 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing, plain_header
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath
+from ctsdask.kinds.description import Description
 from ctsdask.readers.columns import Table, read_columns, table_name, top_headers
 from ctsdask.readers.probes import are_probes, plain_cpg_ids
 
 CPG_HEADERS = (
-    *(
-        "cpg",
-        "cpgid",
-        "cpgs",
-        "cpgsite",
-        "cpgname",
-        "cpglabels",
-        "probe",
-        "probeid",
-        "markername",
-        "marker",
-        "ilmnid",
-        "targetid",
-    ),
-    *("idref", "name", "id", "row", "unnamed0", "x", "v1"),
+    *("cpg", "cpgid", "cpgs", "cpgsite", "cpgname", "cpglabels", "probe", "probeid", "markername", "marker"),
+    *("ilmnid", "targetid", "idref", "name", "id", "row", "unnamed0", "x", "v1"),
 )
 P_HEADERS = ("p", "pvalue", "pval", "prt", "pvalnominal")
 _KEYS = {
@@ -91,12 +79,11 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
     for name, column in values.items():
         with np.errstate(invalid="ignore"):
             variables[name] = keys, (np.bincount(cells, column, len(repeats)) / repeats).reshape(shape)
-    name = table_name(source)
-    attrs: dict[str, Any] = {"kind": "effects", "name": name, "cohort": name, "labels": {}}
-    for role, called in (("contrast", "contrast"), ("label", label)):
-        if role in table:
-            found = _by_key(table, role, "cohort", codes, coords)
-            attrs["labels"][called] = dict(zip(coords.get("cohort", [""]), found, strict=True))
+    labels = {
+        str(called): dict(zip(coords.get("cohort", [""]), _by_key(table, role, "cohort", codes, coords), strict=True))
+        for role, called in (("contrast", "contrast"), ("label", label))
+        if role in table
+    }
     if "clock" in keys and "unit" in table:
         coords["unit"] = "clock", _by_key(table, "unit", "clock", codes, coords)
     if "clock" in keys and "relative" in table:
@@ -104,7 +91,8 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
             "clock",
             [str(x).lower() == "true" for x in _by_key(table, "relative", "clock", codes, coords)],
         )
-    return xr.Dataset(variables, coords, attrs)
+    name = table_name(source)
+    return xr.Dataset(variables, coords, Description(kind="effects", name=name, cohort=name, labels=labels).to_attrs())
 
 
 def has_effects(source: FilePath | pd.DataFrame) -> bool:

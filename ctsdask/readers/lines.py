@@ -78,6 +78,11 @@ def split_rows(lines: Sequence[str], separator: str, where: str, first: int = 1)
     return rows
 
 
+def excerpt(cells: list[str]) -> str:
+    """The start of a row, for a message."""
+    return " ".join(filter(None, cells))[:40]
+
+
 def trimmed(cells: list[str]) -> list[str]:
     """Without the empty cells at the end."""
     end = len(cells)

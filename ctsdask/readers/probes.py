@@ -24,7 +24,9 @@ PROBE = (
 )
 """CpG, CpH, SNP, mouse, variant and control probes, and genomic positions; in any letter case."""
 
-_IS_PROBE = re.compile(rf"(?i)\s*(?:{PROBE})\s*").fullmatch
+PROBE_CELL = rf"\s*(?:{PROBE})\s*"
+
+_IS_PROBE = re.compile(PROBE_CELL, re.IGNORECASE).fullmatch
 
 
 def _are_usual(ids: pa.Array) -> Mask:
@@ -40,8 +42,12 @@ def _mask(found: pa.Array) -> Mask:
 def are_probes(ids: pa.Array) -> Mask:
     found = _are_usual(ids)
     if not found.all():
-        found[~found] = _mask(pc.match_substring_regex(ids.filter(~found), rf"^\s*(?:{PROBE})\s*$", ignore_case=True))
+        found[~found] = _mask(pc.match_substring_regex(ids.filter(~found), f"^{PROBE_CELL}$", ignore_case=True))
     return found
+
+
+def mostly_probes(ids: pd.Index | pd.Series) -> bool:
+    return len(ids) > 0 and bool(are_probes(arrow_ids(ids[:1000])).mean() > 0.5)
 
 
 def plain_ids(ids: pa.Array) -> pa.Array:

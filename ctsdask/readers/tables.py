@@ -11,8 +11,7 @@ from ctsdask.readers.files import kind_of, reading
 from ctsdask.readers.lines import Row
 from ctsdask.readers.text_tables import ROW_NAMES as ROW_NAMES
 from ctsdask.readers.text_tables import named, text_pieces, text_rows, worksheet_table
-from ctsdask.readers.workbooks import Holds
-from ctsdask.readers.workbooks import excel_rows as excel_rows
+from ctsdask.readers.workbooks import Holds, excel_rows
 
 
 def read_table(path: FilePath) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from ctsdask.readers.bed import bed_header
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.files import open_bytes, reading
 from ctsdask.readers.headers import SECTION, find_header, usual_width
-from ctsdask.readers.lines import SPACES, Lines, Row, split_rows, trimmed
+from ctsdask.readers.lines import SPACES, Lines, Row, excerpt, split_rows, trimmed
 from ctsdask.readers.separators import find_separator
 
 ROW_NAMES = "row"
@@ -135,7 +135,7 @@ def _header(rows: list[Row], known: Collection[str], where: str) -> Header:
     if at + 1 == len(rows) and not bed:
         raise InputError(f"{where} has no rows under its header.")
     if at:
-        titles = [" ".join(filter(None, cells))[:40] for _, cells in rows[:at]]
+        titles = [excerpt(cells) for _, cells in rows[:at]]
         note(f"{where}: left out {counted(at, 'line')} above the header: {listing(titles, 2)}.")
     (line, written), usual = rows[at], usual_width(rows)
     if bed:

@@ -12,10 +12,9 @@ from ctsdask.core.names import choose, counted, listing, plain_header
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import typed
-from ctsdask.readers.probes import PROBE, has_probes, plain_cpg_ids
+from ctsdask.readers.probes import PROBE_CELL, has_probes, plain_cpg_ids
 from ctsdask.readers.tables import read_cells
 
-_PROBE = rf"\s*(?:{PROBE})\s*"
 _INTERCEPT = r"\W*(intercept|const(ant)?)\W*"
 # Against names in lower case without punctuation. The second kind of weight counts only where the first is lacking.
 _WEIGHTS = (r".*(weight|coef).*", r"(estimate|effect|beta).*|s\d+|lambda(min|1se)")
@@ -43,10 +42,10 @@ def read_weights(
 ) -> Weights:
     """``column`` has the weights. Without it, of several that could, the one that ``is_known`` is taken."""
     cells = read_cells(path, holds=has_probes)
-    if cells.columns.str.fullmatch(f"{_PROBE}|{_INTERCEPT}", case=False).any():  # the header is the first row
+    if cells.columns.str.fullmatch(f"{PROBE_CELL}|{_INTERCEPT}", case=False).any():  # the header is the first row
         cells = pd.DataFrame([cells.columns, *cells.to_numpy()]).rename(columns=lambda place: f"column {place + 1}")
     table = typed(cells)
-    id_columns = [name for name in table if table[name].astype(str).str.fullmatch(_PROBE, case=False).any()]
+    id_columns = [name for name in table if table[name].astype(str).str.fullmatch(PROBE_CELL, case=False).any()]
     if not id_columns:
         raise InputError(f"{path} is not a clock: it has no CpG ids. {_LAYOUT}")
     numbers = table.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all").astype(float)
@@ -70,7 +69,7 @@ def read_weights(
 
     ids = ids_for(weight)
     # In a table of several clocks, a blank means that the CpG is not in this one.
-    blank = table[weight].isna() & (ids.isna() | (len(candidates) > 1 and ids.str.fullmatch(_PROBE, case=False)))
+    blank = table[weight].isna() & (ids.isna() | (len(candidates) > 1 and ids.str.fullmatch(PROBE_CELL, case=False)))
     ids, numbers = ids[~blank].fillna(""), numbers[~blank]
     _check_rows(ids, numbers[weight], path)
     _check_one_model(table[~blank], path)
@@ -110,14 +109,14 @@ def _weight_columns(numbers: pd.DataFrame, path: FilePath) -> list[str]:
 
 
 def _by_cpg(weights: pd.Series, ids: pd.Series) -> pd.Series:
-    used = ids.str.fullmatch(_PROBE, case=False) & weights.notna() & (weights != 0)
+    used = ids.str.fullmatch(PROBE_CELL, case=False) & weights.notna() & (weights != 0)
     return weights[used].set_axis(plain_cpg_ids(ids[used]))
 
 
 def _check_rows(ids: pd.Series, weights: pd.Series, path: FilePath) -> None:
     is_intercept = ids.str.fullmatch(_INTERCEPT, case=False)
     for faulty, fault in (
-        (~(is_intercept | ids.str.fullmatch(_PROBE, case=False)), "is neither a CpG nor the intercept"),
+        (~(is_intercept | ids.str.fullmatch(PROBE_CELL, case=False)), "is neither a CpG nor the intercept"),
         (~np.isfinite(weights), f"has no number under {weights.name!r}"),
         (is_intercept & (is_intercept.cumsum() > 1), "comes twice"),
     ):

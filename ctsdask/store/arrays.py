@@ -108,9 +108,9 @@ class StoredArray(Stored):
     def dtype(self) -> np.dtype:
         return self.metadata.data_type.to_native_dtype()
 
-    @cached_property
+    @property
     def block_rows(self) -> int:
-        return (self.metadata.shards or self.metadata.chunks)[0]
+        return self._shards.height
 
     @cached_property
     def chunk_rows(self) -> int:

@@ -20,6 +20,7 @@ from ctsdask.engine.source import lazy_array
 from ctsdask.files.documents import DEEPEST, is_too_deep
 from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.cohort import opened_sheet, plain_values, plain_variable, table_coords
+from ctsdask.kinds.description import describe
 from ctsdask.store.arrays import StoredArray
 from ctsdask.store.cohort import read_annotation
 from ctsdask.store.receipts import write_receipt
@@ -54,7 +55,7 @@ def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
     record: Record = {
         "id": result_id,
         "created": started.isoformat(timespec="seconds"),
-        "fingerprint": result.attrs.get("provenance", {}).get("fingerprint"),
+        "fingerprint": describe(result).fingerprint,
         "depends": _depends(result, root, sheet),
         "sizes": dict(result.sizes),
         "attrs": _as_json(result.attrs),
@@ -151,8 +152,9 @@ def _assembled(location: Location, root: dict[str, Any], record: Record, sheet: 
 
 def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> dict[str, Any]:
     """The fingerprints of what the result took from this store."""
-    inputs = result.attrs.get("provenance", {}).get("inputs", {})
-    if result.attrs.get("cohort_id") != root["id"]:
+    about = describe(result)
+    inputs = about.inputs
+    if about.cohort_id != root["id"]:
         return {"columns": {}, "results": {}}
     # A column of the user's own is not the store's concern; one that was looked for in vain is.
     columns = {name: then for name, then in inputs.get("columns", {}).items() if name in sheet or then is None}
@@ -173,7 +175,7 @@ def _write_variables(
     cohort_cpgs = "cpg" in result.indexes and ids_fingerprint(result.indexes["cpg"]) == root["cpg_hash"]
     cohort_samples = (
         "sample" in result.indexes
-        and result.attrs.get("cohort_id") == root["id"]
+        and describe(result).cohort_id == root["id"]
         and bool(result.indexes["sample"].isin(sheet.index).all())
     )
     # What the store already has is not copied, so that a corrected sheet shows in every result.

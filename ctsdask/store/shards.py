@@ -54,13 +54,13 @@ class Shards:
             self._decode(*self._opened(), runs, values)
         elif not self._fetched(runs, values):
             # The service or the data is at fault. Plain reads say so if it is the service, and may yet succeed.
-            for shard in sorted({start // self._height for start, _, _ in runs}):
+            for shard in sorted({start // self.height for start, _, _ in runs}):
                 key = self.key_of(shard)
                 content = self.location.read(key)
                 if content is None:
                     raise self.location.damage(f"{key} is missing")
                 held = StorePath(MemoryStore({key: default_buffer_prototype().buffer.from_bytes(content)}))
-                own = [run for run in runs if run[0] // self._height == shard]
+                own = [run for run in runs if run[0] // self.height == shard]
                 self._decode(self._opened()[0].python_impl, held, own, values)
 
     def write(self, start: int, shard: np.ndarray) -> None:
@@ -92,15 +92,13 @@ class Shards:
         pipeline, root = self._opened()
         chunk, chunks = self.metadata.chunks[0], Counter[int]()
         for start, stop, _ in runs:
-            chunks[start // self._height] += (stop - 1) // chunk - start // chunk + 1
-        whole = {shard for shard, count in chunks.items() if count > min(_MOST_RANGES, self._height // chunk // 2)}
+            chunks[start // self.height] += (stop - 1) // chunk - start // chunk + 1
+        whole = {shard for shard, count in chunks.items() if count > min(_MOST_RANGES, self.height // chunk // 2)}
         try:
             for shard in whole:
-                self._fetch_whole(pipeline, root, [run for run in runs if run[0] // self._height == shard], values)
+                self._fetch_whole(pipeline, root, [run for run in runs if run[0] // self.height == shard], values)
             # zarrs would wait for one range on each core, so Zarr's own pipeline asks for many at once.
-            rest = [
-                ([self._request(root, run)], _buffer(values)) for run in runs if run[0] // self._height not in whole
-            ]
+            rest = [([self._request(root, run)], _buffer(values)) for run in runs if run[0] // self.height not in whole]
             sync(concurrent_map(rest, pipeline.python_impl.read, _REQUESTS_AT_ONCE))
         except (BaseError, RuntimeError, ValueError, OSError):
             return False
@@ -108,25 +106,25 @@ class Shards:
 
     def _fetch_whole(self, pipeline: Any, root: StorePath, runs: list[Run], values: np.ndarray) -> None:
         """One shard in one request, of which ``runs`` are kept."""
-        first = runs[0][0] // self._height * self._height
-        if runs[0][1] - runs[0][0] == self._height:
+        first = runs[0][0] // self.height * self.height
+        if runs[0][1] - runs[0][0] == self.height:
             sync(pipeline.read([self._request(root, runs[0])], _buffer(values)))
             return
         shard = np.empty(self._spec.shape, values.dtype)
-        sync(pipeline.read([self._request(root, (first, first + self._height, 0))], _buffer(shard)))
+        sync(pipeline.read([self._request(root, (first, first + self.height, 0))], _buffer(shard)))
         for start, stop, offset in runs:
             values[offset : offset + stop - start] = shard[start - first : stop - first]
 
     def _request(self, root: StorePath, run: Run) -> Any:
         start, stop, offset = run
-        shard, first = divmod(start, self._height)
+        shard, first = divmod(start, self.height)
         rest = [slice(0, size) for size in self.metadata.shape[1:]]
         return (
             root / self.key_of(shard),
             self._spec,
             (slice(first, first + stop - start), *rest),
             (slice(offset, offset + stop - start), *rest),
-            stop - start == self._height,
+            stop - start == self.height,
         )
 
     def _opened(self) -> tuple[Any, StorePath]:
@@ -149,13 +147,13 @@ class Shards:
         return self.metadata.to_buffer_dict(default_buffer_prototype())["zarr.json"].to_bytes()
 
     @cached_property
-    def _height(self) -> int:
+    def height(self) -> int:
         return (self.metadata.shards or self.metadata.chunks)[0]
 
     @cached_property
     def _spec(self) -> ArraySpec:
         return ArraySpec(
-            shape=(self._height, *self.metadata.shape[1:]),
+            shape=(self.height, *self.metadata.shape[1:]),
             dtype=self.metadata.data_type,
             fill_value=self.metadata.fill_value,
             config=ArrayConfig.from_dict({"order": "C", "write_empty_chunks": True}),

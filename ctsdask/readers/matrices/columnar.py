@@ -18,7 +18,7 @@ from ctsdask.files.paths import FilePath
 from ctsdask.readers.arrow import arrow_schema, is_stream, read_arrow
 from ctsdask.readers.cells import NO_NUMBER, as_text
 from ctsdask.readers.files import reading
-from ctsdask.readers.matrices.layouts import ANNOTATION, Layout, find_layout
+from ctsdask.readers.matrices.layouts import ANNOTATION, Layout, find_layout, how_beta_is_made
 from ctsdask.readers.matrices.matrix import Block, Matrix, check_sample_ids, check_size, no_probes
 from ctsdask.readers.matrices.other_rows import OtherRows
 from ctsdask.readers.matrices.statistics import chosen_samples
@@ -56,8 +56,7 @@ def assay_matrix(parts: Mapping[str, pd.DataFrame], where: str, detection_p: flo
     check_size(where, cpgs=table.height)
     kept = sorted(chosen_samples(dict(enumerate(samples)), where) or range(len(samples)))
     columns = {role: 1 + at * len(samples) + np.array(kept) for at, role in enumerate(parts)}
-    readings = ["β is M / (M + U + 100), from the methylated and unmethylated signals."] * ("methylated" in parts)
-    readings += [f"Values whose detection p is above {detection_p:g} are missing."] * ("p" in parts)
+    readings = how_beta_is_made(parts, detection_p)
     if others := np.delete(samples, kept).tolist():
         readings.append(f"Left out {counted(len(others), 'column')} that --sample-columns lacks: {listing(others)}.")
     layout = Layout(0, [samples[at] for at in kept], columns, readings)

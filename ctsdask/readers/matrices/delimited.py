@@ -19,7 +19,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.engine.scheduler import thread_count
 from ctsdask.readers.files import reading
 from ctsdask.readers.headers import SECTION
-from ctsdask.readers.lines import Lines, split_line
+from ctsdask.readers.lines import Lines, excerpt, split_line
 from ctsdask.readers.matrices.head import Head, read_head
 from ctsdask.readers.matrices.layouts import Layout, find_layout
 from ctsdask.readers.matrices.matrix import Block, Matrix, check_size
@@ -155,7 +155,7 @@ def _probe_rows(
             elif re.match(r"(?i)cg?$|cg\d", label) or any(map(is_probe, [label, *cells[:2]])):
                 raise error
             elif cells[-len(head.header) + 1 :] == head.header[1:] or _is_remark(cells, head):
-                others.remarks.append(" ".join(filter(None, cells))[:40])
+                others.remarks.append(excerpt(cells))
             elif len(cells) < len(head.header) or any(cells[len(head.header) :]):
                 raise error
             else:
@@ -173,7 +173,7 @@ def _probe_rows(
                     kept = [cells[at] if at < len(cells) else "" for at in columns]
                     others.add(label, kept, f"{where}, line {numbers[row]}")
                 else:
-                    others.remarks.append(" ".join(filter(None, cells))[:40])
+                    others.remarks.append(excerpt(cells))
             ids, numbers = ids.filter(probes), numbers[probes]
             parts = {role: values[probes] for role, values in parts.items()}
         if len(ids):
@@ -201,7 +201,7 @@ def _sample_rows(slabs: Iterator[Slab], lines: Lines, head: Head, slots: np.ndar
         for _, cells, error in _odd_lines(slab, lines, head):
             if cells != head.header and not (_is_remark(cells, head) and re.search("^#| ", cells[0])):
                 raise error
-            others.remarks.append(" ".join(filter(None, cells))[:40])
+            others.remarks.append(excerpt(cells))
         texts = _strings(scanned.texts)
         rows += [texts[row * len(names) : (row + 1) * len(names)] for row in range(len(scanned.lines))]
         check_size(lines.where, samples=len(rows))

@@ -8,7 +8,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.readers.cells import NO_NUMBER, is_number
 from ctsdask.readers.headers import SECTION, find_header
-from ctsdask.readers.lines import Lines, Row, split_line, trimmed
+from ctsdask.readers.lines import Lines, Row, excerpt, split_line, trimmed
 from ctsdask.readers.matrices.layouts import ID_HEADER, two_line_header
 from ctsdask.readers.matrices.matrix import MOST_CPGS, no_probes
 from ctsdask.readers.probes import PROBE, is_probe
@@ -75,7 +75,7 @@ def read_head(lines: Lines) -> Head:
         return Head(separator, header, padded, ids, content, skipped + body + 1, series, section, readings + said)
 
     def titles(before: int) -> list[str]:
-        left_out = [" ".join(filter(None, cells))[:40] for at, cells in above if at < before]
+        left_out = [excerpt(cells) for at, cells in above if at < before]
         return [f"Left out {counted(len(left_out), 'line')} above the header: {listing(left_out, 2)}."] * bool(left_out)
 
     id_column = next((at for at, cell in enumerate(below[0][1]) if is_probe(cell)), None)

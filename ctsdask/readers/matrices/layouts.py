@@ -1,7 +1,7 @@
 """What the columns of a matrix mean. To support another header, add its words to ``_ROLES``."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -116,10 +116,12 @@ def find_layout(
         readings.append("The sample's id is the name of its file.")
     if "methylated" in parts:
         _check_grouping([row[at] for row in rows for at in parts["methylated"][:50]], where)
-        readings.append("β is M / (M + U + 100), from the methylated and unmethylated signals.")
-    if "p" in parts:
-        readings.append(f"Values whose detection p is above {detection_p:g} are missing.")
-    return Layout(id_column, samples, parts, readings)
+    return Layout(id_column, samples, parts, readings + how_beta_is_made(parts, detection_p))
+
+
+def how_beta_is_made(roles: Collection[str], detection_p: float) -> list[str]:
+    readings = ["β is M / (M + U + 100), from the methylated and unmethylated signals."] * ("methylated" in roles)
+    return readings + [f"Values whose detection p is above {detection_p:g} are missing."] * ("p" in roles)
 
 
 def two_line_header(upper: list[str], lower: list[str]) -> list[str] | None:

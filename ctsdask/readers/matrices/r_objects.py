@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing, plain_header
 from ctsdask.core.notes import note
@@ -14,7 +13,7 @@ from ctsdask.files.paths import FilePath
 from ctsdask.readers.cells import as_text, is_number
 from ctsdask.readers.matrices.columnar import assay_matrix, frame_matrix
 from ctsdask.readers.matrices.matrix import Matrix, no_probes
-from ctsdask.readers.probes import are_probes
+from ctsdask.readers.probes import mostly_probes
 from ctsdask.readers.r import GEO_LIST, called, experiments, leaves, left_out, read_r, refuse_unread
 from ctsdask.readers.r.frames import READINGS
 from ctsdask.readers.r.objects import Experiment
@@ -94,15 +93,11 @@ def _objects(names: list[str]) -> str:
     return f"object{'s' if names[1:] else ''} {listing(names)}"
 
 
-def _are_probes(ids: pd.Index | pd.Series) -> bool:
-    return len(ids) > 0 and bool(are_probes(arrow_ids(ids[:1000])).mean() > 0.5)
-
-
 def _has_probes(table: pd.DataFrame) -> bool:
     labels = [table.index, table.columns]
     if table.shape[1] < 100_000:
         labels += [table.iloc[:, at] for at, dtype in enumerate(table.dtypes) if dtype.kind not in "biuf"][:3]
-    if not any(map(_are_probes, labels)):
+    if not any(map(mostly_probes, labels)):
         return False
     if any(dtype.kind in "iuf" for dtype in set(table.dtypes)):
         return True
@@ -119,7 +114,10 @@ def _joined_vectors(objects: Mapping[str, object]) -> dict[str, pd.DataFrame]:
     for name, value in objects.items():
         vectors = value if isinstance(value, dict) else {name: value}
         if vectors and all(
-            isinstance(each, pd.Series) and each.dtype.kind == "f" and each.index.is_unique and _are_probes(each.index)
+            isinstance(each, pd.Series)
+            and each.dtype.kind == "f"
+            and each.index.is_unique
+            and mostly_probes(each.index)
             for each in vectors.values()
         ):
             found[name] = pd.DataFrame(vectors)
@@ -178,7 +176,7 @@ def _roles(names: list[str]) -> dict[str, str]:
 
 def _is_assay(table: pd.DataFrame) -> bool:
     """Nothing but numbers, with probes for row names."""
-    return _are_probes(table.index) and all(dtype.kind in "iuf" for dtype in set(table.dtypes))
+    return mostly_probes(table.index) and all(dtype.kind in "iuf" for dtype in set(table.dtypes))
 
 
 def _covers(table: pd.DataFrame, other: pd.DataFrame) -> bool:

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from ctsdask.core.names import distinct_names
 from ctsdask.readers.cells import as_text
+from ctsdask.readers.samples.keys import free_key
 
 _ID_NAME = re.compile(r"(?i:sentrix|slide|chip|barcode|array|plate|batch|(?<![a-z])id(?![a-z]))|[a-z]I[Dd]\b")
 _SCIENTIFIC = r"\d(?:[.,]\d+)?[eE]\+?(?:0?9|1\d)"
@@ -42,7 +42,7 @@ def without_rounded(cells: pd.DataFrame, readings: list[str]) -> pd.DataFrame:
                 readings.append(f"{said}; they are restored from {source}.")
                 break
         else:
-            marked = distinct_names([*cells, name + _MARK])[-1]
+            marked = free_key(name + _MARK, cells.columns)
             cells = cells.rename(columns={name: marked})
             readings.append(
                 f"{said}, so different ids may have become one. The column is kept as {marked!r}. "

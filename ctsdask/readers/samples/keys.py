@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from ctsdask.core.names import distinct_names, joined, listing, plain_header
-from ctsdask.readers.cells import BLANKS, as_text
+from ctsdask.readers.cells import as_text, without_blanks
 
 _CHARACTERISTICS = re.compile(r"(?i)(x?\W*sample[\W_]*)?characteristics?([\W_]*ch\d)?([\W_]*\d+)?")
 _MEANINGLESS = re.compile(r"(?i)(v|x|col(umn)?|unnamed|char|field)?[\W_]*\d*")
@@ -87,8 +87,7 @@ def characteristics(table: pd.DataFrame) -> Iterator[tuple[list[str], str, pd.Se
 
 
 def _filled(column: pd.Series) -> pd.Series:
-    text = as_text(column).fillna("")
-    return text.mask(text.str.lower().isin(BLANKS), "")
+    return without_blanks(as_text(column)).fillna("")
 
 
 def _pairs_in(column: pd.Series) -> list[list[tuple[str, str]]] | None:
