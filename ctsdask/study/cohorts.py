@@ -23,7 +23,7 @@ _HAS_OWN_SHEET = r"\.(rda|rds|rdata)$|series_matrix"
 
 
 def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list[str] | None = None) -> File:
-    """``others`` are the names that could have been meant instead of a file."""
+    """A file that the plan names; a mistake if there is none. ``others`` are names that could have been meant."""
     located = plan.locate(path)
     if not is_url(located) and not exists(located):
         folder = Path(located).parent
@@ -36,7 +36,10 @@ def existing(plan: Plan, path: str, place: str, mistakes: Mistakes, others: list
 def cohort_jobs(
     plan: Plan, names: list[str], ingested: set[str], mistakes: Mistakes
 ) -> tuple[dict[JobId, Job], dict[str, pd.DataFrame]]:
-    """Also gives the sheets that can be known before any work. The matrices of the ``ingested`` may be gone."""
+    """The jobs that ingest and open these cohorts, and the sample sheets that can be known before any work.
+
+    The files in ``ingested`` are already stored, so they may be gone.
+    """
     jobs: dict[JobId, Job] = {}
     sheets = {}
     for name in names:
@@ -89,7 +92,7 @@ def _ingest_job(plan: Plan, entry: CohortEntry, place: str, ingested: set[str], 
 
 
 def _sheet(plan: Plan, entry: CohortEntry, source: File | Made) -> pd.DataFrame | None:
-    """A sheet that cannot be read is not the plan's mistake: that cohort fails when its turn comes."""
+    """The cohort's sample sheet, if it can be read now. If it is faulty, the cohort fails when its turn comes."""
     try:
         if isinstance(source, File):
             return sample_sheet(open_cohort(source.path))

@@ -31,13 +31,13 @@ _YEARS_OLDER = 3
 
 
 def run_demo(name: str, to: str) -> str:
-    """Returns what to show. A folder gets the inputs and the plan too, and a URL just the output."""
+    """Run a demo, and return the text to print. A folder gets its inputs and plan too, and a URL just the output."""
     with TemporaryDirectory() if is_url(to) else nullcontext(to) as base:
         folder = Path(base).expanduser()
         _prepare(name, folder)
         study = run_study(folder / "study.toml", to=to if is_url(to) else None)
     parts = [_against_truth(study)] if name == "simulated" else []
-    parts += list(study.steps.query("run == 'predict'")["summary"]) if name == "brain" else []
+    parts += list(study.steps.query("analysis == 'ages'")["summary"]) if name == "brain" else []
     parts.append(run_summary(study))
     if not is_url(to):
         parts[-1] += f"\nThe plan is {folder / 'study.toml'}. Change it, and: ctsdask run {folder / 'study.toml'}"

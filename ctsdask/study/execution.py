@@ -12,23 +12,25 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name
 from ctsdask.core.notes import collecting, current_notes
 from ctsdask.core.provenance import column_fingerprint, fingerprint
+from ctsdask.core.registry import Gives, analyses
 from ctsdask.core.version import __version__
 from ctsdask.files.cloud import is_url
 from ctsdask.inputs.samples import matching
-from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import plain_values, sample_sheet
+from ctsdask.kinds.description import describe
 from ctsdask.methods.cohorts.contents import describe_cohort
 from ctsdask.methods.cohorts.ingest import ingest
 from ctsdask.methods.pooling.share import share
+from ctsdask.report.text import printed
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import marking
 from ctsdask.store.results import open_result
+from ctsdask.study.checks import default_check
 from ctsdask.study.folder import StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, File, Job, JobId, Made, substituted
 from ctsdask.study.outputs import Outputs, clock_key, summary_key
 from ctsdask.study.plan import Plan
 from ctsdask.study.sheets import INCLUDED, restated
-from ctsdask.study.steps import STEPS
 
 
 @dataclass
@@ -42,10 +44,12 @@ class Execution:
     keys: dict[JobId, str] = field(default_factory=dict)
     """The fingerprint of all that went into each job so far."""
     cohorts: dict[str, xr.Dataset] = field(default_factory=dict)
-    """With their sheets in the plan's words."""
+    """The opened cohorts, with their sample sheets in the plan's words."""
+    stores: dict[str, str | None] = field(default_factory=dict)
+    """Where each opened cohort's β is stored."""
 
     def bring_up_to_date(self, key: JobId) -> tuple[bool, dict[str, Any]]:
-        """Whether there was work to do, and the job's state."""
+        """Do a job unless its outputs still hold. Returns whether there was work to do, and the job's state."""
         job, state = self.jobs[key], self.folder.state(key)
         if job.run == COHORT:
             return False, self._open_cohort(key, job, state)
@@ -69,7 +73,7 @@ class Execution:
     def send(self, key: JobId, columns: list[str]) -> None:
         """Write a site's summary. Nothing else writes into ``send/``, so all that is sent has passed ``share``."""
         effects = self.content(Made(key))
-        groups = effects.attrs["sampling"]["groups"].values()
+        groups = describe(effects).sampling["groups"].values()
         keep = [name for name in columns if all(find_name(name, group["shared"]) for group in groups)]
         share(effects, self.folder.file(summary_key(key)), keep=keep)
 
@@ -83,7 +87,7 @@ class Execution:
             return self.cohorts[key.cohort]
         if job.run == RECEIVE:
             return self.content(job.subject)
-        if job.run == "train":
+        if analyses()[job.run].gives is Gives.CLOCK:
             return load_clock(self.folder.path(clock_key(key)))
         return open_result(self.folder.results_store(key.cohort), key.analysis)
 
@@ -102,14 +106,16 @@ class Execution:
         subject, options = substituted([job.subject, job.options], self.content)
         if job.run == RECEIVE:
             return {}
-        if job.run == "train":  # before the long work
+        analysis = analyses()[job.run]
+        if analysis.gives is Gives.CLOCK:  # before the long work
             self.outputs.check_free(clock_key(key))
-        if job.run == "check":  # How the files were read is known to the cohort's own store.
-            subject = subject.assign_attrs(store=subject.attrs["source"])
-        result, summary = STEPS[job.run].run(subject, **options)
-        if job.run == "check":
+        if analysis is default_check():  # How the files were read is known to the cohort's own store.
+            subject = subject.assign_attrs(store=self.stores[key.cohort])
+        result = analysis.function(subject, **options)
+        summary = printed(job.run, result)
+        if analysis.gives is Gives.FINDINGS:
             return {"summary": summary, "findings": [asdict(finding) for finding in result.findings]}
-        write = self.outputs.write_clock if isinstance(result, Clock) else self.outputs.write_result
+        write = self.outputs.write_clock if analysis.gives is Gives.CLOCK else self.outputs.write_result
         return {"summary": summary, **write(key, result)}
 
     def _ingest(self, key: JobId, job: Job, state: dict[str, Any]) -> dict[str, Any]:
@@ -120,7 +126,7 @@ class Execution:
         subject, options = substituted([job.subject, job.options], self.content)
         with marking(self.keys[key]):
             cohort = ingest(subject, to=self.folder.file(f"cohorts/{key.cohort}.zarr"), name=key.cohort, **options)
-        return {"store": cohort.attrs["cohort_id"]}
+        return {"store": describe(cohort).cohort_id}
 
     def _open_cohort(self, key: JobId, job: Job, state: dict[str, Any]) -> dict[str, Any]:
         entry, source = self.plan.cohorts[key.cohort], self.content(job.subject)
@@ -134,15 +140,14 @@ class Execution:
         facts = describe_cohort(key.cohort, cohort, sheet, included, entry.tissue, entry.region, entry.role)
         sheet[INCLUDED] = np.where(included, "yes", "no")
         columns = {str(name): column_fingerprint(column) for name, column in sheet.items()}
-        self.keys[key] = fingerprint([cohort.attrs["cohort_id"], columns, entry.tissue])
+        self.keys[key] = fingerprint([describe(cohort).cohort_id, columns, entry.tissue])
 
         # Its store of results has the restated sheet, so that results are found by name and reopen with it.
         store = self.folder.results_store(key.cohort)
-        attrs = {"cohort": key.cohort, "store": store, "source": cohort.attrs["store"]}
+        self.stores[key.cohort] = describe(cohort).store
+        attrs = {"cohort": key.cohort, "store": store} | ({"tissue": entry.tissue} if entry.tissue else {})
         coords = {name: ("sample", plain_values(column)) for name, column in sheet.items()}
-        self.cohorts[key.cohort] = cohort.assign_coords(coords).assign_attrs(
-            attrs | ({"tissue": entry.tissue} if entry.tissue else {})
-        )
+        self.cohorts[key.cohort] = cohort.assign_coords(coords).assign_attrs(attrs)
         fresh = {"key": self.keys[key], "facts": facts}
         if not self.dry:
             self.outputs.ensure_store(key.cohort, sheet, renew=state.get("key") != self.keys[key])

@@ -9,10 +9,10 @@ from typing import Any
 
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.provenance import fingerprint
-from ctsdask.files.cloud import Url, is_url
+from ctsdask.files.cloud import is_url
 from ctsdask.files.documents import with_checksum, without_checksum
+from ctsdask.files.location import Location
 from ctsdask.files.paths import FilePath, absolute, files_under, is_file, make_folder, split_worksheet
-from ctsdask.store.location import Location
 from ctsdask.store.root import has_fields, is_store, read_root
 from ctsdask.study.jobs import JobId
 from ctsdask.study.plan import NAME
@@ -30,7 +30,7 @@ _STEP_FIELDS = dict.fromkeys(("analysis", "cohort", "label", "run", "status"), s
 
 
 class StudyFolder:
-    """docs/studies.md describes its layout.
+    """A study's folder, laid out as docs/studies.md describes.
 
     What ``state/`` holds is in the manifest too, so either can stand in for the other where that is damaged.
     """
@@ -99,7 +99,7 @@ class StudyFolder:
         self.delete(_state_key(job))
 
     def known_jobs(self) -> list[JobId]:
-        """Those of all earlier runs that may have left something here."""
+        """The jobs of all earlier runs that may have left something here."""
         jobs = [
             JobId(analysis, name.removesuffix(".json"))
             for analysis in self.location.names("state")
@@ -113,7 +113,7 @@ class StudyFolder:
         return set(self._digests)
 
     def digest(self, path: str, may_be_gone: bool = False) -> str:
-        """Of a file's content, which is read again only when its size or time has changed."""
+        """A checksum of a file's content, which is read again only when its size or time has changed."""
         file = str(split_worksheet(path)[0])
         digest = self._digest(file, may_be_gone)
         with self._lock:  # Once for a whole folder, which may hold a file for each of thousands of samples.
@@ -127,7 +127,7 @@ class StudyFolder:
         return is_file(self.path(key)) and self.own_digest(key) == digest
 
     def own_digest(self, key: str) -> str:
-        """Its own files are small, so they are read each time."""
+        """A checksum of one of the study's own files. They are small, so they are read each time."""
         return hashlib.sha256(self.location.read(key) or b"").hexdigest()
 
     def _digest(self, path: str, may_be_gone: bool = False) -> str:
@@ -141,7 +141,7 @@ class StudyFolder:
                 return self._digests[place][-1]
             raise InputError(f"There is no file {path}.")
         if is_url(path):  # Reading it would be a download.
-            entry = Url.of(path).entry()
+            entry = Location.of(path).entry()
             return fingerprint([place, entry and [entry.size, entry.modified]])
         status = Path(place).stat()
         stamp = [status.st_size, status.st_mtime_ns]
@@ -154,7 +154,7 @@ class StudyFolder:
         return self._digests[place][-1]
 
     def _read(self, key: str) -> dict[str, Any] | None:
-        """None if there is no such file."""
+        """The content of a JSON record: ``DAMAGED`` if it cannot be read, and None if there is no such file."""
         try:
             content = self.location.read_json(key)
         except DamageError:

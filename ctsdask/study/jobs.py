@@ -10,6 +10,8 @@ INGEST, COHORT, RECEIVE, SEND = "ingest", "cohort", "receive", "share"
 
 
 class JobId(NamedTuple):
+    """The name of a step in the plan, and the cohort that it is done in."""
+
     analysis: str
     cohort: str = POOLED
 
@@ -18,7 +20,7 @@ class JobId(NamedTuple):
 
     @property
     def stem(self) -> str:
-        """Of its files."""
+        """The name of the job's files, without their extension."""
         return self.analysis if self.cohort == POOLED else f"{self.analysis}.{self.cohort}"
 
 
@@ -39,6 +41,7 @@ class Made:
 @dataclass(frozen=True)
 class Job:
     run: str
+    """The name of a declared analysis, or one of the runner's own tasks: INGEST, COHORT or RECEIVE."""
     subject: Any
     """The function's first argument. Here and in ``options``, each ``File`` and ``Made`` stands for its content."""
     options: dict[str, Any] = field(default_factory=dict)
@@ -51,7 +54,13 @@ class Job:
         return list(dict.fromkeys([*made, *self.after]))
 
 
+def opened(cohort: str) -> Made:
+    """The link to a cohort, with its sample sheet in the plan's words."""
+    return Made(JobId(COHORT, cohort))
+
+
 def links(value: Any) -> Iterator[File | Made]:
+    """Each ``File`` and ``Made`` in a value, at any depth."""
     if isinstance(value, File | Made):
         yield value
     elif isinstance(value, dict | list):
@@ -60,6 +69,7 @@ def links(value: Any) -> Iterator[File | Made]:
 
 
 def substituted(value: Any, content: Callable[[File | Made], Any]) -> Any:
+    """The value with each of its links replaced by that link's ``content``."""
     if isinstance(value, dict):
         return {key: substituted(item, content) for key, item in value.items()}
     if isinstance(value, list):

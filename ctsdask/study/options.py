@@ -1,64 +1,100 @@
-"""Checking an analysis's table against the function that it calls."""
+"""Checking an analysis's table in a plan against the options that the analysis declares."""
 
-from types import NoneType
-from typing import Any, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from ctsdask.core.names import as_list, find_name, suggestion
-from ctsdask.study.kinds import CHOICES, Kind
+from ctsdask.core.errors import InputError
+from ctsdask.core.names import joined, suggestion
+from ctsdask.core.options import Refers
+from ctsdask.core.parameters import Parameter
+from ctsdask.core.registry import Declared
 from ctsdask.study.plan import Mistakes
 
-_SIMPLE = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
-_NAMES = TypeAdapter(str | list[str] | dict[str, str | list[str]])
-_LISTS = ("measure", "allow", "direction")
+_TABLE = dict[str, str | list[str]]
+_FORMS: dict[Any, str] = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text in quotes",
+    list[int]: "a list of whole numbers",
+    list[float]: "a list of numbers",
+    list[str]: "a list of texts",
+    _TABLE: "a table of texts",
+}
+"""The types that a plan can write, and how a message calls them."""
+_ADAPTERS: dict[Any, TypeAdapter[Any]] = {form: TypeAdapter(form) for form in _FORMS}
 
 
-def valid_options(kind: Kind, table: dict[str, Any], place: str, mistakes: Mistakes) -> dict[str, Any]:
-    """Those that are in order. Conditions become a list."""
-    for name in kind.required:
-        if name not in table:
-            mistakes.add(place, f"It needs {name!r}.")
-    if str(table.get("features")).casefold() == "dmct":
-        for name in {"cell_type", "fractions"} - table.keys():
-            mistakes.add(place, f"To train on DMCTs it needs {name!r}.")
-    options = {}
-    for name, value in table.items():
-        if name not in kind.options:
-            problem = f"There is no such option. {suggestion(name, ['run', 'cohorts', *kind.options])}"
-        else:
-            problem = _wrong_type(kind.options[name], value, name) or _wrong_choice(name, value)
-        if problem:
-            mistakes.add(f"{place}.{name}", problem)
-        elif name in ("where", "select_where"):
-            options[name] = conditions(value)
-        else:
-            options[name] = value
+def valid_options(analysis: Declared, table: dict[str, Any], place: str, mistakes: Mistakes) -> dict[str, Any]:
+    """The options of ``table`` that are in order, by their names in Python. The others are added to ``mistakes``."""
+    declared, options = analysis.plan_options, {}
+    for key, parameter in declared.items():
+        if parameter.required and key not in table:
+            mistakes.add(place, f"It needs {key!r}.")
+    for key, value in table.items():
+        try:
+            if key not in declared:
+                known = ["run", "cohorts", *["of"] * bool(analysis.of), *declared]
+                raise InputError(f"There is no such option. {suggestion(key, known)}")
+            _check_value(declared[key], value)
+            options[declared[key].name] = value
+        except InputError as error:
+            mistakes.add(f"{place}.{key}", error)
     return options
 
 
+def _check_value(parameter: Parameter, value: Any) -> None:
+    """Refuse a value that is not of the option's type, among its choices and within its bounds."""
+    forms = _forms(parameter)
+    if not any(_is_of(form, value) for form in forms):
+        wanted = joined(_FORMS[form] for form in forms).replace(" and ", " or ")
+        raise InputError(f"It takes {wanted}, not {value!r}.")
+    if value in ("", [], {}) and not parameter.scalars:
+        raise InputError(f"It is empty. Fill it in, or leave {parameter.key} out.")
+    parameter.checked(value)
+
+
+def referring(analysis: Declared, refers: Refers) -> list[Parameter]:
+    """The analysis's options in a plan that can refer to this."""
+    return [each for each in analysis.plan_options.values() if refers in each.option.refers]
+
+
 def conditions(value: Any) -> list[str]:
+    """One condition, a list of them or a table of columns' levels, as a list."""
     if isinstance(value, dict):
         return [f"{name}={levels if isinstance(levels, str) else ','.join(levels)}" for name, levels in value.items()]
     return [value] if isinstance(value, str) else list(value)
 
 
-def _wrong_type(hint: Any, value: Any, name: str) -> str:
-    types = [each for each in get_args(hint) or [hint] if each is not NoneType]
-    if hint is object:
-        types = list(_SIMPLE)
-    if set(types) <= _SIMPLE.keys():
-        if type(value) in types or (type(value) is int and float in types):
-            return ""
-        return f"It takes {' or '.join(_SIMPLE[each] for each in types)}, not {value!r}."
+def _forms(parameter: Parameter) -> list[Any]:
+    """The part of an option's declared type that a plan can write."""
+    option = parameter.option
+    if option.refers & (Refers.COHORTS | Refers.INPUTS | Refers.FRACTIONS | Refers.CONDITIONS):
+        return [str, list[str], _TABLE]
+    if parameter.type is Any:  # It has heavy members, which a plan gives by name.
+        return [str, *[list[str]] * bool(option.many), *[_TABLE] * (option.refers in Refers.LABEL)]
+    written = {_written(member) for member in parameter.members}
+    return [form for form in _FORMS if form in written]
+
+
+def _written(member: Any) -> Any:
+    """How a plan writes one member of a union: any mapping as a table, any sequence as a list, and a path as text."""
+    origin = get_origin(member) or member
+    if member in _FORMS:
+        return member
+    if not (isinstance(origin, type) and issubclass(origin, Iterable)):
+        return str
+    if issubclass(origin, Mapping):
+        return _TABLE
+    lists: dict[Any, Any] = {int: list[int], float: list[float]}
+    return lists.get(next(iter(get_args(member)), str), list[str])
+
+
+def _is_of(form: Any, value: Any) -> bool:
     try:
-        _NAMES.validate_python(value, strict=True)
+        _ADAPTERS[form].validate_python(value, strict=True)
     except ValidationError:
-        return f"It takes text in quotes, or a list of such, not {value!r}."
-    return "" if value else f"It is empty. Fill it in, or leave {name} out."
-
-
-def _wrong_choice(name: str, value: Any) -> str:
-    given = [] if name not in CHOICES else as_list(value) if name in _LISTS else [value]
-    unknown = next((each for each in given if not find_name(each, CHOICES[name])), None)
-    return "" if unknown is None else f"There is no {unknown!r}. {suggestion(unknown, list(CHOICES[name]))}"
+        return False
+    return True

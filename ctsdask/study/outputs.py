@@ -16,6 +16,7 @@ import xarray as xr
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.names import find_name, listing
 from ctsdask.core.provenance import fingerprint
+from ctsdask.files.location import Location
 from ctsdask.files.paths import absolute, is_file
 from ctsdask.files.store_keys import REVISION
 from ctsdask.kinds.clock import Clock
@@ -23,7 +24,6 @@ from ctsdask.methods.save import save
 from ctsdask.report.export import export
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import create_results_store
-from ctsdask.store.location import Location
 from ctsdask.store.records import nameless, newest_records
 from ctsdask.store.removal import discard_named, erase, vacate
 from ctsdask.store.root import has_cpg_table
@@ -53,7 +53,7 @@ class Outputs:
     _pooled: threading.Lock = field(default_factory=threading.Lock)
 
     def write_clock(self, job: JobId, clock: Clock) -> dict[str, Any]:
-        """This and ``write_result`` return their part of the job's state."""
+        """Save a trained clock. Like ``write_result``, this returns its part of the job's state."""
         self.check_free(clock_key(job))
         self.folder.record(job, {"clock": None})
         clock.save(self.folder.file(clock_key(job)))
@@ -81,7 +81,7 @@ class Outputs:
         return state | {"result": result_id, "stamp": _stamp(store, result_id)}
 
     def check_free(self, key: str) -> None:
-        """The job's own earlier file has been withdrawn by now."""
+        """Refuse to overwrite a file. It cannot be the job's own, which has been withdrawn by now."""
         if is_file(path := self.folder.path(key)):
             why = "the plan reads it" if self._is_input(key) else "this study did not write it"
             raise InputError(f"This would overwrite {path}, but {why}. Move it, or give the step another name.")
@@ -223,5 +223,5 @@ def _opens(store: Location) -> bool:
 
 
 def _stamp(store: Location, result_id: str) -> str:
-    """Of the names, sizes and times of a result's files."""
+    """A fingerprint of the names, sizes and times of a result's files."""
     return fingerprint(store.entries(f"results/{result_id}"))

@@ -57,7 +57,7 @@ class CohortEntry(_Table):
         return self.model_dump(exclude=own, exclude_defaults=True)
 
     def labels(self) -> dict[str, list[str]]:
-        """What an analysis can choose it by."""
+        """The words, other than its name, by which an analysis can choose this cohort."""
         return {"role": self.role, "tissue": [self.tissue or ""], "region": [self.region or ""]}
 
 
@@ -71,7 +71,7 @@ class _Top(_Table):
 
 @dataclass
 class Mistakes:
-    """Gathered, so that they can all be put right in one go."""
+    """A plan's mistakes, gathered so that they can all be put right in one go."""
 
     found: list[str] = field(default_factory=list)
 
@@ -93,12 +93,12 @@ class Plan:
     analyses: dict[str, dict[str, Any]]
 
     def locate(self, path: str) -> str:
-        """Paths are relative to the plan."""
+        """Where a path in the plan leads: it is relative to the plan's own file."""
         return path if is_url(path) else str(self.source.parent / Path(path).expanduser())
 
 
 def read_plan(path: str | os.PathLike[str], mistakes: Mistakes) -> Plan:
-    """What is faulty is noted and left out, so that the rest can still be checked."""
+    """Read a plan. What is faulty is added to ``mistakes`` and left out, so that the rest can still be checked."""
     source = Path(path).expanduser()
     try:
         top = _valid_part(_Top, _parsed(source), "", mistakes)
@@ -131,7 +131,7 @@ def _parsed(source: Path) -> dict[str, Any]:
 
 
 def _named_tables(tables: dict[str, Any], part: str, mistakes: Mistakes) -> dict[str, dict[str, Any]]:
-    """Their names become those of files, on disks that may ignore letter case."""
+    """The tables of cohorts or analyses. Their names become file names, on disks that may ignore letter case."""
     seen = {POOLED, "all", "cohort", "ingest"}
     for name, table in tables.items():
         if not isinstance(table, dict):

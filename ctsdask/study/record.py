@@ -17,7 +17,8 @@ from ctsdask.report.html_page import Contents, write_page
 from ctsdask.report.section import Entry
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import MANIFEST, StudyFolder
-from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, SEND
+from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, SEND, JobId
+from ctsdask.study.outputs import clock_key
 from ctsdask.study.plan import POOLED
 
 RAN, CURRENT, WILL_RUN, FAILED, BLOCKED = "ran", "up to date", "will run", "failed", "not run"
@@ -41,15 +42,15 @@ class Study:
 
     def result(self, analysis: str, cohort: str | None = None) -> xr.Dataset | Clock:
         """What an analysis gave, in one ``cohort`` if it ran in several."""
-        resultless = (COHORT, INGEST, RECEIVE, SEND, "check")
-        made = [step for step in self.manifest["steps"] if step["run"] not in resultless]
+        resultless = (COHORT, INGEST, RECEIVE, SEND)
+        made = [step for step in self.manifest["steps"] if step["run"] not in resultless and "findings" not in step]
         analysis = choose(analysis, dict.fromkeys(step["analysis"] for step in made), "analysis with a result")
         steps = {step["cohort"]: step for step in made if step["analysis"] == analysis}
         step = steps[choose(cohort or (next(iter(steps)) if len(steps) == 1 else POOLED), steps, "cohort")]
         if step["status"] not in (RAN, CURRENT):
             raise InputError(f"{step['label']} has no result: {step.get('reason', 'it has yet to run.')}")
-        if step["run"] == "train":
-            return load_clock(self.folder.path(f"clocks/{analysis}.json"))
+        if "clock" in step:
+            return load_clock(self.folder.path(clock_key(JobId(analysis, step["cohort"]))))
         return open_result(self.folder.results_store(step["cohort"]), analysis)
 
     def contents(self) -> Contents:

@@ -94,7 +94,7 @@ def _input_files(jobs: dict[JobId, Job]) -> set[str]:
 
 
 def _withdraw_outdated(execution: Execution, site: str | None) -> dict[str, str]:
-    """Before any work, so that even a run that is stopped leaves no results of two versions of the plan.
+    """Delete the outputs that no longer hold, before any work, so that a stopped run never mixes two plans' results.
 
     Returns, for each cohort that the folder goes on to hold, a fingerprint of all that the plan says of it.
     """
@@ -123,7 +123,7 @@ def _send(execution: Execution, sent: dict[JobId, list[str]]) -> dict[JobId, dic
 
 
 def _outline(manifest: dict[str, Any]) -> Any:
-    """What a report depends on."""
+    """The part of a manifest that the report depends on."""
     if not (manifest and manifest["finished"]):
         return None
     steps = [(step["label"], step.get("key"), step.get("reason"), step.get("facts")) for step in manifest["steps"]]
@@ -188,6 +188,7 @@ def _attempt(execution: Execution, key: JobId, needs: list[dict[str, Any]]) -> d
         reason = _failure(partial(execution.outputs.withdraw, key), key)
         step["reason"] += f" What an earlier run left of it is still there, and out of date: {reason}" if reason else ""
     if step["status"] in (RAN, FAILED) and not is_quiet():
-        notes = [f"\n    note: {text}" for text in step.get("notes", []) if job.run not in (INGEST, "check")]
+        only_in_report = job.run == INGEST or "findings" in step
+        notes = [f"\n    note: {text}" for text in step.get("notes", []) if not only_in_report]
         logger.warning("%s %s in %.1f s%s", step["status"], key, time.perf_counter() - start, "".join(notes))
     return step

@@ -10,7 +10,7 @@ import pytest
 
 import ctsdask as cts
 from ctsdask.cli import cli
-from ctsdask.study.kinds import KINDS
+from ctsdask.core.registry import analyses
 
 PROMISED = Path(__file__).with_name("promised.json")
 
@@ -42,7 +42,7 @@ def commands(group=cli, path=()):
 
 
 def plan_keys():
-    return {name: sorted(kind.options) for name, kind in KINDS.items()}
+    return {name: sorted(each.plan_options) for name, each in analyses().items()}
 
 
 def results():
