@@ -18,7 +18,7 @@ from ctsdask.core.provenance import versions
 from ctsdask.core.registry import analyses
 from ctsdask.files.paths import FilePath, check_writable, replacing
 from ctsdask.kinds.description import describe
-from ctsdask.report.displays import fill
+from ctsdask.report.displays import fill, plain_table
 from ctsdask.report.section import Entry, Picture, Section
 
 _FIGURE_BYTES = 7_500_000  # which with the tables keeps the page under 10 MB
@@ -96,7 +96,11 @@ def _chapters(contents: Contents, citations: list[str]) -> dict[str, list[Sectio
 
 def _section(entries: list[Entry], citations: list[str]) -> Section:
     section = Section(entries[0].analysis, citations=citations)
-    fill(section, entries)
+    try:
+        fill(section, entries)
+    except KeyError:  # Users may save some of a result's variables, and its provenance comes along.
+        section = Section(section.title, remarks=["It lacks some of what its analysis gives."])
+        plain_table(section, entries)
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         cohorts = joined((entry.cohort for entry in entries if note in entry.notes), 4)
         section.notes.append(f"{cohorts}: {note}" if len(entries) > 1 else note)
@@ -131,6 +135,9 @@ def _draw(pictures: list[Picture]) -> None:
             figure = picture.plot(loaded(picture.load))
         except (InputError, DownloadError) as error:
             picture.problem = f"Not drawn. {str(error).splitlines()[0]}"
+            continue
+        except KeyError:
+            picture.problem = "Not drawn, since only a part of the result was saved."
             continue
         figure.set_dpi(_DPI)
         canvas, image = FigureCanvasAgg(figure), io.BytesIO()

@@ -1,9 +1,11 @@
 """One section serves the command and the report, and the report says nothing that is untrue of a cohort."""
 
+import ast
 import html
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
+from ctsdask.core.registry import analyses
 from ctsdask.kernels.moderation import LEAST_TESTS
 from ctsdask.report.html_page import Contents, write_page
 from ctsdask.report.section import Entry
@@ -114,3 +117,28 @@ def test_no_display_loads_matplotlib():
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_any_part_of_a_result_that_users_save_is_shown(store, tmp_path):
+    cohort = cts.open_cohort(store)
+    clocks = [cts.Clock(name=cpg, cpgs=[cpg], weights=[80]) for cpg in ("cg00000003", "cg00000009")]
+    tests = cts.ewas(cohort, phenotype="age", by="sex")
+    wholes = {
+        "ewas": tests,
+        "meta": cts.meta(tests),
+        "accel": cts.accel(cohort, clocks=clocks),
+        "diagnose": cts.diagnose(cohort, clocks=clocks, phenotype="sex"),
+    }
+    parts = {f"{name}-{dim}": whole.isel({dim: 0}) for name, whole in wholes.items() for dim in whole.dims}
+    parts |= {f"{name}-variable": whole[list(whole)[:1]] for name, whole in wholes.items()}
+    for name, part in parts.items():
+        cts.save(part, store, name=name)
+    cts.write_report(store, tmp_path / "r.html", check=False)
+    sections = (tmp_path / "r.html").read_text().split('<h3 id="analysis-')[1:]
+    assert {section.partition('"')[0] for section in sections if rows_of(section)} == set(parts)
+
+
+def test_the_report_names_no_analysis():
+    sources = [path.read_text() for path in Path(cts.__file__).with_name("report").glob("*.py")]
+    texts = {node.value for text in sources for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)}
+    assert not texts & analyses().keys()

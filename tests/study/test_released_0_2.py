@@ -41,6 +41,8 @@ def test_each_kind_of_result_opens_whole_and_is_exported_and_reported(released):
     page = (released / "report.html").read_text()
     assert all(name in page for name in expected)
     assert "This report is incomplete" not in page
+    assert "It lacks some" not in page
+    assert "Other results" not in page
 
 
 def test_the_clock_gives_the_ages_that_it_gave(released):

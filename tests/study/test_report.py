@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
-from ctsdask.kinds.effects import make_effects
+from ctsdask.kinds.description import Description, make_result
 from ctsdask.store.create import create_results_store
 
 pytestmark = pytest.mark.figures
@@ -95,7 +95,7 @@ def test_figures_of_a_whole_array_are_small_and_keep_every_outlier(tmp_path):
         "n": ("cpg", np.full(cpgs, 9))
     }
     made = {"function": "celldmc", "notes": [], "parameters": {"phenotype": "age", "covariates": [], "donor": None}}
-    effects = make_effects(variables, coords, about={"covariates": []}, name="big", provenance=made)
+    effects = make_result(Description(kind="effects", name="big", provenance=made), variables, coords)
     for plot in (cts.plots.qq, cts.plots.volcano, cts.plots.manhattan):
         lines = plot(effects).axes[0].lines
         assert max(np.max(line.get_ydata(), initial=0) for line in lines) == pytest.approx(450 / np.log(10))

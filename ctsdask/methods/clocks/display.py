@@ -145,8 +145,8 @@ def associations(section: Section, entries: list[Entry]) -> None:
             f"Against {subject(about)}, {among(counts['cohort'])}: {len(hits):,} of {what} at {HITS}"
             + (f"; {joined(named, 2)}." if named else ".")
         )
-    what = f"DNAm ages were tested{section.cite(_EL_KHOURY)}" if "clock" in table else "Cell fractions were tested"
-    tested.explain(section, f"{what} against {about.phenotype}, each in one linear model.")
+    what, cited = ("DNAm ages", section.cite(_EL_KHOURY)) if "clock" in table else ("Cell fractions", "")
+    tested.explain(section, f"{what} were tested against {about.phenotype}, each in one linear model{cited}.")
     if "own FDR" in table:
         section.remarks.append("The FDR is over all the tests in the table. A result's own is within its cohort.")
     if "remark" in table:

@@ -63,9 +63,9 @@ def _sets(section: Section, table: pd.DataFrame, query: str) -> None:
     named += [f"{len(hits) - 3:,} more"] if len(hits) > 3 else []
     section.findings.append(f"The hits of {query} are enriched in {sets}{f': {joined(named)}' if named else ''}.")
     top = best.groupby(keys).head(_TOP_OF_EACH) if len(counts) > 1 else best.head(_TOP)
-    columns = [*keys, "set", "size", "overlap", "expected", "odds_ratio", "shared_regions", "expected_regions"]
+    columns = [*keys, "set", "size", "overlap", "expected", "p", "fdr", "own FDR", "odds_ratio"]
     top = top.assign(set=top["set"].str.slice(0, 60)) if section.printing else top
-    section.add_table(caption, top, [*columns, "p", "fdr", "own FDR"], long=True)
+    section.add_table(caption, top, [*columns, "shared_regions", "expected_regions"], long=True)
 
 
 def _drawn(entry: Entry) -> xr.Dataset:

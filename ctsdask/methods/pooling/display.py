@@ -54,7 +54,8 @@ def _model(about: Description) -> str:
 def _method(about: Description) -> str:
     classic = about.parameters.get("classic")
     errors = "taking each error as known" if classic else "allowing for each cohort's degrees of freedom"
-    text = f"Cohorts were pooled by inverse variance under {_model(about)}, {errors}."
+    what = "CpGs" if "cpg" in about.dims else "clocks" if "clock" in about.dims else "cell fractions"
+    text = f"Effects on {what} were pooled by inverse variance under {_model(about)}, {errors}."
     if about.heterogeneity:
         text += f" Each test was averaged over τ², weighted by {_TAU2[about.heterogeneity]}."
     return text

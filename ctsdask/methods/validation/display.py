@@ -18,7 +18,10 @@ def validation(section: Section, entries: list[Entry]) -> None:
     show = {"specificity": _specificity, "replication": _replication, "overlap": _overlap}[str(about.check)]
     show(section, result, to_table(result))
     section.remarks.append(by_method(about))
-    if about.inference:
+    if about.check == "overlap":
+        unit = "each region of neighbouring CpGs once" if about.method == "calibrated" else "CpGs as independent"
+        section.methods.append(f"The overlap of hit lists was tested counting {unit}.")
+    elif about.inference:
         kind = "classic" if about.inference == "classic" else "robust to unequal variances"
         section.methods.append(f"In the validation across cohorts, standard errors were {kind}.")
 
@@ -48,5 +51,5 @@ def _overlap(section: Section, result: xr.Dataset, table: pd.DataFrame) -> None:
     found, pairs = (table["fdr"] < SIGNIFICANT).sum(), counted(table["p"].count(), "pair")
     section.findings.append(f"{found:,} of {pairs} of hit lists overlap beyond chance, at {HITS}.")
     columns = ["cohort_a", "cell_type_a", "cohort_b", "cell_type_b", "hits_a", "hits_b"]
-    columns += ["overlap", "expected", "fdr", "concordant"]
+    columns += ["overlap", "expected", "fdr", "concordant", "shared_regions", "expected_regions"]
     section.add_table("Hits in common, among the CpGs that both tested.", table, columns, long=True)
