@@ -15,13 +15,11 @@ from ctsdask.core.cpgs import arrow_ids, places_in, plain_chromosomes
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, counted
 from ctsdask.core.notes import note
+from ctsdask.core.options import Exclude
 from ctsdask.files.paths import is_file
 from ctsdask.readers.probes import are_probes, plain_cpg_ids, read_probe_list
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store
-
-Exclude = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-"""``"sex"`` for the probes on X and Y, a file of probe ids, probe ids themselves, or several of those."""
 
 ARRAYS = {"450k": "the 450K array", "27k": "the probes that the 27K and 450K arrays share, as Horvath chose them"}
 

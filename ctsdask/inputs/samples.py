@@ -14,11 +14,9 @@ from ctsdask.core.arrays import Mask, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, counted, listing, suggestion
 from ctsdask.core.notes import note
+from ctsdask.core.options import Where
 from ctsdask.inputs.columns import as_levels, as_numbers, find_level
 from ctsdask.kinds.cohort import choose_column, sample_sheet
-
-Where = str | Iterable[str] | Mapping[str, Any] | None
-"""Conditions such as ``"age>=18"`` and ``"region=PFC,STG"``, or ``{column: value or values}``. All must hold."""
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*?)\s*", re.DOTALL)
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

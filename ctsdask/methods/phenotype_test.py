@@ -8,15 +8,16 @@ import xarray as xr
 
 from ctsdask.core.names import as_list
 from ctsdask.core.notes import note
+from ctsdask.core.options import Where
 from ctsdask.core.provenance import provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import donor_ids, group_codes, likely_donors
 from ctsdask.inputs.fingerprints import cohort_inputs
-from ctsdask.inputs.samples import Selection, Where, select
+from ctsdask.inputs.samples import Selection, select
 from ctsdask.kinds.description import Description, make_result
+from ctsdask.methods.cell_types.analyses import Merge
 from ctsdask.methods.cell_types.fractions import FractionsLike, optional_fractions
-from ctsdask.methods.cell_types.merging import Merge
 from ctsdask.models.design import Columns, design_columns, for_each_group
 from ctsdask.models.exposure import Exposure
 from ctsdask.models.sampling import describe_samples

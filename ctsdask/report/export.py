@@ -9,12 +9,13 @@ import xarray as xr
 
 from ctsdask.core.arrays import Positions
 from ctsdask.core.errors import InputError
+from ctsdask.core.options import Exclude, Where
 from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import rows_within
-from ctsdask.inputs.probes import Exclude, kept_rows
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.probes import kept_rows
+from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, sample_sheet
 from ctsdask.report.files import write_frames, write_table
 

@@ -8,15 +8,16 @@ import xarray as xr
 
 from ctsdask.core.arrays import Float32
 from ctsdask.core.names import Names
+from ctsdask.core.options import Where
 from ctsdask.core.provenance import column_fingerprint, fingerprint
 from ctsdask.engine.blocks import map_lazily
 from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import values_token
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.samples import select
 from ctsdask.kernels.least_squares import Design, residuals
 from ctsdask.kinds.cohort import beta_of
+from ctsdask.methods.cell_types.analyses import Merge
 from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
-from ctsdask.methods.cell_types.merging import Merge
 from ctsdask.models.design import design_columns
 from ctsdask.models.terms import specify
 

@@ -23,7 +23,6 @@ from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.description import Description
 from ctsdask.kinds.scores import scores_of
-from ctsdask.methods.cell_types.analyses import deconvolve  # noqa: F401
 from ctsdask.methods.cell_types.layers import Layer, fit_layers
 from ctsdask.methods.cell_types.merging import merged, merges_of
 

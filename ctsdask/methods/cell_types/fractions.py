@@ -17,8 +17,8 @@ from ctsdask.core.provenance import table_fingerprint
 from ctsdask.files.paths import exists
 from ctsdask.kinds.cohort import find_column, sample_sheet
 from ctsdask.kinds.description import describe
-from ctsdask.methods.cell_types.deconvolve import deconvolve
-from ctsdask.methods.cell_types.merging import Merge, merged, merges_of
+from ctsdask.methods.cell_types.analyses import Merge, deconvolve
+from ctsdask.methods.cell_types.merging import merged, merges_of
 from ctsdask.store.results import open_result, saved_names
 
 FractionsLike: TypeAlias = str | os.PathLike[str] | list[str] | xr.Dataset | xr.DataArray | pd.DataFrame

@@ -1,6 +1,6 @@
 """Merging cell types by summing their fractions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -12,9 +12,7 @@ from ctsdask.core.provenance import provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.variables import described
-
-Merge = str | Iterable[str] | Mapping[str, Iterable[str]] | None
-"""``"NEW=A+B"``, several of those, or ``{"NEW": ["A", "B"]}``."""
+from ctsdask.methods.cell_types.analyses import Merge
 
 
 def merge_types(fractions: xr.Dataset, merge: Merge) -> xr.Dataset:

@@ -30,7 +30,6 @@ from ctsdask.methods.clocks.ages import (
     ages_of,
     in_years,
 )
-from ctsdask.methods.clocks.analyses import accel  # noqa: F401
 from ctsdask.methods.clocks.controls import Controls, MeanTest, find_controls
 from ctsdask.methods.clocks.options import SCORING
 from ctsdask.methods.clocks.own_fractions import OWN_FRACTIONS, designs_by_clock

@@ -14,7 +14,7 @@ from ctsdask.inputs.samples import Selection
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import with_chosen_dimensions
 from ctsdask.methods.clocks.analyses import predict
-from ctsdask.methods.clocks.predict import Clocks
+from ctsdask.methods.clocks.options import Clocks
 
 _YEARS_OFF = 15.0
 

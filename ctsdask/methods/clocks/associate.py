@@ -28,10 +28,8 @@ from ctsdask.methods.clocks.ages import (
     ages_of,
     in_years,
 )
-from ctsdask.methods.clocks.analyses import associate  # noqa: F401
-from ctsdask.methods.clocks.options import SCORING
+from ctsdask.methods.clocks.options import SCORING, Clocks
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
-from ctsdask.methods.clocks.predict import Clocks
 from ctsdask.methods.phenotype_test import PhenotypeTest
 from ctsdask.models.design import Columns
 from ctsdask.models.inference import fit_outcomes

@@ -19,8 +19,8 @@ from ctsdask.inputs.samples import Selection, matching, select
 from ctsdask.kernels.tails import t_test_p
 from ctsdask.kinds.description import describe
 from ctsdask.methods.clocks.ages import age_values, ages_inputs, ages_of
+from ctsdask.methods.clocks.options import Clocks
 from ctsdask.methods.clocks.own_fractions import own_fractions
-from ctsdask.methods.clocks.predict import Clocks
 from ctsdask.models.coding import NothingToFit, donor_clusters
 from ctsdask.models.design import Columns
 from ctsdask.models.inference import fit_outcomes

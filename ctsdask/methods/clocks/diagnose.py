@@ -12,13 +12,14 @@ from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.core.notes import collecting
+from ctsdask.core.options import Exclude
 from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import ids_fingerprint, provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
-from ctsdask.inputs.probes import Exclude, listed
+from ctsdask.inputs.probes import listed
 from ctsdask.kernels.least_squares import Design, factor, fit_block
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import beta_of, sample_sheet
@@ -34,7 +35,6 @@ from ctsdask.methods.clocks.ages import (
 )
 from ctsdask.methods.clocks.analyses import (
     associate,
-    diagnose,  # noqa: F401
 )
 from ctsdask.methods.clocks.options import SCORING
 from ctsdask.methods.clocks.predict import load_clocks

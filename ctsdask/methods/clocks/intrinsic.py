@@ -13,7 +13,7 @@ from ctsdask.core.notes import note
 from ctsdask.kernels.least_squares import factor
 from ctsdask.kinds.clock import Clock, Standardise
 from ctsdask.kinds.cohort import find_column
-from ctsdask.methods.cell_types.deconvolve import deconvolve
+from ctsdask.methods.cell_types.analyses import deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, resolve_fractions
 from ctsdask.methods.clocks.scoring import Scoring
 from ctsdask.models.design import design_columns

@@ -2,14 +2,13 @@
 
 import inspect
 import os
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import ClockLike, clock_names, load_clock
+from ctsdask.catalog.clocks import clock_names, load_clock
 from ctsdask.catalog.tissues import named_tissue, note_other_tissue
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import DownloadError, InputError
@@ -34,9 +33,8 @@ from ctsdask.methods.cell_types.fractions import optional_fractions
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
 from ctsdask.methods.clocks.intrinsic import Standardiser, own_fractions
+from ctsdask.methods.clocks.options import Clocks
 from ctsdask.methods.clocks.scoring import Scoring, predictions, score
-
-Clocks = ClockLike | Iterable[ClockLike]
 
 _WHOLE_ARRAY = 20_000  # CpGs; the smallest array has 27,578
 _OUTSIDE_AGES = 0.1

@@ -23,7 +23,6 @@ from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, find_column
 from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.deconvolve import ReferenceLike
-from ctsdask.methods.cohorts.analyses import check  # noqa: F401
 from ctsdask.methods.cohorts.findings import CORRECT, LEAVE_OUT, Finding, verdict
 from ctsdask.methods.cohorts.identity import (
     AUTOSOME,

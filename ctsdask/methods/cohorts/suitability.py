@@ -8,12 +8,13 @@ import xarray as xr
 
 from ctsdask.catalog.references import load_reference
 from ctsdask.core.errors import DownloadError, InputError
-from ctsdask.inputs.samples import Where
+from ctsdask.core.options import Where
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.description import describe
-from ctsdask.methods.cell_types.deconvolve import ReferenceLike, deconvolve
+from ctsdask.methods.cell_types.analyses import deconvolve
+from ctsdask.methods.cell_types.deconvolve import ReferenceLike
 from ctsdask.methods.clocks.ages import far_from_age, in_years
-from ctsdask.methods.clocks.predict import predict
+from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.cohorts.findings import CORRECT, LEAVE_OUT, Finding, verdict
 
 _LARGEST_OFFSET = 30  # years

@@ -21,7 +21,6 @@ from ctsdask.kernels.shared_regions import Shared
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import plain_values
 from ctsdask.kinds.description import Description, Inference, describe, make_result
-from ctsdask.methods.enrichment.analyses import enrich  # noqa: F401
 from ctsdask.methods.enrichment.genome import gwas_links, near_markers
 from ctsdask.methods.enrichment.neighbours import count_regions, find_places
 from ctsdask.methods.enrichment.query import QueryLike, on_background, open_query

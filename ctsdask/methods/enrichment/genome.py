@@ -23,7 +23,6 @@ from ctsdask.readers.variants import read_gwas, read_mqtls, read_starts
 TableLike: TypeAlias = FilePath | pd.DataFrame
 
 _CHROMOSOME_SPAN = 2**33
-LONGEST_DISTANCE = 2**31
 
 
 def known_positions(annotation: TableLike | None) -> pd.DataFrame:

@@ -22,7 +22,6 @@ from ctsdask.kernels.pooling import averages_over_tau2
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
-from ctsdask.methods.pooling.analyses import meta  # noqa: F401
 from ctsdask.methods.pooling.blocks import Pooling, given, on_demand, pool_rows, selections
 from ctsdask.methods.pooling.priors import fit_priors, heterogeneity_source
 from ctsdask.methods.pooling.stack import Cohort, Stack

@@ -1,18 +1,15 @@
 """Which subgroup each cohort is in."""
 
-import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name, listing
 from ctsdask.files.paths import is_file
 from ctsdask.inputs.columns import as_levels, level_name
+from ctsdask.methods.pooling.analyses import Subgroups
 from ctsdask.methods.pooling.stack import Cohort
 from ctsdask.readers.tables import read_table
-
-Subgroups: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | None
-"""A column that describes whole cohorts; or the subgroup of each cohort by name, as a dict or a file."""
 
 ALL = "all"
 

@@ -17,13 +17,13 @@ from ctsdask.engine.blocks import map_each, read_rows
 from ctsdask.engine.scheduler import running
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.methods.cell_types.deconvolve import deconvolve
-from ctsdask.methods.clocks.predict import predict
-from ctsdask.methods.differential.celldmc import celldmc
+from ctsdask.methods.cell_types.analyses import deconvolve
+from ctsdask.methods.clocks.analyses import predict
+from ctsdask.methods.differential.analyses import celldmc
 from ctsdask.methods.simulation.scenarios import SCENARIOS, TYPES, measured_reference
 from ctsdask.methods.simulation.simulate import simulate, true_reference
+from ctsdask.methods.training.analyses import train
 from ctsdask.methods.training.held_out import correlation
-from ctsdask.methods.training.train import train
 from ctsdask.methods.training.tuning import NoSkill
 
 _MEASURES = ("rmse", "r", "bias", "cpgs", "dmcts")

@@ -14,14 +14,15 @@ from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, counted, listing
 from ctsdask.core.notes import note
+from ctsdask.core.options import Exclude
 from ctsdask.files.cloud import is_url
 from ctsdask.files.paths import exists
 from ctsdask.inputs.cohorts import Member
-from ctsdask.inputs.probes import Exclude, kept_rows, probe_ids
+from ctsdask.inputs.probes import kept_rows, probe_ids
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.description import describe
+from ctsdask.methods.cell_types.analyses import Merge
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, resolve_fractions
-from ctsdask.methods.cell_types.merging import Merge
 from ctsdask.methods.cohorts.combine import combine
 from ctsdask.readers.probes import is_probe
 

@@ -18,7 +18,6 @@ from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import cohort_name
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.training.analyses import (
-    decompose,  # noqa: F401
     train,
 )
 from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions

@@ -10,16 +10,16 @@ from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import listing
 from ctsdask.core.notes import note
+from ctsdask.core.options import Where
 from ctsdask.inputs.columns import as_numbers
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.people import people_by_member
-from ctsdask.inputs.samples import Where, select
+from ctsdask.inputs.samples import select
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import choose_column
-from ctsdask.methods.cell_types.deconvolve import deconvolve
+from ctsdask.methods.cell_types.analyses import Merge, deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike
-from ctsdask.methods.cell_types.merging import Merge
-from ctsdask.methods.clocks.predict import predict
+from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.training.cohorts import as_one, joint_fractions
 from ctsdask.models.design import design_columns
 from ctsdask.models.terms import specify

@@ -17,7 +17,6 @@ from ctsdask.kinds.cohort import beta_of, choose_column
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.cell_types.fractions import Fractions, optional_fractions
-from ctsdask.methods.training.analyses import train  # noqa: F401
 from ctsdask.methods.training.assembly import Assembly
 from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions, rows_in_play
 from ctsdask.methods.training.held_out import HeldOutCohort

@@ -12,17 +12,18 @@ from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import Names, as_list, find_name, listing, suggestion
 from ctsdask.core.notes import note
+from ctsdask.core.options import Where
 from ctsdask.core.provenance import fingerprint
 from ctsdask.core.result_names import default_name
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.columns import recorded_age
-from ctsdask.inputs.samples import Where, matching, select
+from ctsdask.inputs.samples import matching, select
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
 from ctsdask.kinds.cohort import cohort_name, find_column, sample_sheet
 from ctsdask.kinds.description import plain_attributes
 from ctsdask.methods.clocks.ages import age_values, ages_inputs, ages_of
-from ctsdask.methods.clocks.predict import Clocks
+from ctsdask.methods.clocks.options import Clocks
 from ctsdask.methods.validation.results import correlation, group_names, make_validation
 from ctsdask.models.sampling import shared_values
 

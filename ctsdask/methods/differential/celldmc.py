@@ -1,1 +1,0 @@
-from ctsdask.methods.differential.analyses import celldmc  # noqa: F401

@@ -1,1 +1,0 @@
-from ctsdask.methods.differential.analyses import ewas  # noqa: F401

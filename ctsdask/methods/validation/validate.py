@@ -1,1 +1,0 @@
-from ctsdask.methods.validation.analyses import validate  # noqa: F401
