@@ -13,6 +13,8 @@ _HASH = re.compile(r"-(?=[a-f]*\d)[0-9a-f]{6}(?=-|$)")
 
 _KEYWORDS = {"covariates": "adj", "baseline": "vs", "cohorts": "in", "cohort": "of", "merge": "merged"}
 """Any other option is introduced by its own name."""
+_ORDER = {"baseline": -2, "covariates": -1, "where": 1, "by": 2}
+"""The others stand between these, alphabetically."""
 _COMPARISONS = {"=": [], "!=": ["not"], ">=": ["from"], ">": ["over"], "<=": ["up_to"], "<": ["under"]}
 _JOINING_WORDS = {
     "or",
@@ -39,7 +41,7 @@ def default_name(words: Iterable[str | None], options: Mapping[str, Any]) -> str
 
     name = _tidied(_HASH.sub("", plain))[:_LONGEST_NAME]
     says_all = name == plain and keywords.isdisjoint(plain.split("-")[1:])
-    for key in sorted(given, key=lambda key: (key in ("where", "by"), key == "by", key != "covariates")):
+    for key in sorted(given, key=lambda key: _ORDER.get(key, 0)):
         values: list[str] = []
         phrase = "-".join(_phrase(key, given[key], values))
         if max(map(len, values), default=0) > _LONGEST_VALUE or len(name) + len(phrase) >= _LONGEST_NAME:

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.errors import InputError
+from ctsdask.files.location import StorePath
 from ctsdask.kinds.cohort import not_a_cohort
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.location import StorePath
 
 Member: TypeAlias = xr.Dataset | StorePath
 Cohorts: TypeAlias = Member | Iterable[Member] | Mapping[str, Member]

@@ -15,10 +15,10 @@ from ctsdask.core.names import Names, as_list, listing, suggestion
 from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.scheduler import on_threads, thread_count
 from ctsdask.engine.source import source_of, values_token
+from ctsdask.files.location import Location
 from ctsdask.files.paths import absolute
 from ctsdask.kinds.description import Description, describe
 from ctsdask.kinds.effects import with_chosen_dimensions
-from ctsdask.store.location import Location
 from ctsdask.store.records import Record, current_records, find_record
 from ctsdask.store.results import open_result
 from ctsdask.store.root import is_store, read_root

@@ -45,9 +45,7 @@ def table_coords(table: pd.DataFrame, dim: str) -> dict[Hashable, Any]:
 
 
 def plain_variable(dims: list[str], column: pd.Series, shape: Any = -1) -> xr.Variable:
-    """Past xarray's look at each object, which for a million labels takes longer than the analysis."""
-    values = plain_values(column).reshape(shape)
-    return xr.Variable(dims, values, fastpath=isinstance(column.dtype, pd.StringDtype))
+    return xr.Variable(dims, plain_values(column).reshape(shape))
 
 
 def plain_values(column: pd.Series) -> np.ndarray:

@@ -8,9 +8,9 @@ from ctsdask.catalog.references import REFERENCES
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name
 from ctsdask.core.result_names import default_name
+from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.description import describe
 from ctsdask.store.create import ensure_store
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.results import publish
 from ctsdask.store.root import read_root
 

@@ -12,13 +12,13 @@ import xarray as xr
 
 from ctsdask.core.errors import CtsdaskError, InputError
 from ctsdask.core.names import counted, listing
+from ctsdask.files.location import Location
 from ctsdask.inputs.columns import as_levels, level_name, recorded_age
 from ctsdask.inputs.people import People
 from ctsdask.inputs.samples import matching
 from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.kinds.description import Description, Group, Sampling, describe
 from ctsdask.models.exposure import Exposure
-from ctsdask.store.location import Location
 from ctsdask.store.root import read_root
 from ctsdask.store.sheet import read_sheet
 

@@ -27,7 +27,7 @@ LACKING = {
     "remove",
     "verify",
 }
-LACKING |= {"running", "run_study", "open_study", "write_report", "save"}
+LACKING |= {"running", "run_study", "open_study", "write_report"}
 
 
 @pytest.fixture(params=sorted(PUBLIC.keys() - LACKING))

@@ -19,6 +19,7 @@ from ctsdask.core.notes import collecting, current_notes, note
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import running
 from ctsdask.files.cloud import is_url
+from ctsdask.files.location import StorePath
 from ctsdask.files.paths import FilePath, copied
 from ctsdask.kinds.cohort import STORED_COHORT
 from ctsdask.kinds.description import describe
@@ -29,7 +30,6 @@ from ctsdask.readers.matrices.statistics import choosing_samples
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import check_vacant, create_store
-from ctsdask.store.location import StorePath
 
 Source: TypeAlias = FilePath | Sequence[FilePath] | pd.DataFrame | np.ndarray | xr.Dataset | xr.DataArray
 

@@ -7,13 +7,13 @@ import xarray as xr
 
 from ctsdask.core.names import counted, find_name, listing
 from ctsdask.core.notes import collecting, note
+from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.readers.cells import as_text
 from ctsdask.readers.samples.keys import plain_name
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, SheetSource, overlaid, read_sheet
 from ctsdask.store import sheet as sheets
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.location import Location, StorePath
 from ctsdask.store.root import read_root
 
 

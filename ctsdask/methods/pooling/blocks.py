@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.engine.blocks import batches
-from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import lazy_array
 from ctsdask.engine.work import Work
 from ctsdask.kernels.inflation import z_histogram
@@ -30,9 +28,9 @@ class Pooling:
     min_cohorts: int
     priors: Priors
 
-    def __call__(self, scratch: Scratch, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
+    def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
         """Each variable as test × group, and the histograms of each cohort's z."""
-        block = rows.read(scratch)
+        block = rows.read()
         pooled = [self._pooled(block, chosen) for chosen in self.groups]
         values = {name: _side_by_side([each[name] for each in pooled]) for name in pooled[0]}
         if len(pooled) > 1:
@@ -112,7 +110,7 @@ def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[s
             values[name][spans[number].start * width : spans[number].stop * width] = array
         counts = counts + pooled[1]
 
-    Work(partial(pooling, Scratch()), [reader.rows(rows[span]) for span in spans]).deliver(receive, "meta")
+    Work(pooling, [reader.rows(rows[span]) for span in spans]).deliver(receive, "meta")
     return values, counts
 
 
@@ -148,4 +146,4 @@ class _Derived:
     def take(self, rows: Positions) -> np.ndarray:
         if not len(rows):
             return np.empty((0, *self.shape[1:]), self.dtype)
-        return self.kernel(self.reader.rows(self.rows[rows]).read(Scratch())).reshape(len(rows), *self.shape[1:])
+        return self.kernel(self.reader.rows(self.rows[rows]).read()).reshape(len(rows), *self.shape[1:])

@@ -8,9 +8,8 @@ import numpy as np
 from ctsdask.core.arrays import Mask, Positions
 from ctsdask.engine.blocks import batches, map_each
 from ctsdask.engine.scheduler import on_threads
-from ctsdask.engine.scratch import Scratch
 from ctsdask.kernels.heterogeneity import LEAST_TESTS, Prior, fit_prior, of_family
-from ctsdask.methods.pooling.stack import Block, Reader, Rows
+from ctsdask.methods.pooling.stack import Reader, Rows
 
 Priors: TypeAlias = dict[bytes, list[Prior | None]]
 """By the bytes of a mask of cohorts: one for each cell type."""
@@ -28,7 +27,7 @@ def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Prior
     wanted = min(len(runs), max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
     chosen = np.concatenate([runs[at] for at in np.linspace(0, len(runs) - 1, wanted).round().astype(int)])
     parts = batches(len(chosen), _RUN * -(-wanted // _LEAST_RUNS))
-    sample, families = map_each(_read, [reader.rows(chosen[part]) for part in parts]), reader.factors.shape[1]
+    sample, families = map_each(Rows.read, [reader.rows(chosen[part]) for part in parts]), reader.factors.shape[1]
 
     def fit(cohorts: Mask, family: int) -> Prior | None:
         estimate, se, df = map(
@@ -38,10 +37,6 @@ def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Prior
 
     fitted = iter(on_threads([partial(fit, cohorts, family) for cohorts in selections for family in range(families)]))
     return {cohorts.tobytes(): [next(fitted) for _ in range(families)] for cohorts in selections}
-
-
-def _read(rows: Rows) -> Block:
-    return rows.read(Scratch())
 
 
 def heterogeneity_source(priors: Priors, cohorts: Mask) -> str:

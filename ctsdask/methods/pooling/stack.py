@@ -16,7 +16,6 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import arrow_ids, ascends, places_in
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import distinct_names, listing
-from ctsdask.engine.scratch import Scratch
 from ctsdask.engine.source import Source, rows_within, source_of
 from ctsdask.inputs.effects import effects_fingerprint
 from ctsdask.kinds.cohort import cohort_name
@@ -121,13 +120,13 @@ class Rows:
     factors: Floats
     df_width: int
 
-    def read(self, scratch: Scratch) -> Block:
+    def read(self) -> Block:
         cohorts, width = self.factors.shape
         # The spare rows keep the cohorts from lying a power of two apart, where they would evict each other.
         widths, height = np.array([width, width, self.df_width, self.df_width]), self.count + 9
         ends = np.cumsum(cohorts * height * widths)
         arrays = [
-            each.reshape(cohorts, height, -1)[:, : self.count] for each in np.split(scratch.floats(ends[-1]), ends[:-1])
+            each.reshape(cohorts, height, -1)[:, : self.count] for each in np.split(np.empty(ends[-1]), ends[:-1])
         ]
         for cut in self.cuts:
             for name, whole in zip(_NUMBERS, arrays, strict=True):

@@ -11,7 +11,7 @@ from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import Names
 from ctsdask.core.notes import note
-from ctsdask.core.result_names import default_name
+from ctsdask.core.result_names import default_name, spelt
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
@@ -49,8 +49,8 @@ def replication(
     hits = hits_of(effects.isel(cohort=0, missing_dims="ignore", drop=True), fdr, cell_type).by_direction("hyper,hypo")
     if not (hits.states >= HYPER).any():
         raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
-    if phenotype is None and found.about.baseline is not None:
-        terms.setdefault("baseline", found.about.baseline)
+    if inherited := phenotype is None and "baseline" not in terms:
+        terms["baseline"] = found.about.baseline
     phenotype = phenotype or found.about.phenotype or _phenotype_of_table(found)
     groups, rows, inputs, contrasts = [], [], [], set()
     for cohort in opened(cohorts):
@@ -86,6 +86,7 @@ def replication(
     coords = {"cohort": parameters["cohorts"], **hits.labels}
     made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
     model = str(about.name).removeprefix("validate-")
+    model = model.replace(spelt("baseline", found.about.baseline), "", 1) if inherited else model
     words = ["replication", found.about.name, *(["against", model] if model != found.about.phenotype else [])]
     named = hits.chosen_labels(found.about) | {"direction": None, "fdr": None if fdr == SIGNIFICANT else fdr}
     return make_validation(
