@@ -17,7 +17,7 @@ _FOLDER = files(__package__) / "data" / "clocks"
 
 @cache
 def clock_names() -> tuple[str, ...]:
-    """Of the bundled clocks."""
+    """The names of the bundled clocks."""
     return tuple(sorted(entry.name.removesuffix(".json") for entry in _FOLDER.iterdir()))
 
 

@@ -24,7 +24,7 @@ _deriving = threading.Lock()
 
 @cache
 def registry() -> dict[str, tuple[str, str]]:
-    """By file name: its ``OWNER/REPO/COMMIT/PATH`` and SHA-256."""
+    """The ``OWNER/REPO/COMMIT/PATH`` and SHA-256 of each published file, by its name."""
     entries = (line.split() for line in files(__package__).joinpath("registry.txt").read_text().splitlines())
     return {path.rpartition("/")[2]: (path, digest) for path, digest in entries}
 

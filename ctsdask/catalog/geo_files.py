@@ -63,7 +63,7 @@ class Platform:
 
 
 def likeliest(names: list[str]) -> list[str]:
-    """Of the supplementary files, those whose names promise the most processed values."""
+    """The supplementary files whose names promise the most processed values."""
     ranks = {name: rank for name in names if (rank := _rank(name)) is not None}
     best = [name for name, rank in ranks.items() if rank == min(ranks.values())]
     return [name for name in best if not _M_VALUES.search(name) or _BETA.search(name)] or best

@@ -37,7 +37,7 @@ class _InterruptedError(Exception):
 
 
 def get_text(url: str) -> str:
-    """With few tries, so that a machine without a network soon says so."""
+    """Download a page of text, with few tries, so that a machine without a network soon says so."""
 
     def attempt() -> str:
         with _response(url, {}) as response:
@@ -147,7 +147,7 @@ def _version(response: Any, size: int | None) -> str | None:
 
 
 def _unpacks(path: Path) -> bool:
-    """Without a size to go by, only its compression shows that a file is whole."""
+    """Whether a file unpacks. Without a size to go by, only that shows that it is whole."""
     try:
         with open_bytes(path) as stream, reading(path):
             while stream.read(2**24):

@@ -19,14 +19,14 @@ COHORTS = {
 
 
 def blood_values(cpgs: list[str]) -> pd.Series:
-    """By CpG; NaN for those that are not on the 450K array."""
+    """The typical β of each CpG in blood; NaN for those that are not on the 450K array."""
     with as_file(files(__package__) / "data" / "typical.parquet") as file:
         table = pd.read_parquet(file, filters=[("cpg", "in", cpgs)])
     return table.set_index("cpg")["percent"].reindex(cpgs) / 100
 
 
 def cohort_means(file: str) -> pd.Series:
-    """By CpG, of one of ``COHORTS``."""
+    """The mean β of each CpG in one of ``COHORTS``."""
     return derived_table(file, 1, _means).set_index("cpg")["mean"]
 
 

@@ -60,7 +60,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def plain_header(name: str) -> str:
-    """In lower case, without spaces or punctuation."""
+    """A column's header in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 

@@ -75,8 +75,8 @@ def _phrase(key: str, value: Any, values: list[str]) -> list[str]:
     if not _is_set(value):
         return []
     keyword, words = _KEYWORDS.get(key, key), []
-    if key == "where":
-        for condition in value:
+    if key == "where" or (key == "controls" and re.fullmatch(r"\w+=[\w,]+", value)):
+        for condition in value if key == "where" else [value]:
             column, comparison, levels = re.split("(!=|<=|>=|=|<|>)", condition, maxsplit=1)
             words += [keyword, word(column), *_COMPARISONS[comparison], "-or-".join(map(word, levels.split(",")))]
         return words

@@ -13,7 +13,7 @@ from ctsdask.kinds.description import describe
 
 
 def cohort_inputs(cohort: xr.Dataset, sheet: pd.DataFrame, columns: Iterable[str] = ()) -> dict[str, Any]:
-    """Of a cohort or of scores, and of the sheet's ``columns``; one that the sheet lacks is recorded as None."""
+    """The fingerprints of a cohort or of scores, and of the sheet's ``columns``: None for one that it lacks."""
     if "beta" in cohort:
         values = {"beta": values_token(cohort["beta"])}
         if not is_as_stored(cohort):
@@ -35,5 +35,5 @@ def variant(cohort: xr.Dataset) -> str | None:
 
 
 def kept_fingerprint(cohort: xr.Dataset, kept: Positions | None) -> str | None:
-    """Of the CpGs that ``exclude`` has left."""
+    """The fingerprint of the CpGs that ``exclude`` has left."""
     return None if kept is None else ids_fingerprint(cohort.indexes["cpg"][kept])

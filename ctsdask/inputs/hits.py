@@ -41,7 +41,7 @@ class Hits:
         return {dim: names for dim, names in self.labels.items() if names != whole.get(dim)}
 
     def by_direction(self, directions: Names) -> "Hits":
-        """With a query for each; the hits of the other sign count as merely tested."""
+        """These hits with a query for each direction, in which those of the other sign count as merely tested."""
         names = list(dict.fromkeys(choose(name, DIRECTIONS, "direction") for name in as_list(directions)))
         if not names:
             return self

@@ -56,14 +56,14 @@ class People:
     # Released files hold these two hashes, so neither may change.
 
     def hash_for_results(self) -> str | None:
-        """Where the ages do not tell people apart, the stores' ids do."""
+        """A hash of all the ids and ages; and of the stores' ids too, where the ages do not tell people apart."""
         telling = _tell_apart(self.ages.values())
         if self.ages and (telling or self.stores):
             return fingerprint([self.ages, None if telling else self.stores])
         return None
 
     def hash_for_clocks(self) -> str | None:
-        """Of those with an age. It stays the same when their files are ingested again."""
+        """A hash of the people who have an age. It stays the same when their files are ingested again."""
         aged = sorted((name, age) for name, age in self.ages.items() if age is not None)
         return fingerprint(aged) if _tell_apart(age for _, age in aged) else None
 

@@ -37,7 +37,7 @@ class Selection:
     """Those that the choice depends on."""
 
     def coded(self, columns: Iterable[str]) -> list[str]:
-        """Those of these categorical columns that hold numbers, and so might have been taken as amounts."""
+        """The categorical ``columns`` that hold numbers, and so might have been taken as amounts."""
         return sorted(name for name in columns if as_numbers(self.sheet[name]).notna().any())
 
     def group_coords(self) -> dict[Any, Any]:

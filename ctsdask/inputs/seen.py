@@ -26,7 +26,7 @@ def seen_by(clock: Clock, cohort: xr.Dataset) -> Mask:
 
 
 def seen_in(ages: xr.Dataset, clocks: pd.Index, samples: pd.Index) -> Mask:
-    """clock × sample: the same, as ``predict`` has recorded it in its result."""
+    """Whether each clock was trained on each sample's cohort (clock × sample), as ``predict`` has recorded it."""
     about = describe(ages)
     seen = np.outer(clocks.isin(about.trained_here), np.ones(len(samples), bool))
     for clock, own in about.trained_samples.items():

@@ -1,6 +1,6 @@
 """What a cohort or a result is: the one typed reading of a Dataset's ``attrs``, and the one way to write them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, TypedDict
 
@@ -230,10 +230,10 @@ def _kind(data: xr.Dataset) -> Kind:
 
 
 def plain_attributes(data: xr.Dataset) -> dict[str, str]:
-    """Those that are a word or a whole number, the user's own too. Cohorts can be chosen or grouped by them."""
+    """The attributes that are text or a whole number, the user's own too. Cohorts can be chosen or grouped by them."""
     return {str(key): str(value) for key, value in data.attrs.items() if isinstance(value, str | int)}
 
 
-def make_result(about: Description, variables: Mapping[str, Any], coords: Mapping[Hashable, Any]) -> xr.Dataset:
+def make_result(about: Description, variables: Mapping[str, Any], coords: Mapping[Any, Any]) -> xr.Dataset:
     """A result from ``{name: (dims, values)}``. Variables that ``kinds.variables`` lists get their meaning."""
     return xr.Dataset(described(variables), coords, about.to_attrs())

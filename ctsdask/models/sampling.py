@@ -81,7 +81,7 @@ class Sampled:
 
     @cached_property
     def people(self) -> dict[str, People] | None:
-        """From the store's sheet, where that is at hand and still gives the very samples that were tested."""
+        """Who was tested, if the store's sheet is at hand and still gives the very same samples."""
         about = self.about
         if not ((store := about.sampling.get("store")) and self.group):
             return None
@@ -119,7 +119,7 @@ class Sampled:
 
 
 def are_opposite(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
-    """Of two contrasts: whether the level of either is the baseline of the other."""
+    """Whether the level of either contrast is the baseline of the other."""
     return len(one) == len(other) == 2 and any(
         a.casefold() == b.casefold() for a, b in zip(one, other[::-1], strict=True)
     )

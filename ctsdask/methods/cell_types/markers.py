@@ -32,7 +32,7 @@ class Markers:
         return cls(ids, locate(cohort, probes.index, kept), probes.reset_index(drop=True))
 
     def values(self, rows: Float32) -> np.ndarray:
-        """marker × sample. A gene's is the mean of its TSS200 probes, else of its first exon's, as in EpiSCORE."""
+        """β as marker × sample. A gene's is the mean of its TSS200 probes, else its first exon's, as in EpiSCORE."""
         check_beta(rows)
         if self.promoters is None:
             return rows

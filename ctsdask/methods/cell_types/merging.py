@@ -72,7 +72,7 @@ def merges_of(merge: Merge, types: list[str]) -> dict[str, list[str]]:
 
 
 def merged(table: pd.DataFrame, merges: Mapping[str, list[str]]) -> pd.DataFrame:
-    """Each sum takes the place of its first part."""
+    """The fractions with types summed. Each sum takes the place of its first part."""
     if not merges:
         return table
     target = {part: new for new, parts in merges.items() for part in parts}

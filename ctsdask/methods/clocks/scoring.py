@@ -94,7 +94,7 @@ def _block_sums(tasks: list[_Task], block: np.ndarray, span: slice) -> dict[int,
 
 
 def predictions(job: Scoring, sums: Sums, moments: Any, filled: float, doubt: float) -> tuple[Floats, float]:
-    """With ``filled`` added to the sums; and the most that one moves if they are off by ``doubt``."""
+    """The predictions with ``filled`` added to the sums; and the most that one moves if they are off by ``doubt``."""
     ages = _prediction(job, sums, moments, filled)
     moved = [_prediction(job, sums, moments, filled + sign * doubt) - ages for sign in (-1, 1)]
     return ages, float(np.abs(moved).max(initial=0, where=np.isfinite(moved)))

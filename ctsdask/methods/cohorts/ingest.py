@@ -158,7 +158,7 @@ def ingest(
 
 
 def _nearest_folder(store: StorePath) -> Path:
-    """On the store's disk, which has room for the data; the system's temporary folder often does not."""
+    """A folder on the store's disk, which has room for the data; the system's temporary folder often has not."""
     if is_url(store):
         return Path(gettempdir())
     path = Path(store).expanduser().resolve()

@@ -26,7 +26,7 @@ _CHROMOSOME_SPAN = 2**33
 
 
 def known_positions(annotation: TableLike | None) -> pd.DataFrame:
-    """Of a manifest, or else of the 450K array."""
+    """The CpGs' positions in a manifest, or else on the 450K array."""
     if annotation is None:
         return probe_positions()
     positions = read_annotation(annotation)[0]
@@ -89,7 +89,7 @@ def near_markers(
 
 
 def _build_of(positions: pd.DataFrame) -> str | None:
-    """Of a manifest, by whether it puts the 450K array's probes where hg19 does. Illumina uses two builds."""
+    """A manifest's genome build, by whether it puts the 450K probes where hg19 does. Illumina uses two builds."""
     known = probe_positions()
     rows = places_in(known.index, positions.index)
     if not (rows >= 0).any():

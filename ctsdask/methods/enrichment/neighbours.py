@@ -64,7 +64,7 @@ def find_places(
 
 
 def _own_positions(effects: xr.Dataset | None, background: Any) -> pd.DataFrame | None:
-    """Those that came with the background or the result."""
+    """The CpGs' positions, if any came with the background or the result."""
     if is_store(background):
         background = open_cohort(background)
     for source in (background, effects):
@@ -77,7 +77,7 @@ def _own_positions(effects: xr.Dataset | None, background: Any) -> pd.DataFrame 
 
 
 def count_regions(hits: Hits, sets: CpgSets, places: Positions) -> Shared:
-    """Each field is query × set."""
+    """The overlap of each query with each set, counted in regions. Each field is query × set."""
     rows = np.flatnonzero(places >= 0)
     rows = rows[np.argsort(places[rows])]
     starts, ends = sets.spans(hits.cpgs)

@@ -62,11 +62,11 @@ class Pooling:
         return {name: np.where(_usable(block, cohort), rest[name], np.nan) for name in ("estimate", "se", "p")}
 
     def without(self, name: str, block: Block) -> Floats:
-        """test × cohort, of all the other cohorts pooled."""
+        """A pooled variable with each cohort left out in turn (test × cohort)."""
         return np.column_stack([self._without(block, self.groups[0], at)[name] for at in range(len(block.se))])
 
     def direction(self, block: Block) -> np.ndarray:
-        """test × group, as METAL writes it."""
+        """The cohorts' signs as one text, as METAL writes it (test × group)."""
         signs = np.where(_usable(block), np.sign(block.estimate), 2).astype(np.int8)
         letters = np.frombuffer(b"0+?-", np.uint8)[signs]
         words = [np.ascontiguousarray(letters[chosen].T).view(f"S{chosen.sum()}")[:, 0] for chosen in self.groups]
@@ -92,12 +92,12 @@ def _usable(block: Block, cohort: Any = slice(None)) -> Mask:
 
 
 def given(name: str, block: Block) -> Floats:
-    """test × cohort, as they were pooled."""
+    """The cohorts' own estimates or standard errors as they were pooled (test × cohort)."""
     return np.where(_usable(block), getattr(block, name), np.nan).T
 
 
 def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """As ``pooling`` gives them, for all ``rows``."""
+    """Pool all ``rows`` a block at a time, and gather what ``pooling`` returns for each."""
     width, spans = reader.factors.shape[1], batches(len(rows), reader.block_rows)
     values: dict[str, np.ndarray] = {}
     counts: Any = 0

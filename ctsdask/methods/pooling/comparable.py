@@ -126,7 +126,7 @@ def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:
 
 
 def standard_deviations(stack: Stack) -> Floats:
-    """cohort × clock."""
+    """Each clock's standard deviation in each cohort (cohort × clock)."""
     lacking = [cohort.name for cohort in stack.cohorts if "sd" not in cohort.small or "clock" not in cohort.small.dims]
     if lacking:
         raise InputError(f"--per-sd needs each clock's sd, which associate gives and {listing(lacking)} lack.")

@@ -63,7 +63,7 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     # Tests of clocks or fractions are few and strongly correlated, so they learn nothing from each other.
     priors = fit_priors(reader, rows, selections(groups, leave_one_out)) if averaging and by_cpg else {}
     pooling = Pooling(test, groups, leave_one_out, min_cohorts, priors)
-    method = {"inference": "classic" if classic else "calibrated"}
+    method: dict[str, Any] = {"inference": "classic" if classic else "calibrated"}
     method |= {"heterogeneity": heterogeneity_source(priors, groups[0])} if averaging else {}
     values, histograms = pool_rows(pooling, reader, rows)
     _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)

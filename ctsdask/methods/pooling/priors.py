@@ -20,7 +20,7 @@ _MOST_VALUES = 2**21  # of each array of the sample; the fewer the cohorts, the 
 
 
 def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Priors:
-    """For each selection of cohorts, as if there were no others. The sample depends only on the sorted ids."""
+    """Priors of τ² for each selection of cohorts. Which tests they learn from depends only on the sorted ids."""
     if len(rows) < LEAST_TESTS:
         return {}
     runs = [rows[start : start + _RUN] for start in range(0, len(rows), _RUN)]

@@ -76,7 +76,7 @@ def share(
 
 
 def _check_private(group: Group, label: str) -> None:
-    """With one case, an estimate is that person's β less the controls' mean."""
+    """Refuse a test of too few people. With one case, an estimate is that person's β less the controls' mean."""
     subject = f"The test in {label!r}" if label else "This test"
     if "fewest" not in group:
         raise InputError(f"{subject} does not say how many people it rests on. Run it again, and share that result.")

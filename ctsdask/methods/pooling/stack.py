@@ -54,7 +54,7 @@ class Cohort:
 
 
 class Block(NamedTuple):
-    """Each is cohort × test, where the tests run over CpGs and, within each, over the other labels."""
+    """Effects to pool. Each field is cohort × test; tests run over CpGs and, within each, over the other labels."""
 
     estimate: Floats
     se: Floats
@@ -210,7 +210,7 @@ class Stack:
         self._inputs.append((_Input(arrays, slice(first, len(self.cohorts))), which))
 
     def _on_sorted_cpgs(self, numbers: xr.Dataset, called: str) -> tuple[xr.Dataset, int]:
-        """With the number of its list of CpGs. Cohorts of one array mostly have the same one."""
+        """``numbers`` sorted by CpG, and which list of CpGs they have. Cohorts of one array mostly share one."""
         ids = arrow_ids(numbers.indexes["cpg"])
         for which, (known, _) in enumerate(self._lists):
             if known.equals(ids):
@@ -251,7 +251,7 @@ class Stack:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        """Of the labels."""
+        """How many labels each dimension has, other than ``cpg`` and ``cohort``."""
         return tuple(map(len, self.labels.values()))
 
     def columns(self, cohort: Cohort) -> Positions:
@@ -263,7 +263,7 @@ class Stack:
         return np.arange(int(np.prod(self.shape))).reshape(self.shape)[np.ix_(*places)].ravel()
 
     def by_cohort(self, name: str, dtype: Any = float) -> np.ndarray:
-        """cohort × label, of a variable or coordinate that does not run along ``cpg``; NaN where one lacks it."""
+        """A variable or coordinate that is not by CpG, as cohort × label; NaN where a cohort lacks it."""
         values = np.full((len(self.cohorts), int(np.prod(self.shape))), np.nan, dtype)
         for row, cohort in zip(values, self.cohorts, strict=True):
             if name in cohort.small:

@@ -19,7 +19,7 @@ def subgroup_column(subgroups: Subgroups) -> str | None:
 
 
 def subgroup_labels(cohorts: list[Cohort], subgroups: Subgroups) -> list[str]:
-    """By cohort; none without ``subgroups``."""
+    """The subgroup of each cohort; an empty list without ``subgroups``."""
     if subgroups is None:
         return []
     if column := subgroup_column(subgroups):

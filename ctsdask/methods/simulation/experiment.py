@@ -86,7 +86,7 @@ def simulate_experiment(
 
 
 def _run(cpgs: int, samples: int, seed: int, which: tuple[str, int]) -> Floats:
-    """kind × measure."""
+    """One run of a scenario: the measures of each kind of clock (kind × measure)."""
     scenario, number = which
     random = np.random.default_rng([seed, list(SCENARIOS).index(scenario), number])
     tissue, *people = random.integers(2**31, size=3).tolist()

@@ -97,7 +97,7 @@ def measured_reference(true: pd.DataFrame, samples: int, random: np.random.Gener
 
 
 def _pure(high: Mask, samples: int, random: np.random.Generator) -> Float32:
-    """cpg × type × sample."""
+    """β within each pure cell type (cpg × type × sample)."""
     values = _quantiles()[random.integers(_LEVELS, size=(*high.shape, samples), dtype=np.uint16)]
     values[high] = 1 - values[high]
     return values

@@ -217,7 +217,7 @@ def true_reference(simulated: xr.Dataset) -> pd.DataFrame:
 
 
 def _markers(ids: pd.Index, cell_types: int | Sequence[str], seed: int) -> pd.DataFrame:
-    """Each marker is low in one type and high in the others, or the reverse."""
+    """A reference in which each marker is low in one type and high in the others, or the reverse."""
     names = [f"type{number + 1}" for number in range(cell_types)] if isinstance(cell_types, int) else list(cell_types)
     each = min(_MARKERS_A_TYPE, len(ids) // (2 * max(len(names), 1)))
     if len(names) < 2 or each < 1:

@@ -46,7 +46,7 @@ class HeldOutCohort:
     def fractions(
         self, trained: Fractions, source: FractionsLike, merge: Merge, instead: FractionsLike | None = None
     ) -> Fractions:
-        """Those like ``trained``, which came from ``source``: estimated in the same way, or found by the same name."""
+        """This cohort's fractions, estimated as ``trained`` were, or else found by the same ``source``."""
         with within(self.label):
             if instead is None and trained.recipe is not None:
                 source = deconvolve(self.cohort, **trained.recipe)

@@ -22,7 +22,7 @@ _HELD_BLOCK_VALUES = 2**21
 
 
 class Matrix:
-    """Its rows and columns are counted among those chosen."""
+    """The chosen rows and samples of β. Its positions are counted among those chosen."""
 
     def __init__(self, beta: xr.DataArray, rows: Positions | None = None, samples: Positions | None = None) -> None:
         self.beta = xr.DataArray(beta.variable)  # without the ids, which would go to the workers
@@ -43,7 +43,7 @@ class Matrix:
         return on_threads([partial(kernel, self._held[span], span) for span in spans])
 
     def blocks(self) -> Iterator[np.ndarray]:
-        """In order, on the machine that asks."""
+        """The blocks of rows, in order, read on the machine that asks."""
         return (_on_samples(self.samples, _values, block, slice(0)) for block in iter_blocks(self.beta, rows=self.rows))
 
     def map_jobs(

@@ -55,7 +55,7 @@ class Problem:
         return (self.y[self.parts[number].training] - self.means[number]) / self.sds[number]
 
     def null_predictions(self) -> Floats:
-        """Each sample's, by the mean of the part that did not see it."""
+        """Each sample's prediction without any CpG: the mean of the part that did not see it."""
         predictions = np.full(len(self.y), np.nan)
         for part, mean in zip(self.parts, self.means, strict=True):
             predictions[part.held_out] = mean

@@ -15,7 +15,7 @@ from ctsdask.kinds.description import describe
 
 
 def origins(members: list[xr.Dataset]) -> list[dict[str, str]]:
-    """Of a cohort that was combined beforehand, only its members' ids are known."""
+    """The stores that the training cohorts came from. Of members combined beforehand, only the ids are known."""
     found = []
     for about in map(describe, members):
         own = {"cohort": about.cohort, "cohort_id": about.cohort_id, "cpg_hash": about.cpg_hash}

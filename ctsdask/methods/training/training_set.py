@@ -31,7 +31,7 @@ class TrainingSet:
 
     @property
     def columns(self) -> list[str]:
-        """Of the sheet: those whose change, or arrival, would change the clock."""
+        """The sheet's columns whose change, or arrival, would change the clock."""
         return [*self.model.columns, "cohort", STORED_COHORT, "tissue"]
 
 

@@ -101,7 +101,10 @@ def overlap(
         "fdr": fdr,
         "inference": inference,
     }
-    inputs = {"effects": stack.fingerprints, "places": None if places is None else hashlib.sha256(places).hexdigest()}
+    inputs = {
+        "effects": stack.fingerprints,
+        "places": None if places is None else hashlib.sha256(places.data).hexdigest(),
+    }
     named: dict[str, Any] = {
         "cohorts": [cohort.name for cohort in stack.cohorts],
         "fdr": None if fdr == SIGNIFICANT else fdr,

@@ -14,7 +14,7 @@ _FOUND = ("p", "shared_regions", "expected_regions", "concordance_p")
 
 
 def compare_regions(places: Positions, states: np.ndarray, pairs: list[tuple[int, int]]) -> dict[str, np.ndarray]:
-    """By pair of the columns of ``states`` (cpg × side). ``places`` is −1 for a CpG without a position.
+    """Test each pair of columns of ``states`` (cpg × side). ``places`` is −1 for a CpG without a position.
 
     The regions depend on which side is the query. Each is in turn, and the greater p is kept.
     """

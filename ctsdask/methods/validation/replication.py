@@ -118,7 +118,7 @@ def _sign(found: tuple[str, ...], tested: tuple[str, ...], name: str) -> int:
 
 
 def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:
-    """set × sample, and how many CpGs of each set have values here."""
+    """The mean β of each set of hits (set × sample), and how many of its CpGs have values here."""
     wanted = np.flatnonzero((hits.states >= HYPER).any(axis=1))
     rows = locate(cohort, hits.cpgs[wanted])
     if (rows < 0).all():
@@ -131,7 +131,7 @@ def _set_means(cohort: xr.Dataset, hits: Hits) -> tuple[Floats, Positions]:
 
 
 def _block_sums(members: Mask, block: np.ndarray, span: slice) -> tuple[Floats, Floats, Positions]:
-    """Of each CpG's distance from its own mean, so that a missing value does not shift its sample's mean."""
+    """Sums of each CpG's distance from its own mean, so that a missing value does not shift its sample's mean."""
     seen, own = np.isfinite(block), members[:, span].astype(float)
     values = np.where(seen, block, 0).astype(float)
     values -= values.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)

@@ -19,7 +19,7 @@ def correlation(values: Floats, x: Floats) -> Floats:
 
 
 def group_names(groups: list[tuple[str, str | None]]) -> list[str]:
-    """From each one's cohort and any label of ``--by``. A label that recurs is said with its cohort."""
+    """Name each group by its label of ``--by``, or else its cohort. A label that recurs is said with its cohort."""
     labels = [label for _, label in groups]
     return distinct_names(
         f"{name}: {label}" if label and labels.count(label) > 1 else label or name for name, label in groups
