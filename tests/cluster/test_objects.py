@@ -82,6 +82,9 @@ def test_commands_take_their_files_from_s3_and_put_their_tables_there(s3, truth,
         command("train", store, "--features", "all", "--out", f"{at}/clock.json")
         command("predict", store, "--clocks", f"{at}/clock.json", "--out", f"{at}/ages.csv.gz")
         command("export", store, "beta", "--out", f"{at}/beta.tsv")
+        for name in ("parts/a.csv", "sheet.csv"):
+            refused = command("export", store, "samples", "--out", f"{at}/{name}", code=1)
+            assert "an input of the store" in refused.stderr
     for name, read in (("hits.parquet", pd.read_parquet), ("ages.csv.gz", pd.read_csv), ("beta.tsv", pd.read_table)):
         pd.testing.assert_frame_equal(read(files.local(f"{s3}/{name}")), read(tmp_path / name))
     assert "no file s3://" in command("ingest", f"{s3}/absent.csv", "--to", f"{s3}/d.zarr", code=1).stderr
