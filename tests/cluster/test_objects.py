@@ -12,8 +12,8 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.engine.blocks import read_rows
+from ctsdask.files import paths as files
 from ctsdask.files.location import Location
-from ctsdask.kinds import files
 from ctsdask.store.shards import Shards
 
 
