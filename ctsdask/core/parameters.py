@@ -69,10 +69,10 @@ class Parameter:
         return f"{text} By default {self.default}." if shown else text
 
     def checked(self, value: Any) -> Any:
-        """``value`` if it is within the bounds, with any choice spelt as it is declared."""
+        """``value`` if it is within the bounds, with any choice spelt as it is declared. None is the default."""
         option = self.option
         if value is None:
-            return None
+            return None if self.default is inspect.Parameter.empty else self.default
         if option.choices:
             words = as_list(value) if option.many else [value]
             chosen = [choose(word, option.choices, self.name.replace("_", " ")) for word in words]

@@ -86,6 +86,7 @@ class Analysis:
     held_out: bool = False
     """Unless told its cohorts, a plan runs it in those that its clocks were not trained on."""
     plan_mistakes: Callable[[PlannedStep], Iterable[str]] | None = None
+    """Its own rules for a step of a plan, beyond those of its options."""
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         signature, parameters = inspect.signature(function), parameters_of(function)
@@ -96,12 +97,11 @@ class Analysis:
         def run(*args: P.args, **kwargs: P.kwargs) -> R:
             given = [each for each in parameters[1:] if each.name in kwargs]
             keywords: Any = kwargs | {each.name: each.checked(kwargs[each.name]) for each in given}
-            recorded = {each.name: value for each in given if (value := each.recorded(keywords[each.name])) is not None}
+            recorded = {each.name: each.recorded(keywords[each.name]) for each in given}
+            place = {name: keywords[name] for name in RUN_OPTIONS if name in keywords}
             outer = _call.set((function.__name__, recorded))
             try:
-                with resolve("engine.scheduler:running")(
-                    **{key: keywords[key] for key in RUN_OPTIONS if key in keywords}
-                ):
+                with resolve("engine.scheduler:running")(**place):
                     return function(*args, **keywords)
             finally:
                 _call.reset(outer)
@@ -163,8 +163,8 @@ def analyses() -> dict[str, Declared]:
 
 def recorded_options(name: str) -> dict[str, Any]:
     """The plain options of the call of this analysis that is under way, so that none can miss its provenance."""
-    call = _call.get()
-    return call[1] if call and call[0] == name else {}
+    called, options = _call.get() or (None, {})
+    return {key: value for key, value in options.items() if called == name and value is not None}
 
 
 def resolve(path: str) -> Any:

@@ -56,6 +56,7 @@ def test_it_has_a_docstring_and_checks_its_choices(toy, truth):
     assert 'average\n    How to average. By default mean. One of ``"mean"`` and ``"median"``.' in toy.__doc__
     with pytest.raises(cts.InputError, match="Did you mean 'median'"):
         toy(truth, average="medain")
+    assert toy(truth, average=None).identical(toy(truth))
 
 
 def test_it_has_a_command_whose_result_is_in_the_store_and_its_report(toy, command, store, medians, tmp_path):
