@@ -78,7 +78,22 @@ class Study:
 
 
 def open_study(folder: FilePath) -> Study:
-    """The study that ``run_study`` wrote to ``folder``."""
+    """Open a study that ``run_study`` has written: its ``steps``, and each step's ``result``.
+
+    Parameters
+    ----------
+    folder
+        The study's folder or URL.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="one.zarr")
+    >>> _ = Path("plan.toml").write_text('cohorts.one.path = "one.zarr"')
+    >>> _ = cts.run_study("plan.toml", to="study")
+    >>> cts.open_study("study").steps["status"].tolist()
+    ['ran']
+    """
     opened = StudyFolder(folder)
     if not opened.is_study():
         raise InputError(f"{folder} is not the folder of a study. 'ctsdask run PLAN' makes one.")
@@ -96,8 +111,16 @@ def write_report(source: Study | FilePath, to: FilePath, *, check: bool = True) 
     ----------
     source
         A store, a study, or a study's folder.
+    to
+        The HTML file to write.
     check
         For a store: run ``check`` too, which reads all of β. A study's checks are among its steps.
+
+    Examples
+    --------
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="one.zarr")
+    >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "one.zarr")
+    >>> findings = cts.write_report("one.zarr", "report.html", check=False)
     """
     if not isinstance(source, Study) and not StudyFolder(source).is_study():
         return write_page(partial(store_contents, source, check), to)

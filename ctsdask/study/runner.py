@@ -7,13 +7,13 @@ from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
-from typing import Any, Unpack
+from typing import Any
 
 from ctsdask.core.errors import CtsdaskError, StudyError
 from ctsdask.core.names import counted
 from ctsdask.core.notes import is_quiet, logger
 from ctsdask.core.provenance import fingerprint
-from ctsdask.engine.scheduler import RunOptions, concurrent_jobs, running
+from ctsdask.engine.scheduler import concurrent_jobs, running
 from ctsdask.files.paths import FilePath, absolute, split_worksheet
 from ctsdask.study.execution import Execution
 from ctsdask.study.folder import REPORT, StudyFolder
@@ -30,7 +30,9 @@ def run_study(
     to: FilePath | None = None,
     site: str | None = None,
     dry_run: bool = False,
-    **run: Unpack[RunOptions],
+    scheduler: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
 ) -> Study:
     """Check a plan, do those of its steps whose inputs have changed, and write the report.
 
@@ -44,16 +46,26 @@ def run_study(
         Run only this cohort's steps, and write the summaries that the plan's meta-analyses need of it.
     dry_run
         Write nothing: only say what would run.
+    scheduler, workers, quiet
+        Where the work runs, and whether it shows progress and notes; see ``running``.
 
     Returns
     -------
     The ``Study``, as from ``open_study``. If any step fails, the others are still done, and then a ``StudyError``
     lists the failures.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> cohort = cts.ingest(cts.simulate(500, 40), to="one.zarr")
+    >>> _ = Path("plan.toml").write_text('cohorts.one.path = "one.zarr"\\nanalyses.ewas.phenotype = "age"')
+    >>> cts.run_study("plan.toml", to="study").result("ewas").sizes["cpg"]
+    500
     """
     mistakes = Mistakes()
     parsed = read_plan(plan, mistakes)
     folder = StudyFolder(parsed.to if to is None else to)
-    with running(**run):
+    with running(scheduler, workers, quiet):
         with running(quiet=True):
             jobs, sent = plan_jobs(parsed, site, folder.known_files(), mistakes)
         mistakes.refuse(parsed.source)

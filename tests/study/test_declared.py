@@ -29,7 +29,7 @@ def words(folder):
 
 @pytest.mark.parametrize("folder", ["study", "cli"])
 def test_the_source_names_no_analysis(folder):
-    assert [(file, word) for file, word in words(folder) if word in analyses() and file != "steps.py"] == []
+    assert [(file, word) for file, word in words(folder) if word in analyses()] == []
 
 
 def test_the_source_of_plans_names_no_option():
