@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from types import NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, ForwardRef, Self, Union, get_args, get_origin
 
@@ -118,8 +119,7 @@ def documented(docstring: str, parameters: list[Parameter]) -> str:
     for each in parameters:
         choices = joined((f'``"{choice}"``' for choice in each.option.choices), most=20)
         sentences = [each.help, choices and f"{'Any' if each.option.many else 'One'} of {choices}.", each.option.more]
-        text = textwrap.wrap(" ".join(filter(None, sentences)), 108, break_on_hyphens=False)
-        entries.append("\n    ".join([each.name, *text]))
+        entries.append(f"{each.name}\n{_indented(' '.join(filter(None, sentences)))}")
     prose, sections = split_docstring(docstring)
     return "\n\n".join(filter(None, [prose, "\n".join(["Parameters", "----------", *entries]), sections]))
 
@@ -128,6 +128,11 @@ def split_docstring(docstring: str) -> tuple[str, str]:
     """Its opening prose, and its sections."""
     prose, *sections = re.split(r"\n\n(?=\w+\n-{3,}\n)", inspect.cleandoc(docstring), maxsplit=1)
     return prose, "".join(sections)
+
+
+@cache  # Most options recur, and --help waits for all of them.
+def _indented(text: str) -> str:
+    return textwrap.indent(textwrap.fill(text, 108, break_on_hyphens=False), "    ")
 
 
 def _members(kind: Any) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated
 
-from ctsdask.core import choices
 from ctsdask.core.options import Cohort, Exclude, Option, Quiet, Refers, Scheduler, Where, Workers
 from ctsdask.core.parameters import Options
 from ctsdask.core.registry import Gives, Takes, analysis
@@ -46,7 +45,7 @@ Method = Annotated[
     str | None,
     Option(
         "Huber regression, constrained least squares or support vectors; by default cp for HiBED, else rpc.",
-        choices=choices.METHODS,
+        choices=("rpc", "cp", "cbs"),
     ),
 ]
 SumToOne = Annotated[

@@ -54,7 +54,7 @@ Scale = Annotated[
     Option(
         "Standardise intrinsic clocks within this cohort (the default), or as in training.",
         more='Clocks from ``train`` allow ``"training"``, which can score one sample alone.',
-        choices=choices.STANDARDISATIONS,
+        choices=("cohort", "training"),
     ),
 ]
 Normalise = Annotated[
@@ -71,7 +71,7 @@ Measure = Annotated[
         "How to measure it; by default residual, or with ``controls``, control.",
         more="docs/acceleration.md defines the measures.",
         many="list",
-        choices=choices.MEASURES,
+        choices=("residual", "delta", "control", "ieaa", "eeaa"),
     ),
 ]
 Controls = Annotated[

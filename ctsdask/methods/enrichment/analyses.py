@@ -56,7 +56,8 @@ Background = Annotated[
     ),
 ]
 Test = Annotated[
-    str | None, Option("One-tailed; by default binomial for mQTLs and clocks, else fisher.", choices=choices.TESTS)
+    str | None,
+    Option("One-tailed; by default binomial for mQTLs and clocks, else fisher.", choices=("fisher", "binomial")),
 ]
 SetColumn = Annotated[str | None, Option("Make a set for each of its values; by default each trait.", "COLUMN")]
 MaxP = Annotated[float | None, Option("Take only the tables' rows with at most this p.", "P")]

@@ -34,7 +34,7 @@ Training = Annotated[
     "Cohorts", Option("A cohort or a store, or several, which are combined on their shared CpGs.", "STORE...")
 ]
 Features = Annotated[
-    str, Option("One cell type's age-DMCTs, the tissue's age-DMCs, or every CpG.", choices=choices.FEATURES)
+    str, Option("One cell type's age-DMCTs, the tissue's age-DMCs, or every CpG.", choices=("dmct", "dmc", "all"))
 ]
 CellType = Annotated[str | None, Option("Whose DMCTs to use.", "TYPE")]
 Kind = Annotated[
