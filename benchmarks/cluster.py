@@ -16,7 +16,7 @@ from benchmarks.core import scan
 from benchmarks.harness import Bench, Row
 from ctsdask.engine import work
 from ctsdask.engine.blocks import map_each
-from ctsdask.store.location import Location
+from ctsdask.files.location import Location
 from tests.cluster import servers
 
 _TASKS = 500

@@ -5,7 +5,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 
 import dask
 import dask.threaded
@@ -21,14 +21,6 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 10
 _JOB_BYTES = 2**30  # CellDMC's result, for 930,000 CpGs and 12 cell types, as it is gathered
 _MOST_JOBS = 16
-
-
-class RunOptions(TypedDict, total=False):
-    """The keywords that every analysis takes; see ``running``."""
-
-    scheduler: Any
-    workers: int | None
-    quiet: bool
 
 
 @dataclass(frozen=True)

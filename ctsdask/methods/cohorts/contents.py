@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.arrays import Mask
+from ctsdask.files.location import StorePath
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.kinds.description import describe
@@ -17,7 +18,6 @@ from ctsdask.methods.cohorts.analyses import check
 from ctsdask.report.html_page import Contents
 from ctsdask.report.section import Entry
 from ctsdask.store.cohort import open_cohort
-from ctsdask.store.location import StorePath
 from ctsdask.store.overview import info
 from ctsdask.store.results import open_result
 
