@@ -16,21 +16,9 @@ PUBLIC = {
     if callable(each) and not (inspect.isclass(each) and issubclass(each, Exception))
 }
 DOWNLOADING = {"fetch", "download_catalog"}
-LACKING = {
-    "clean",
-    "info",
-    "list_results",
-    "list_stores",
-    "open_cohort",
-    "open_result",
-    "open_tree",
-    "remove",
-    "verify",
-}
-LACKING |= {"running", "run_study", "open_study", "write_report"}
 
 
-@pytest.fixture(params=sorted(PUBLIC.keys() - LACKING))
+@pytest.fixture(params=sorted(PUBLIC))
 def name(request):
     return request.param
 

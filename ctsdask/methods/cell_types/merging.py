@@ -10,7 +10,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, choose, find_name, listing
 from ctsdask.core.provenance import provenance
 from ctsdask.core.result_names import default_name
-from ctsdask.kinds.description import describe
+from ctsdask.kinds.description import describe, plain_attributes
 from ctsdask.kinds.variables import described
 from ctsdask.methods.cell_types.analyses import Merge
 
@@ -41,13 +41,16 @@ def merge_types(fractions: xr.Dataset, merge: Merge) -> xr.Dataset:
         result = result.assign_coords(unmerged_type=list(table))
         result = result.assign(described({"unmerged_fraction": (("sample", "unmerged_type"), table.to_numpy())}))
     before = describe(fractions)
-    result.attrs = replace(
-        before,
-        name=default_name([before.name or "fractions"], {"merge": merges}),
-        provenance=provenance("merge_types", {"merge": merges}, before.inputs | {"fractions": before.fingerprint}),
-        recipe={**before.recipe, "merge": merges} if before.recipe and "merge" not in before.recipe else {},
-        saved={},
-    ).to_attrs()
+    result.attrs = (
+        plain_attributes(fractions)
+        | replace(
+            before,
+            name=default_name([before.name or "fractions"], {"merge": merges}),
+            provenance=provenance("merge_types", {"merge": merges}, before.inputs | {"fractions": before.fingerprint}),
+            recipe={**before.recipe, "merge": merges} if before.recipe and "merge" not in before.recipe else {},
+            saved={},
+        ).to_attrs()
+    )
     return result
 
 
