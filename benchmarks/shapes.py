@@ -11,7 +11,6 @@ import xarray as xr
 import ctsdask as cts
 from benchmarks.core import array_ids, scan
 from benchmarks.harness import Bench, Row, Timing, watched
-from ctsdask.study.steps import run_step
 
 # CpGs, samples, cell types, the share missing, plates.
 SHAPES = {
@@ -72,7 +71,8 @@ def rows(bench: Bench) -> Iterator[Row]:
             yield Row(f"`{job} --out`, {title}", bench.command(job, store, *flags, "--out", out, "--quiet"), *peer)
         if commands:
             for name, by in (("dmct", None), ("bysex", "sex")):
-                run_step("celldmc", store, name=name, phenotype="age", fractions="truth", by=by, quiet=True)
+                options = {"phenotype": "age", "fractions": "truth", "by": by, "quiet": True}
+                cts.save(cts.celldmc(cts.open_cohort(store), **options), store, name=name)
         for job in commands:
             other = _store(bench, shape, validation=True) if "OTHER" in COMMANDS[job] else store
             command, *flags = (
