@@ -12,7 +12,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.engine.blocks import read_rows
-from ctsdask.kinds import files
+from ctsdask.files import paths as files
 from ctsdask.store.location import Location
 from ctsdask.store.shards import Shards
 
