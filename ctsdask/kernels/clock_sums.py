@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctsdask.core.arrays import Floats
-from ctsdask.kernels.least_squares import Design, residuals
+from ctsdask.kernels.least_squares import Factored, residuals
 
 _LEAST_DF = 3
 
@@ -46,7 +46,7 @@ def weighted_sums(inputs: np.ndarray, weights: Floats, fill: bool) -> tuple[Sums
     return Sums(total, *(factors @ seen)), np.where(counts > 0, means, np.nan)
 
 
-def standardised(beta: np.ndarray, design: Design) -> Floats:
+def standardised(beta: np.ndarray, design: Factored) -> Floats:
     """Each row's residuals on the design, over their sd (n − 1); NaN where they have no spread to speak of."""
     left, fitted = residuals(beta, design)
     usable = ~fitted.constant & (fitted.n - fitted.rank >= _LEAST_DF)

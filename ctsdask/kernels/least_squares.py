@@ -18,7 +18,7 @@ _LEAST_DF = 5
 
 
 @dataclass(frozen=True)
-class Design:
+class Factored:
     basis: Floats
     """sample × column: Q."""
     contrasts: Floats
@@ -68,14 +68,14 @@ def dependent_columns(matrix: Floats) -> list[int]:
     return [*np.flatnonzero(np.abs(shares) > _COLLINEAR).tolist(), last]
 
 
-def factor(matrix: Floats, tested: int = 0, samples: Positions | None = None) -> Design:
+def factor(matrix: Floats, tested: int = 0, samples: Positions | None = None) -> Factored:
     """``matrix`` is sample × column, of full rank, with the ``tested`` columns last."""
     basis, upper = np.linalg.qr(matrix)
     first = matrix.shape[1] - tested
-    return Design(np.ascontiguousarray(basis), np.linalg.inv(upper[first:, first:]), samples)
+    return Factored(np.ascontiguousarray(basis), np.linalg.inv(upper[first:, first:]), samples)
 
 
-def fit_block(beta: np.ndarray, design: Design) -> Fit:
+def fit_block(beta: np.ndarray, design: Factored) -> Fit:
     """The classic tests of the design's tested columns, for each row of ``beta`` (cpg × sample).
 
     A row that is constant, or has too few values, is NaN throughout.
@@ -109,18 +109,18 @@ def enough_df(df: Floats, complete_df: int) -> Mask:
     return df >= max(1, min(_LEAST_DF, complete_df / 2))
 
 
-def residuals(beta: np.ndarray, design: Design) -> tuple[Floats, Projection]:
+def residuals(beta: np.ndarray, design: Factored) -> tuple[Floats, Projection]:
     """Each row less its fit, on the design's samples; missing values stay NaN."""
     values = _chosen(beta, design)
     fitted = _project(values, design)
     return values - fitted.coordinates @ design.basis.T, fitted
 
 
-def _chosen(beta: np.ndarray, design: Design) -> np.ndarray:
+def _chosen(beta: np.ndarray, design: Factored) -> np.ndarray:
     return np.ascontiguousarray(beta) if design.samples is None else beta.take(design.samples, axis=1)
 
 
-def _project(values: np.ndarray, design: Design) -> Projection:
+def _project(values: np.ndarray, design: Factored) -> Projection:
     rows, (samples, columns), tested = len(values), design.basis.shape, len(design.contrasts)
     coordinates, squares, n = np.empty((rows, columns)), np.empty(rows), np.full(rows, float(samples))
     buffer = np.empty((max(32, _TILE_VALUES // samples), samples))

@@ -18,7 +18,7 @@ from ctsdask.inputs.samples import Selection, select
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.cell_types.analyses import Merge
 from ctsdask.methods.cell_types.fractions import FractionsLike, optional_fractions
-from ctsdask.models.design import Columns, design_columns, for_each_group
+from ctsdask.models.design import Design, build_design, for_each_group
 from ctsdask.models.exposure import Exposure
 from ctsdask.models.sampling import describe_samples
 from ctsdask.models.terms import AWAITED, Model, specify
@@ -51,9 +51,9 @@ class PhenotypeTest:
         self._asked = {key: sorted(as_list(terms.get(key))) for key in ("numeric", "batches")}
         self.fractions = optional_fractions(data, fractions, merge)
         table, unmerged = (None, None) if self.fractions is None else (self.fractions.table, self.fractions.unmerged)
-        self.groups: dict[str | None, Columns] = for_each_group(
+        self.groups: dict[str | None, Design] = for_each_group(
             self.selection,
-            lambda samples, prefix: design_columns(
+            lambda samples, prefix: build_design(
                 self.model, sheet, samples, table, by_type=by_type, unmerged=unmerged, prefix=prefix
             ),
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.samples import Selection
-from ctsdask.kernels.least_squares import Design, dependent_columns, factor
+from ctsdask.kernels.least_squares import Factored, dependent_columns, factor
 from ctsdask.kernels.sandwich import prepare
 from ctsdask.models.adjustments import (
     Adjustments,
@@ -41,14 +41,24 @@ T = TypeVar("T")
 _INTERCEPT = "the intercept"
 
 
+class Contrast(NamedTuple):
+    """What one tested column stands for."""
+
+    term: str
+    cell_type: str | None = None
+
+    def __str__(self) -> str:
+        return self.term if self.cell_type is None else f"{self.cell_type} × {self.term}"
+
+
 @dataclass(frozen=True)
-class Columns:
-    """A design matrix of full rank, with the tested columns last."""
+class Design:
+    """A design matrix of full rank. Its last columns are those of the ``contrasts``."""
 
     matrix: Floats
     names: list[str]
     """The term of each column."""
-    tested: int
+    contrasts: tuple[Contrast, ...]
     samples: Positions
     """The sample of each row, among those of the sheet."""
     clusters: Positions | None = None
@@ -59,9 +69,14 @@ class Columns:
     """Columns that are ``batches``, make ``clusters`` or act ``within_types``, and the ``unmerged`` types."""
 
     @classmethod
-    def of(cls, terms: list[Term], tested: list[Term], samples: Positions, **more: Any) -> "Columns":
-        names = [name for name, columns in terms + tested for _ in columns.T]
-        return cls(np.hstack([columns for _, columns in terms + tested]), names, len(tested), samples, **more)
+    def of(cls, terms: list[Term], tested: dict[Contrast, Floats], samples: Positions, **more: Any) -> "Design":
+        terms = [*terms, *((str(contrast), column) for contrast, column in tested.items())]
+        names = [name for name, columns in terms for _ in columns.T]
+        return cls(np.hstack([columns for _, columns in terms]), names, tuple(tested), samples, **more)
+
+    @property
+    def tested(self) -> int:
+        return len(self.contrasts)
 
     @property
     def effects(self) -> Floats:
@@ -73,10 +88,10 @@ class Columns:
         """``samples``, or None if they are all the ``width`` that there are."""
         return None if len(self.samples) == width else self.samples
 
-    def factored(self, width: int) -> Design:
+    def factored(self, width: int) -> Factored:
         return factor(self.matrix, self.tested, self.places(width))
 
-    def adjusted_for(self, name: str, values: Floats) -> "Columns":
+    def adjusted_for(self, name: str, values: Floats) -> "Design":
         """With what ``values`` (row × column) add to the columns that are not tested."""
         first = len(self.names) - self.tested
         grown = Adjustments([("", self.matrix[:, :first])], self.matrix[:, first:])
@@ -109,7 +124,7 @@ def for_each_group(selection: Selection, build: Callable[[Positions, str], T]) -
     return built
 
 
-def design_columns(
+def build_design(
     model: Model,
     sheet: pd.DataFrame,
     samples: Positions,
@@ -118,7 +133,7 @@ def design_columns(
     by_type: bool = False,
     unmerged: pd.DataFrame | None = None,
     prefix: str = "",
-) -> Columns:
+) -> Design:
     """The design of ``model`` on those of ``samples`` that have all its values.
 
     ``fractions`` has the rows of ``sheet`` and sums to 1. With ``by_type``, the phenotype is tested within
@@ -133,18 +148,18 @@ def design_columns(
         terms += fraction_terms(fractions, by_type, prefix)
     covariates = covariate_terms(model, values, prefix)
     terms += covariates
-    tested: list[Term] = []
+    tested: dict[Contrast, Floats] = {}
     if model.phenotype is not None:
         x = values[model.phenotype].to_numpy(dtype=float)[:, None]
         if np.ptp(x) == 0:
             raise NothingToFit(f"{model.phenotype!r} is the same in all {counted(len(x), 'sample')} that can be used.")
         # Centring changes no effect: the fractions, which sum to 1, or the intercept take up the shift.
         x = x - x.mean()
-        tested = [(model.phenotype, x)]
+        tested = {Contrast(model.phenotype): x}
         if by_type and fractions is not None:
-            tested = [(f"{name} × {model.phenotype}", x * f.to_numpy()[:, None]) for name, f in fractions.items()]
+            tested = {Contrast(model.phenotype, name): x * f.to_numpy()[:, None] for name, f in fractions.items()}
 
-    columns = Columns.of(terms, tested, samples)
+    columns = Design.of(terms, tested, samples)
     _check(columns.matrix, columns.names, model, by_type)
     if model.classic and not model.batches:
         return columns
@@ -153,7 +168,7 @@ def design_columns(
     if model.classic:
         for name in model.batches:
             add_batch(design, as_levels(sheet[name]), str(model.phenotype))
-        return Columns.of(design.terms, tested, samples, added=design.added)
+        return Design.of(design.terms, tested, samples, added=design.added)
     donors = None if model.donor is None else donor_clusters(sheet[model.donor], prefix)
     cohorts = None if model.cohort is None else sheet[model.cohort]
     phenotype = values[model.phenotype].astype(float)
@@ -165,15 +180,15 @@ def design_columns(
         of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
         add_within_types(design, of_people, model.age, panels, prefix)
     means = panels[0].mean(axis=0) if by_type else None
-    whole = Columns.of(design.terms, tested, samples, clusters=clusters, mean_fractions=means, added=design.added)
+    whole = Design.of(design.terms, tested, samples, clusters=clusters, mean_fractions=means, added=design.added)
     _check_testable(whole, replace(columns, clusters=donors), model, prefix)
     return whole
 
 
-def _check_testable(design: Columns, plain: Columns, model: Model, prefix: str) -> None:
+def _check_testable(design: Design, plain: Design, model: Model, prefix: str) -> None:
     """An effect that one sample or cluster decides has no test. ``plain`` is the design before batches came in."""
 
-    def untestable(each: Columns) -> Mask:
+    def untestable(each: Design) -> Mask:
         return np.isnan(prepare(each.matrix, np.eye(each.tested), each.clusters).seen)
 
     lost, why = (
@@ -187,7 +202,7 @@ def _check_testable(design: Columns, plain: Columns, model: Model, prefix: str) 
         remedy = "merge cell types with --merge" if design.tested > 1 else "drop a covariate"
         raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
     if lost.any():
-        names = np.array(design.names[-design.tested :])[lost]
+        names = [contrast for contrast, gone in zip(design.contrasts, lost, strict=True) if gone]
         note(f"{prefix}There is no test of {listing(names)}, which {why}. Merge that type into another.")
 
 

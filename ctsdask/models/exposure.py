@@ -9,7 +9,7 @@ import numpy as np
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.kernels.clusters import Layers
 from ctsdask.kernels.least_squares import factor
-from ctsdask.models.design import Columns
+from ctsdask.models.design import Design
 
 LEAST_PEOPLE = 5
 MOST_SHARE = 0.5
@@ -21,7 +21,7 @@ _ISOLATED = 0.95  # the share at which some sum of the cell types' estimates is 
 
 @dataclass(frozen=True)
 class Exposure:
-    columns: Columns
+    columns: Design
     people: Positions
     """Of each of its samples."""
 

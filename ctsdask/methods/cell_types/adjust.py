@@ -14,11 +14,11 @@ from ctsdask.engine.blocks import map_lazily
 from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import values_token
 from ctsdask.inputs.samples import select
-from ctsdask.kernels.least_squares import Design, residuals
+from ctsdask.kernels.least_squares import Factored, residuals
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.methods.cell_types.analyses import Merge
 from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
-from ctsdask.models.design import design_columns
+from ctsdask.models.design import build_design
 from ctsdask.models.terms import specify
 
 
@@ -67,14 +67,14 @@ def adjust(
         sheet, resolved = selection.sheet, resolve_fractions(cohort, fractions, merge)
         terms: Any = {"covariates": covariates, "categorical": categorical}
         model = specify(sheet.iloc[selection.chosen], None, age_model="none", donor="none", **terms)
-        columns = design_columns(model, sheet, selection.chosen, resolved.table)
+        columns = build_design(model, sheet, selection.chosen, resolved.table)
     used = [column_fingerprint(sheet[name]) for name in model.required]
     token = fingerprint([values_token(beta), resolved.fingerprint, used, columns.names, columns.samples.tolist()])
     values = map_lazily(partial(_adjusted, columns.factored(len(sheet))), beta, len(columns.samples), token)
     return cohort.drop_vars("beta").isel(sample=columns.samples).assign(beta=(("cpg", "sample"), values))
 
 
-def _adjusted(design: Design, block: np.ndarray) -> Float32:
+def _adjusted(design: Factored, block: np.ndarray) -> Float32:
     left, fitted = residuals(block, design)
     chosen = block if design.samples is None else block[:, design.samples]
     left += (np.nansum(chosen, axis=1, dtype=float) / np.maximum(fitted.n, 1))[:, None]

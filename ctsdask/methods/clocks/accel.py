@@ -33,7 +33,7 @@ from ctsdask.methods.clocks.ages import (
 from ctsdask.methods.clocks.controls import Controls, MeanTest, find_controls
 from ctsdask.methods.clocks.options import SCORING
 from ctsdask.methods.clocks.own_fractions import OWN_FRACTIONS, designs_by_clock
-from ctsdask.models.design import design_columns, for_each_group
+from ctsdask.models.design import build_design, for_each_group
 from ctsdask.models.terms import Model, specify
 
 _NEEDS = {"control": "controls", "ieaa": "fractions", "eeaa": "immune"}
@@ -182,7 +182,7 @@ class _Accelerations:
             return samples, values, f"DNAm age − its line on age{own} in the controls ({self.controls.label})", test
 
         table = self.fractions.table if name == "ieaa" and self.fractions else None
-        columns = design_columns(self.model, sheet, samples, table, prefix=prefix)
+        columns = build_design(self.model, sheet, samples, table, prefix=prefix)
         values, subject = self.values[:, columns.samples], "DNAm age"
         if name == "eeaa":
             values = self._with_immune(values, columns.samples)

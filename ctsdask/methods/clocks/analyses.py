@@ -50,6 +50,9 @@ def _without_any_age(ages: "xr.Dataset") -> str | None:
     return f"No sample has an age ({why}). Choose clocks whose CpGs are measured; --clocks all tries each."
 
 
+EL_KHOURY = "El Khoury et al. 2019, Genome Biology, doi:10.1186/s13059-019-1810-4"
+
+
 @analysis(takes=Takes.COHORT, gives=Gives.AGES, chapter="Clocks", display="ages", failure=_without_any_age)
 def predict(
     cohort: Cohort,
@@ -198,7 +201,7 @@ def associate(
 @analysis(
     takes=Takes.COHORT,
     gives=Gives.DATASET,
-    cites=("El Khoury et al. 2019, Genome Biology, doi:10.1186/s13059-019-1810-4",),
+    cites=(EL_KHOURY,),
     chapter="Clocks",
     display="diagnostics",
     outputs=(

@@ -31,11 +31,11 @@ from ctsdask.methods.clocks.ages import (
 from ctsdask.methods.clocks.options import SCORING, Clocks
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
 from ctsdask.methods.phenotype_test import PhenotypeTest
-from ctsdask.models.design import Columns
-from ctsdask.models.inference import fit_outcomes
+from ctsdask.models.design import Design
+from ctsdask.models.fitters import fit_outcomes
 
 Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
-Designs = list[tuple[Positions, Columns]]
+Designs = list[tuple[Positions, Design]]
 """Some of the outcomes, each set with its design."""
 
 

@@ -22,8 +22,8 @@ from ctsdask.methods.clocks.ages import age_values, ages_inputs, ages_of
 from ctsdask.methods.clocks.options import Clocks
 from ctsdask.methods.clocks.own_fractions import own_fractions
 from ctsdask.models.coding import NothingToFit, donor_clusters
-from ctsdask.models.design import Columns
-from ctsdask.models.inference import fit_outcomes
+from ctsdask.models.design import Contrast, Design
+from ctsdask.models.fitters import fit_outcomes
 from ctsdask.store.cohort import open_cohort
 
 _Item: TypeAlias = str | os.PathLike[str] | xr.Dataset
@@ -49,7 +49,7 @@ class MeanTest:
             unknown = np.full(len(values), np.nan)
             return cls(unknown, unknown, unknown, np.zeros(len(values)))
         clusters = None if donor is None else donor_clusters(sheet[donor], "")
-        fit = fit_outcomes(values, Columns(matrix, [], 1, np.arange(len(sheet)), clusters))
+        fit = fit_outcomes(values, Design(matrix, [], (Contrast("mean"),), np.arange(len(sheet)), clusters))
         return cls(fit.estimate[0], fit.se[0], fit.df[0], fit.n)
 
     def record(self, row: np.intp) -> dict[str, Any]:

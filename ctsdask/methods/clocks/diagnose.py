@@ -20,7 +20,7 @@ from ctsdask.engine.blocks import map_blocks
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.probes import listed
-from ctsdask.kernels.least_squares import Design, factor, fit_block
+from ctsdask.kernels.least_squares import Factored, factor, fit_block
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import beta_of, sample_sheet
 from ctsdask.kinds.description import Description, describe, make_result
@@ -167,7 +167,7 @@ def _of_cpgs(
     return variables, cpgs
 
 
-def _block_summary(design: Design, oldest: Mask, block: np.ndarray, span: slice) -> Floats:
+def _block_summary(design: Factored, oldest: Mask, block: np.ndarray, span: slice) -> Floats:
     fit, values = fit_block(block, design), pd.DataFrame(block[:, design.samples].T, dtype=float)
     mean, spread = values.mean(), values.std()
     variation = (spread / mean).where((mean > 0) & (spread > 0))

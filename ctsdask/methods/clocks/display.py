@@ -14,11 +14,10 @@ from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.clocks import plots
 from ctsdask.methods.clocks.ages import in_years
+from ctsdask.methods.clocks.analyses import EL_KHOURY
 from ctsdask.methods.clocks.marks import remarked, units, untrained
 from ctsdask.methods.phenotype_display import Tested, by_method, subject, with_one_fdr
 from ctsdask.report.section import HITS, Entry, Plot, Section, among, cohort_by_cohort, p_text, span, stacked
-
-_EL_KHOURY = "El Khoury et al. 2019, Genome Biology, doi:10.1186/s13059-019-1810-4"
 
 
 def _rows(result: xr.Dataset, names: list[str]) -> pd.DataFrame:
@@ -145,7 +144,7 @@ def associations(section: Section, entries: list[Entry]) -> None:
             f"Against {subject(about)}, {among(counts['cohort'])}: {len(hits):,} of {what} at {HITS}"
             + (f"; {joined(named, 2)}." if named else ".")
         )
-    what, cited = ("DNAm ages", section.cite(_EL_KHOURY)) if "clock" in table else ("Cell fractions", "")
+    what, cited = ("DNAm ages", section.cite(EL_KHOURY)) if "clock" in table else ("Cell fractions", "")
     tested.explain(section, f"{what} were tested against {about.phenotype}, each in one linear model{cited}.")
     if "own FDR" in table:
         section.remarks.append("The FDR is over all the tests in the table. A result's own is within its cohort.")

@@ -16,7 +16,7 @@ from ctsdask.kinds.cohort import find_column
 from ctsdask.methods.cell_types.analyses import deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, resolve_fractions
 from ctsdask.methods.clocks.scoring import Scoring
-from ctsdask.models.design import design_columns
+from ctsdask.models.design import build_design
 from ctsdask.models.terms import specify
 
 LEAST_SAMPLES = 10
@@ -54,7 +54,7 @@ class Standardiser:
             lacking = [name for name in step.covariates if name not in covariates]
             note(f"{clock.name} was trained adjusted for {listing(lacking)}, which the sample sheet lacks.")
         model = specify(self.sheet.iloc[samples], None, covariates=covariates, age_model="none", donor="none")
-        columns = design_columns(model, self.sheet, samples, fractions, prefix=prefix)
+        columns = build_design(model, self.sheet, samples, fractions, prefix=prefix)
         if len(columns.samples) < max(LEAST_SAMPLES, 2 * len(columns.names)):
             raise InputError(
                 f"{prefix}{clock.name} is intrinsic, and {counted(len(columns.samples), 'usable sample')} are too few "

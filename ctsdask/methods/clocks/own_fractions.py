@@ -12,7 +12,7 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.kinds.description import describe
-from ctsdask.models.design import Columns
+from ctsdask.models.design import Design
 
 OWN_FRACTIONS = "its own cell fractions"
 
@@ -34,7 +34,7 @@ def own_fractions(ages: xr.Dataset, samples: pd.Index) -> list[Floats]:
     return [table.fillna(table.mean()).to_numpy(float) for table in tables]  # A sample without them has no age either.
 
 
-def designs_by_clock(ages: xr.Dataset, sheet: pd.DataFrame, columns: Columns) -> list[tuple[Positions, Columns]]:
+def designs_by_clock(ages: xr.Dataset, sheet: pd.DataFrame, columns: Design) -> list[tuple[Positions, Design]]:
     """The clocks that can take ``columns`` as it is, and each of the others with its own fractions added."""
     fractions = own_fractions(ages, sheet.index)
     apart = [name for name in describe(ages).scored_apart if name in sheet]

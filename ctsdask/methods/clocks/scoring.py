@@ -12,7 +12,7 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import locate
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.clock_sums import Sums, standardised, weighted_sums
-from ctsdask.kernels.least_squares import Design
+from ctsdask.kernels.least_squares import Factored
 from ctsdask.kinds.clock import Clock, LogLinear, ScaleSample
 from ctsdask.kinds.cohort import beta_of, check_beta
 
@@ -25,7 +25,7 @@ class Scoring:
     samples: Positions
     fill: bool
     """Whether missing β takes a typical value, instead of 0, which is the mean of a standardised input."""
-    design: Design | None = None
+    design: Factored | None = None
     """To standardise within these samples."""
     training: tuple[Floats, Floats, Floats] | None = None
     """To standardise as in training: means (cpg × type), fractions (sample × type) and sd by CpG."""
@@ -42,7 +42,7 @@ class _Task:
     weights: Floats
     fill: bool
     samples: Positions | None
-    design: Design | None
+    design: Factored | None
     training: tuple[Floats, Floats, Floats] | None
 
     def sums(self, values: np.ndarray, which: Positions) -> tuple[Sums, Floats]:

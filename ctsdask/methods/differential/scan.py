@@ -19,7 +19,7 @@ from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.phenotype_test import PhenotypeTest
-from ctsdask.models.inference import cpg_fitters, scan
+from ctsdask.models.fitters import cpg_fitters, scan
 
 _POWER = 0.8
 

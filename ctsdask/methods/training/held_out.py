@@ -21,7 +21,7 @@ from ctsdask.methods.cell_types.analyses import Merge, deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.training.cohorts import as_one, joint_fractions
-from ctsdask.models.design import design_columns
+from ctsdask.models.design import build_design
 from ctsdask.models.terms import specify
 
 _LEAST_AGES = 10
@@ -61,7 +61,7 @@ class HeldOutCohort:
                 )
             sheet, chosen = self.selection.sheet, self.selection.chosen
             # For its errors: fractions that cannot be adjusted for should not be found out after the training.
-            design_columns(specify(sheet[[]], None), sheet, chosen, found.table)
+            build_design(specify(sheet[[]], None), sheet, chosen, found.table)
             return found
 
     def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:

@@ -14,11 +14,11 @@ from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, factor_folds, t_tests
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.methods.training.matrix import Matrix
-from ctsdask.models.design import Columns
+from ctsdask.models.design import Design
 
 
 def narrowed(
-    matrix: Matrix, tests: Columns, cell_type: str | None, fold: Positions | None, fdr: float | None, top: int | None
+    matrix: Matrix, tests: Design, cell_type: str | None, fold: Positions | None, fdr: float | None, top: int | None
 ) -> tuple[Matrix, Mask, list[int]]:
     """The rows that any part chooses; which part chooses which (row × part); and each part's count of hits.
 
@@ -26,8 +26,8 @@ def narrowed(
     row that can be tested counts as a hit. The last part is all the samples.
     """
     first = len(tests.names) - tests.tested
-    types = [name.rpartition(" × ")[0] for name in tests.names[first:]]
-    p = evidence(matrix, tests, first + (0 if cell_type is None else types.index(cell_type)), fold)
+    types = [contrast.cell_type for contrast in tests.contrasts]
+    p = evidence(matrix, tests, first + types.index(cell_type), fold)
     counts = on_threads([partial(_hits, each, fdr) for each in p])
     least = min(counts[:-1] or counts)
     if not least:
@@ -38,7 +38,7 @@ def narrowed(
     return Matrix(matrix.beta, matrix.rows[rows], matrix.samples), allowed, counts
 
 
-def evidence(matrix: Matrix, columns: Columns, term: int, fold: Positions | None) -> list[Floats]:
+def evidence(matrix: Matrix, columns: Design, term: int, fold: Positions | None) -> list[Floats]:
     """For each part, each row's p-value for column ``term`` of the design; NaN where there is no test.
 
     Where p underflows to 0 it is −|t| instead, so that those rows still rank.

@@ -13,7 +13,7 @@ from ctsdask.inputs.columns import as_levels, as_numbers
 from ctsdask.inputs.samples import Selection
 from ctsdask.kinds.cohort import STORED_COHORT, cohort_column, find_column
 from ctsdask.methods.clocks.intrinsic import LEAST_SAMPLES
-from ctsdask.models.design import Columns, design_columns
+from ctsdask.models.design import Design, build_design
 from ctsdask.models.terms import Model, specify
 
 
@@ -22,9 +22,9 @@ class TrainingSet:
     model: Model
     samples: Positions
     ages: Floats
-    tests: Columns | None
+    tests: Design | None
     """Of CellDMC or the EWAS; None where all CpGs are used."""
-    inputs: Columns
+    inputs: Design
     """What is regressed out of β; an intercept alone for a semi-intrinsic clock."""
     adjusted: list[str]
     """The covariates among ``inputs``."""
@@ -56,21 +56,21 @@ def prepare(
     if model.level is not None:
         raise InputError(f"{model.phenotype!r} must hold numbers, not labels such as {model.level!r}. Correct it.")
 
-    columns = design_columns(model, sheet, samples, fractions, by_type=features == "dmct")
+    columns = build_design(model, sheet, samples, fractions, by_type=features == "dmct")
     samples = columns.samples
     if len(samples) < LEAST_SAMPLES:
         raise InputError(f"{counted(len(samples), 'sample')} are too few to train on; it takes {LEAST_SAMPLES}.")
     # An effect of disease that is regressed out of the inputs could never be found with the clock. So covariates
     # go there only where they have no test to adjust.
     adjusted = list(model.covariates) if intrinsic and features == "all" else []
-    inputs = Columns(np.ones((len(samples), 1)), ["the intercept"], 0, samples)
+    inputs = Design(np.ones((len(samples), 1)), ["the intercept"], (), samples)
     if intrinsic:
         grouped = sheet.assign(cohort=_groups(sheet))
         levels = sorted(model.categorical.intersection(adjusted))
         own = specify(
             grouped.iloc[samples], None, covariates=adjusted, categorical=levels, age_model="none", donor="none"
         )
-        inputs = design_columns(own, grouped, samples, fractions)
+        inputs = build_design(own, grouped, samples, fractions)
     ages = as_numbers(sheet[model.phenotype]).to_numpy()[samples]
     return TrainingSet(model, samples, ages, None if features == "all" else columns, inputs, adjusted)
 

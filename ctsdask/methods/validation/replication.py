@@ -24,7 +24,7 @@ from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.phenotype_test import PhenotypeTest
 from ctsdask.methods.pooling.comparable import allowed
 from ctsdask.methods.validation.results import correlation, group_names, make_validation
-from ctsdask.models.inference import fit_outcomes
+from ctsdask.models.fitters import fit_outcomes
 from ctsdask.models.sampling import Sampled, are_opposite, check_independent
 
 _FITTED = ("estimate", "se", "t", "df", "p", "n")

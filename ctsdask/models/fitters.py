@@ -14,11 +14,11 @@ from ctsdask.core.cpgs import arrow_ids
 from ctsdask.engine.blocks import map_blocks, stream_blocks
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.clusters import Layers, common_correlation, correlation_sums
-from ctsdask.kernels.least_squares import Design, Fit, factor, fit_block, residuals
+from ctsdask.kernels.least_squares import Factored, Fit, factor, fit_block, residuals
 from ctsdask.kernels.moderation import LEAST_TESTS, joint_p, moderated
 from ctsdask.kernels.sandwich import Sandwich, Spread, exact_spread, prepare, spread_block
 from ctsdask.kernels.tails import t_test_p
-from ctsdask.models.design import Columns
+from ctsdask.models.design import Design
 
 _PILOT_CPGS = 1000
 
@@ -39,7 +39,7 @@ class Fitter(Protocol):
 class LeastSquares:
     """The classic t and F tests."""
 
-    factored: Design
+    factored: Factored
 
     def __call__(self, block: np.ndarray) -> ByRow:
         return vars(fit_block(block, self.factored))
@@ -52,7 +52,7 @@ class LeastSquares:
 class OwnSandwich:
     """HC2 or CR2, for each outcome alone."""
 
-    design: Columns
+    design: Design
 
     def __call__(self, block: np.ndarray) -> ByRow:
         design = self.design
@@ -76,13 +76,13 @@ class ModeratedSandwich:
         return _sandwich_tests(Spread(**rows), self.tested, self.prepared.skewness)
 
 
-def fit_outcomes(values: Floats, design: Columns, classic: bool = False) -> Fit:
+def fit_outcomes(values: Floats, design: Design, classic: bool = False) -> Fit:
     """Of a few outcomes in memory (outcome × the sheet's samples), such as clocks."""
     fitter: Fitter = LeastSquares(design.factored(values.shape[1])) if classic else OwnSandwich(design)
     return fitter.finish(fitter(values))
 
 
-def cpg_fitters(beta: xr.DataArray, rows: Positions | None, designs: list[Columns], classic: bool) -> list[Fitter]:
+def cpg_fitters(beta: xr.DataArray, rows: Positions | None, designs: list[Design], classic: bool) -> list[Fitter]:
     """For testing these ``rows`` of β on each design."""
     rows, width = np.arange(len(beta)) if rows is None else rows, beta.shape[1]
     if classic:
@@ -131,7 +131,7 @@ def _sandwich_tests(spread: Spread, tested: int, skewness: Floats | None = None)
     return Fit(spread.estimate[:tested], se[:tested], t[:tested], p[:tested], df[:tested], spread.n, joint)
 
 
-def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Columns]) -> list[float]:
+def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Design]) -> list[float]:
     """Within each design's clusters. It is taken from the CpGs with the lowest ids, which lie together in a store."""
     pilots = {
         place: _Pilot.of(each, Layers.of(each.clusters))
@@ -151,11 +151,11 @@ def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Columns]) -
 class _Pilot:
     """A first, plain fit, whose residuals show how alike the samples of a cluster are."""
 
-    factored: Design
+    factored: Factored
     layers: Layers
 
     @classmethod
-    def of(cls, design: Columns, layers: Layers) -> "_Pilot":
+    def of(cls, design: Design, layers: Layers) -> "_Pilot":
         return cls(factor(design.matrix[layers.order], 0, design.samples[layers.order]), layers)
 
     def __call__(self, block: np.ndarray) -> Floats:
