@@ -13,7 +13,7 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.clusters import Layers
 from ctsdask.kernels.least_squares import enough_df
 
-_TILE_VALUES = 2**16
+_TILE_VALUES = 2**17
 _SINGULAR = 1e-9
 _NO_NOISE = 1e-20  # a residual sum of squares under this share of the fit's is rounding
 _LEAST_SEEN = 0.5  # of an effect's variance, the share that must come from clusters with residuals
