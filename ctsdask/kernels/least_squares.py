@@ -12,7 +12,7 @@ from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.kernels.tails import f_test_p, t_test_p
 
 _TILE_VALUES = 2**16  # converted to float64 at a time, so that they are still in cache for the product
-_COLLINEAR = 1e-7  # as R's lm
+COLLINEAR = 1e-7  # as R's lm
 _CANCELLED = 1e-7  # a residual sum of squares under this share of Σy² has lost too many digits
 _LEAST_DF = 5
 
@@ -60,12 +60,12 @@ def dependent_columns(matrix: Floats) -> list[int]:
     """The first set of columns that are collinear, or none."""
     norms = np.linalg.norm(matrix, axis=0)
     upper = np.asarray(np.linalg.qr(matrix / np.where(norms > 0, norms, 1), mode="r"))
-    weak = np.flatnonzero(np.abs(np.diag(upper)) < _COLLINEAR)
+    weak = np.flatnonzero(np.abs(np.diag(upper)) < COLLINEAR)
     if not weak.size:
         return []
     last = int(weak[0])
     shares = np.linalg.solve(upper[:last, :last], upper[:last, last])
-    return [*np.flatnonzero(np.abs(shares) > _COLLINEAR).tolist(), last]
+    return [*np.flatnonzero(np.abs(shares) > COLLINEAR).tolist(), last]
 
 
 def factor(matrix: Floats, tested: int = 0, samples: Positions | None = None) -> Factored:

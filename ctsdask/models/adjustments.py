@@ -12,12 +12,12 @@ from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.donors import group_codes
-from ctsdask.models.meanings import names_chips
+from ctsdask.kernels.least_squares import COLLINEAR
+from ctsdask.models.meanings import makes_groups, names_chips
 
 Term = tuple[str, Floats]
 """A name, and its columns."""
 
-_COLLINEAR = 1e-7
 _BARCODE = r"\d{7}"
 _MANY_CHIPS = 20
 _SMALL_BATCH = 4  # samples, on average; smaller batches cost too many columns
@@ -60,7 +60,7 @@ def _beyond(basis: Floats, columns: Floats) -> Floats:
     """An orthonormal basis of what ``columns`` span beyond ``basis``."""
     rest = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
     directions, sizes, _ = np.linalg.svd(rest - basis @ (basis.T @ rest), full_matrices=False)
-    return directions[:, sizes > _COLLINEAR]
+    return directions[:, sizes > COLLINEAR]
 
 
 def add_batches(
@@ -75,7 +75,7 @@ def add_batches(
     clusters, outer = donors, pd.Series("", batches.index) if cohorts is None else as_levels(cohorts).fillna("")
     for name in sorted(batches, key=lambda name: (names_chips(name), batches[name].nunique())):
         given = as_levels(batches[name])
-        if given.nunique(dropna=False) < 2 or not given.dropna().duplicated().any():
+        if not makes_groups(given):
             continue
         # Each cohort has its own plate 1, and each plate its own chip 1. A barcode is the same everywhere.
         levels = (
@@ -164,16 +164,17 @@ def add_within_types(
         wanted.insert(0, (age, ages[:, :1], _ESSENTIAL))
     lacking = []
     for name, columns, need in wanted:
-        if design.add(f"{name} in each cell type", _products(columns, panels[0]), need):
+        if design.add(f"{name} in each cell type", products(columns, panels[0]), need):
             design.record("within_types", name)
         else:
             lacking.append(name)
     finer = [(name, columns, panel) for panel in panels[1:] for name, columns, _ in wanted]
     for name, columns, panel in finer + ([(age, ages, panels[0])] if age and ages is not None else []):
-        design.add(f"{name} in each cell type", _products(columns, panel), _FINE)
+        design.add(f"{name} in each cell type", products(columns, panel), _FINE)
     if lacking:
         note(f"{prefix}The samples are too few to let {listing(lacking)} act within each cell type.")
 
 
-def _products(columns: Floats, fractions: Floats) -> Floats:
+def products(columns: Floats, fractions: Floats) -> Floats:
+    """Each of ``columns`` times each of ``fractions``, sample by sample."""
     return (columns[:, :, None] * fractions[:, None, :]).reshape(len(columns), -1)

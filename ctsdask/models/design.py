@@ -174,8 +174,8 @@ def build_design(
     phenotype = values[model.phenotype].astype(float)
     clusters = add_batches(design, sheet[list(model.batches)], phenotype, cohorts, donors, prefix)
     panels = [] if fractions is None else [fractions.to_numpy()]
-    if unmerged is not None:
-        panels += [unmerged.to_numpy()[samples]] * add_subtypes(design, unmerged.iloc[samples], prefix)
+    if unmerged is not None and add_subtypes(design, unmerged.iloc[samples], prefix):
+        panels.append(unmerged.to_numpy()[samples])
     if by_type:
         of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
         add_within_types(design, of_people, model.age, panels, prefix)
@@ -218,9 +218,10 @@ def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> Non
             f"{counted(samples, 'sample')} are too few for a model with {columns} columns "
             f"({listing(dict.fromkeys(names[1:]), 12)}); it needs {columns + LEAST_DF}. {remedy} or add samples."
         )
-    culprits = [name for name in dict.fromkeys(names[i] for i in dependent_columns(matrix)) if name != _INTERCEPT]
+    dependent = [names[column] for column in dependent_columns(matrix)]
+    culprits = [name for name in dict.fromkeys(dependent) if name != _INTERCEPT]
     if culprits:
-        if model.phenotype and names[dependent_columns(matrix)[-1]].endswith(model.phenotype):
+        if model.phenotype and dependent[-1].endswith(model.phenotype):
             for batch in filter(names_batches, culprits[:-1]):
                 raise InputError(f"{confounded(model.phenotype, batch)} Take it out of --covariates too.")
         if model.age in culprits:

@@ -57,14 +57,18 @@ def names_chips(name: str) -> bool:
     return names_batches(name, _CHIP)
 
 
+def makes_groups(column: pd.Series) -> bool:
+    """Whether some samples share a level, and not all do. A missing value sets a sample apart too."""
+    return column.nunique(dropna=False) > 1 and bool(as_levels(column).dropna().duplicated().any())
+
+
 def batch_columns(sheet: pd.DataFrame) -> list[str]:
     """Those that name each sample's batch, plate or chip. A position on a chip, and a measurement, are none."""
     found = []
     for name in filter(names_batches, sheet):
         levels = as_levels(sheet[name]).dropna()
         amounts = (pd.to_numeric(levels, errors="coerce") % 1 > 0).any()
-        varies = sheet[name].nunique(dropna=False) > 1 and levels.duplicated().any()
-        if varies and not (amounts or levels.str.fullmatch(_POSITION).all()):
+        if makes_groups(sheet[name]) and not (amounts or levels.str.fullmatch(_POSITION).all()):
             found.append(name)
     return found
 

@@ -113,7 +113,7 @@ class Standardiser:
         return self.estimated[key].table
 
 
-def own_fractions(jobs: list[tuple[int, Scoring]], shape: tuple[int, int]) -> tuple[list[str], Floats]:
+def fractions_used(jobs: list[tuple[int, Scoring]], shape: tuple[int, int]) -> tuple[list[str], Floats]:
     """The cell types of all the jobs, and the fractions (sample × clock × type) that each was standardised on.
 
     A job comes with its clock's place. A type that a clock did not use is NaN; if none used any, there is one, "none".

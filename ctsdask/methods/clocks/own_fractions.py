@@ -12,6 +12,7 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.kinds.description import describe
+from ctsdask.models.adjustments import products
 from ctsdask.models.design import Design
 
 OWN_FRACTIONS = "its own cell fractions"
@@ -26,10 +27,7 @@ def own_fractions(ages: xr.Dataset, samples: pd.Index) -> list[Floats]:
                 "fractions that they were made with, which the model needs. Run predict again."
             )
         return [np.empty((len(samples), 0))] * ages.sizes["clock"]
-    variable = (
-        ages["own_fraction"] if "clock" in ages["own_fraction"].dims else ages["own_fraction"].expand_dims("clock")
-    )
-    values = variable.reindex(sample=samples).transpose("clock", "sample", "own_type").values
+    values = ages["own_fraction"].reindex(sample=samples).transpose("clock", "sample", "own_type").values
     tables = (pd.DataFrame(each).dropna(axis=1, how="all") for each in values)
     return [table.fillna(table.mean()).to_numpy(float) for table in tables]  # A sample without them has no age either.
 
@@ -43,6 +41,6 @@ def designs_by_clock(ages: xr.Dataset, sheet: pd.DataFrame, columns: Design) -> 
     designs = [(np.flatnonzero([not own.size for own in fractions]), columns)]
     for clock, own in enumerate(fractions):
         if own.size:
-            in_groups = (members[:, :, None] * own[columns.samples, None, :]).reshape(len(members), -1)
+            in_groups = products(members, own[columns.samples])
             designs.append((np.array([clock]), columns.adjusted_for(OWN_FRACTIONS, in_groups)))
     return [(clocks, design) for clocks, design in designs if clocks.size]

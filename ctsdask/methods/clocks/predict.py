@@ -32,7 +32,7 @@ from ctsdask.kinds.scores import scores_of
 from ctsdask.methods.cell_types.fractions import optional_fractions
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
-from ctsdask.methods.clocks.intrinsic import Standardiser, own_fractions
+from ctsdask.methods.clocks.intrinsic import Standardiser, fractions_used
 from ctsdask.methods.clocks.options import Clocks
 from ctsdask.methods.clocks.scoring import Scoring, predictions, score
 
@@ -108,7 +108,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     }
     variables: dict[str, Any] = {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()}
     if any(isinstance(clock.input, Standardise) for clock in loaded):
-        coords["own_type"], used = own_fractions(jobs, shape)
+        coords["own_type"], used = fractions_used(jobs, shape)
         variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
     parameters = {
         "missing": missing,
