@@ -17,7 +17,7 @@ jupyterhub:
         allowed_organizations: []
         scope: ["read:org"]
   singleuser:
-    image: &image { name: registry.example.org/ctsdask, tag: "0.3.0" }
+    image: &image { name: registry.example.org/ctsdask, tag: "0.4.0" }
     cmd: jupyterhub-singleuser
     uid: 1000
     allowPrivilegeEscalation: false

@@ -13,7 +13,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: scheduler
-          image: &image registry.example.org/ctsdask:0.3.0
+          image: &image registry.example.org/ctsdask:0.4.0
           # The operator's defaults are dask-scheduler and dask-worker, which Dask no longer installs.
           args: [dask, scheduler, --port, "8786", --dashboard-address, ":8787"]
           ports:
