@@ -81,7 +81,16 @@ class Description:
     # What was tested, against what, and how.
     outcome: str | None = None
     """"beta", "fraction" or "dnam_age". None in Effects that were read from a table."""
+    values: str | None = None
+    """It is "m" where the CpGs were tested as M-values; ``scale`` also knows that of other results."""
     phenotype: str | None = None
+    """In a Cox model, the column of the event."""
+    time: str | None = None
+    """In a Cox model, the column of the time of follow-up. Its effects are log hazard ratios."""
+    interaction: str | None = None
+    """The column whose product with the phenotype was tested."""
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """The contrast of each label along ``term``. An interaction with one contrast has a label, but no dimension."""
     phenotype_unit: str | None = None
     level: str | None = None
     baseline: str | None = None
@@ -170,6 +179,17 @@ class Description:
         return self.inference or ("classic" if self.outcome or self.provenance else None)
 
     @property
+    def scale(self) -> str | None:
+        """Of effects by CpG: "beta" or "m". Of a table that does not say, it is not known."""
+        return self.values or ("beta" if self.outcome == "beta" else None)
+
+    @property
+    def effect_name(self) -> str:
+        """What an effect by CpG is, as the heading of a column or an axis."""
+        letter = "M" if self.scale == "m" else "β"
+        return f"log HR per unit of {letter}" if self.time else f"Δ{letter}"
+
+    @property
     def adjusted_for(self) -> list[str]:
         """All that the test was adjusted for, in words."""
         terms = list(self.covariates or ())
@@ -183,6 +203,8 @@ class Description:
 
     def contrast_in(self, label: str = "") -> tuple[str, ...]:
         """In the cohort ``label``: the level and its baseline; or one phrase, such as "per year"; or nothing."""
+        if self.interaction and self.contrast:
+            return (self.contrast,)
         if self.level is not None and self.baseline is not None:
             return self.level, self.baseline
         text = self.labels.get("contrast", {}).get(label) or self.contrast
@@ -209,10 +231,16 @@ def describe(data: xr.Dataset) -> Description:
     known |= {"kind": _kind(data), "dims": (*map(str, data.dims), *chosen), "chosen": tuple(chosen)}
     about = Description(**known)
     changes: dict[str, Any] = {"pooled": about.function == "meta" or "tau2" in data}
-    # Attributes survive ``sel``, so they may speak of groups and clocks that are gone.
+    # Attributes survive ``sel``, so they may speak of groups, terms and clocks that are gone.
     if about.by and "cohort" in data.coords and (groups := about.sampling.get("groups")):
         left = set(map(str, data.variables["cohort"].values.ravel()))
         changes["samples"] = sum(groups[label]["samples"] for label in left) if left <= set(groups) else about.samples
+    if about.terms and "term" in data.coords:
+        terms = {term: about.terms.get(term, term) for term in map(str, data.variables["term"].values.ravel())}
+        changes["terms"] = terms
+        if len(terms) == 1:
+            [(term, changes["contrast"])] = terms.items()
+            changes["level"] = about.level if about.interaction else term
     if "clock" in data.coords:
         clocks = set(data.variables["clock"].values.ravel())
         for name in {"trained_here", "own_fractions"} & known.keys():

@@ -8,7 +8,8 @@ SIGNIFICANT = 0.05
 
 def with_chosen_dimensions(result: xr.Dataset) -> xr.Dataset:
     """Choosing one label with ``sel`` leaves a coordinate without its dimension."""
-    chosen = [key for key in ("cohort", "cpg", "cell_type", "clock") if key in result.coords and not result[key].ndim]
+    dims = ("cohort", "cpg", "cell_type", "clock", "term")
+    chosen = [key for key in dims if key in result.coords and not result[key].ndim]
     described = [name for name in ("unit", "target", "relative") if "clock" in chosen and name in result.coords]
     result = result.expand_dims(chosen) if chosen else result
     return result.assign_coords({name: result[name].variable.set_dims("clock") for name in described})

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-DIMENSIONS = ("cohort", "cpg", "sample", "cell_type", "clock", "measure")
+DIMENSIONS = ("cohort", "cpg", "sample", "cell_type", "clock", "term", "measure")
 """In the order in which tables list them."""
 
 COHORT = {
@@ -38,7 +38,14 @@ EFFECTS = {
     "p": "two-sided p-value",
     "fdr": "Benjamini-Hochberg adjusted p-value",
     "n": "samples in the fit",
-    "joint_p": "p-value of the test that the effect is 0 in every cell type",
+    "events": "samples in the fit that had the event",
+    "hazard_ratio": "per unit of what was tested, such as a year of DNAm age",
+    "hazard_ratio_low": "lower limit of its 95% confidence interval",
+    "hazard_ratio_high": "upper limit of its 95% confidence interval",
+    "hazard_ratio_per_sd": "hazard ratio per sd",
+    "hazard_ratio_per_sd_low": "lower limit of its 95% confidence interval",
+    "hazard_ratio_per_sd_high": "upper limit of its 95% confidence interval",
+    "joint_p": "p-value of the test that the effect is 0 in every cell type and term",
     "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
     "ci_low": "lower limit of the 95% confidence interval",
     "ci_high": "upper limit of the 95% confidence interval",
@@ -75,7 +82,7 @@ EFFECTS = {
     "mqtl_p": "least p-value of the SNP with the CpG",
     "gwas_p": "least p-value of the SNP with the trait",
     "slope": "slope of the clock on age",
-    "sd": "standard deviation of the clock's residuals on age",
+    "sd": "standard deviation of a clock's residuals on age; in a Cox model, also of a fraction or a CpG",
     "trained_on": "1 where the clock was trained on this cohort, whose accelerations it has fitted away",
     "shared_regions": "regions of neighbouring CpGs that hold a CpG of both",
     "expected_regions": "such regions that chance would give",
@@ -109,7 +116,7 @@ DIAGNOSTICS = {
     "correlation": "Pearson correlation of two clocks' residuals on age",
 }
 
-RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES])
+RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES]) - {"term"}  # Only Effects have it, and they have no sheet.
 """Names that can meet the sample sheet in a Dataset. A column called so opens as ``sample_<name>``."""
 
 
