@@ -2,74 +2,38 @@
 
 import json
 import os
+import re
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
 from ctsdask.core.provenance import fingerprint
 from ctsdask.files.paths import replacing
+from ctsdask.kinds.clock_steps import (
+    InputStep,
+    Logistic,
+    LogLinear,
+    OutputStep,
+    Part,
+    Plain,
+    Recipe,
+    Rescale,
+    ScaleSample,
+    Standardise,
+    Training,
+)
 
-VERSION = 1
+__all__ = ["Clock", "LogLinear", "Logistic", "Plain", "Recipe", "Rescale", "ScaleSample", "Standardise", "Training"]
 
+VERSION = 2
+"""The newest that is read. A clock is written in the oldest version that can hold it."""
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Plain(_Part):
-    """β as it is."""
-
-    step: Literal["beta"] = "beta"
-
-
-class Training(_Part):
-    """The training cohort's regression on the fractions, and its residuals' sd, for each of the clock's CpGs."""
-
-    means: dict[str, list[float]]
-    """By cell type: the CpGs' fitted β in that type alone. Without fractions, the one key is ``"all"``."""
-    sd: list[Annotated[float, Field(gt=0)]]
-
-
-class Recipe(_Part):
-    """The arguments of ``deconvolve`` that estimate a clock's fractions."""
-
-    reference: str
-    method: str | None = None
-    sum_to_one: bool = False
-    merge: dict[str, list[str]] | None = None
-
-
-class Standardise(_Part):
-    """Each CpG's residuals on the cell fractions, over their sd in the cohort: an intrinsic clock."""
-
-    step: Literal["standardise"] = "standardise"
-    cell_types: list[str] = []
-    """Empty for plain z-scores."""
-    fractions: Recipe | None = None
-    """None where the user must give them."""
-    covariates: list[str] = []
-    """Columns of the sample sheet that are regressed out too."""
-    training: Training | None = None
-
-
-class ScaleSample(_Part):
-    """Each sample's z-scores, from its mean and sd over the whole array."""
-
-    step: Literal["scale_sample"] = "scale_sample"
-
-
-class LogLinear(_Part):
-    """The inverse of Horvath's age transform: (adult_age + 1)·eʸ − 1 for y < 0, and linear from there on."""
-
-    step: Literal["log_linear"] = "log_linear"
-    adult_age: float = 20
-
-
-class Rescale(_Part):
-    step: Literal["rescale"] = "rescale"
-    factor: float
+NO_UNIT = "arbitrary units"
+_TIME_UNIT = re.compile(r"(y|yr|year|mo|month|wk|week|d|day)s?", re.IGNORECASE)
+_AN_AGE = re.compile(r"\bage\b", re.IGNORECASE)
 
 
 class _TrainedOn(BaseModel):
@@ -81,7 +45,7 @@ class _TrainedOn(BaseModel):
     cpgs: int
 
 
-class Clock(_Part):
+class Clock(Part):
     """A clock, published or your own: prediction = output(intercept + Σ weight · input(β)).
 
     docs/clocks.md specifies its file.
@@ -98,6 +62,9 @@ class Clock(_Part):
         A typical β of each CpG, for a cohort that lacks it, and the tissue that those are typical of.
     target, unit
         What it predicts, and in what unit.
+    is_age
+        Whether that is an age. If not it is a score, which is never held against age. By default it is an age if its
+        unit is one of time.
     tissues, training_ages, array
         What it was trained on: the tissues, the least and greatest age, and the array.
     citation, source, terms
@@ -116,13 +83,13 @@ class Clock(_Part):
     """
 
     format: Literal["ctsdask-clock"] = "ctsdask-clock"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     name: str = Field(min_length=1)
     description: str = ""
     unit: str = "years"
     target: str = "age"
-    """What it predicts. Only a clock of ``age`` in ``years`` can be held against recorded ages."""
-    tissues: list[str] = []
+    is_age: bool = True
+    tissues: list[str] = Field(default_factory=list)
     """Empty where it suits any."""
     training_ages: tuple[float, float] | None = None
     array: str | None = None
@@ -132,8 +99,8 @@ class Clock(_Part):
     terms: str = ""
     accuracy: dict[str, Any] | None = None
     provenance: dict[str, Any] | None = None
-    input: Annotated[Plain | Standardise | ScaleSample, Field(discriminator="step")] = Plain()
-    output: list[Annotated[LogLinear | Rescale, Field(discriminator="step")]] = []
+    input: InputStep = Plain()
+    output: list[OutputStep] = Field(default_factory=list)
     intercept: float = 0
     cpgs: list[str] = Field(min_length=1, repr=False)
     weights: list[float] = Field(repr=False)
@@ -141,6 +108,22 @@ class Clock(_Part):
     """A typical β of each CpG, for a cohort that lacks it altogether."""
     fill_tissue: str | None = None
     """The tissue that ``fill`` is typical of, where it is not from the training data."""
+
+    @model_validator(mode="after")
+    def _says_whether_it_is_an_age(self) -> Self:
+        given = set(self.model_fields_set)
+        timed = _TIME_UNIT.fullmatch(self.unit.strip()) if "unit" in given else _AN_AGE.search(self.target)
+        is_age = self.is_age if "is_age" in given else bool(timed)
+        settled: dict[str, Any] = {"is_age": is_age}
+        if not is_age:
+            settled["unit"] = self.unit if "unit" in given else NO_UNIT
+            settled["target"] = self.target if "target" in given else "score"
+        # A release that knows only version 1 would call a score an age, so it must refuse the file.
+        plain = is_age and _TIME_UNIT.fullmatch(self.unit.strip())
+        settled["version"] = max(1 if plain else 2, *(step.since for step in (self.input, *self.output)))
+        vars(self).update(settled)
+        self.model_fields_set.update(settled, ["unit"])
+        return self
 
     @model_validator(mode="after")
     def _has_one_of_each_by_cpg(self) -> Self:
@@ -163,7 +146,14 @@ class Clock(_Part):
     def fingerprint(self) -> str:
         """Equal for two clocks that have the same arithmetic and fill values."""
         parts = {"input", "output", "intercept", "cpgs", "weights", "fill"}
-        return fingerprint(self.model_dump_json(include=parts))
+        return fingerprint(self.model_dump_json(include=parts if self.is_age else {*parts, "is_age"}))
+
+    def output_of(self, total: Floats) -> Floats:
+        """The prediction, from Σ weight · input."""
+        value = self.intercept + total
+        for step in self.output:
+            value = step.apply(value)
+        return value
 
     @classmethod
     def from_json(cls, text: bytes, source: str) -> "Clock":
@@ -172,13 +162,15 @@ class Clock(_Part):
         except ValidationError as error:
             problems = {".".join(map(str, problem["loc"])): problem["msg"] for problem in error.errors()}
         if "version" in problems:
-            raise InputError(f"The clock {source} is not of version {VERSION} of the format. Upgrade ctsdask.")
+            raise InputError(f"The clock {source} is not of version 1 to {VERSION} of the format. Upgrade ctsdask.")
         place, problem = next(iter(problems.items()))
         raise InputError(f"{source} is not a valid clock file: {f'{place}: ' if place else ''}{problem}.")
 
     def to_json(self) -> str:
         """The text of the clock file, with one field a line."""
-        fields = self.model_dump(mode="json", exclude_none=True).items()
+        clock = Clock(**self.model_dump())  # A copy with changed fields may need another version.
+        newer = {"is_age"} if clock.version == 1 else None
+        fields = clock.model_dump(mode="json", exclude_none=True, exclude=newer).items()
         return "{\n" + ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in fields) + "\n}\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:

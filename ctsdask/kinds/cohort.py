@@ -10,7 +10,7 @@ import xarray as xr
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, find_name, listing
 from ctsdask.kinds.description import describe
-from ctsdask.kinds.variables import RESERVED
+from ctsdask.kinds.variables import RESERVED, SCORE
 
 STORED_COHORT = "source_cohort"
 """The name under which ``ingest`` keeps a combined cohort's members."""
@@ -66,9 +66,14 @@ def coords_table(data: xr.Dataset, dim: str) -> pd.DataFrame:
     return pd.DataFrame(columns, index=data.indexes[dim])
 
 
+def own_names(data: xr.Dataset) -> frozenset[str]:
+    """The names of variables that are never columns of its sample sheet."""
+    return RESERVED.union(SCORE) if "clock" in data.coords else RESERVED
+
+
 def sample_sheet(data: xr.Dataset) -> pd.DataFrame:
     """The sheet of a cohort or of scores, with any variable that the user has added by sample."""
-    added = [name for name, array in data.items() if array.dims == ("sample",) and name not in RESERVED]
+    added = [name for name, array in data.items() if array.dims == ("sample",) and name not in own_names(data)]
     sheet = coords_table(data.set_coords(added), "sample")
     return sheet.set_axis(sheet.index.astype(str))
 
@@ -76,7 +81,7 @@ def sample_sheet(data: xr.Dataset) -> pd.DataFrame:
 def find_column(sheet: pd.DataFrame, name: str) -> str | None:
     """The sheet's column called ``name``, in any letter case, or the one that ``name`` opened as."""
     found = find_name(name, sheet.columns)
-    if found is None and name.casefold() in RESERVED:
+    if found is None and name.casefold() in RESERVED.union(SCORE):
         return find_name(_PREFIX + name, sheet.columns)
     return found
 

@@ -24,7 +24,12 @@ Kind = Literal[
 ]
 Inference = Literal["calibrated", "classic"]
 
-_SCORES: dict[str, Kind] = {"fraction": "fractions", "acceleration": "acceleration", "dnam_age": "ages"}
+_SCORES: dict[str, Kind] = {
+    "fraction": "fractions",
+    "acceleration": "acceleration",
+    "dnam_age": "ages",
+    "score": "ages",
+}
 """All of these are stored as the kind "scores", and told apart by their variable."""
 
 
@@ -80,7 +85,7 @@ class Description:
 
     # What was tested, against what, and how.
     outcome: str | None = None
-    """"beta", "fraction" or "dnam_age". None in Effects that were read from a table."""
+    """"beta", "fraction", "dnam_age", or "score" if any clock is not of age. None if read from a table."""
     values: str | None = None
     """It is "m" where the CpGs were tested as M-values; ``scale`` also knows that of other results."""
     phenotype: str | None = None
@@ -254,7 +259,7 @@ def _kind(data: xr.Dataset) -> Kind:
     if (stated := data.attrs.get("kind")) not in (None, "scores", "cohort"):
         return stated
     by_variable: dict[str, Kind] = _SCORES | {"estimate": "effects"}
-    return next((kind for variable, kind in by_variable.items() if variable in data), "other")
+    return next((kind for variable, kind in by_variable.items() if variable in data.data_vars), "other")
 
 
 def plain_attributes(data: xr.Dataset) -> dict[str, str]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import xarray as xr
 
+from ctsdask.kinds.cohort import own_names
 from ctsdask.kinds.description import Description, make_result
-from ctsdask.kinds.variables import RESERVED
+from ctsdask.kinds.variables import SCORE
 
 
 def scores_of(
@@ -14,8 +15,8 @@ def scores_of(
 ) -> xr.Dataset:
     """Scores of all the samples of ``cohort``, with its sample sheet."""
     sheet = {
-        key: variable
+        f"sample_{key}" if key in SCORE and key in variables else key: variable
         for key, variable in cohort.variables.items()
-        if variable.dims == ("sample",) and (key in cohort.coords or key not in RESERVED)
+        if variable.dims == ("sample",) and (key in cohort.coords or key not in own_names(cohort))
     }
     return make_result(about.of(cohort), variables, {**sheet, "sample": cohort.indexes["sample"], **coords})

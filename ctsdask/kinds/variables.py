@@ -15,7 +15,8 @@ COHORT = {
 
 SCORES = {
     "fraction": "share of the sample's cells",
-    "dnam_age": "the clock's prediction, in its unit",
+    "dnam_age": "the prediction of a clock of age, in its unit",
+    "is_age": "the clock gives dnam_age; any other gives score",
     "acceleration": "DNAm age relative to what the sample's age leads one to expect",
     "coverage": "share of the clock's weight, or of the reference's markers, that the sample has",
     "cpg_coverage": "share of the clock's CpGs that the sample has",
@@ -29,6 +30,12 @@ SCORES = {
     "own_fraction": "the cell fractions that an intrinsic clock was scored with",
     "formula": "how the measure of acceleration is computed",
 }
+
+SCORE = {"score": "the prediction of a clock that is not of age, in its unit"}
+"""Many sheets have a column of this name. It is renamed only in a result that has the variable."""
+
+OF_CLOCKS = ("unit", "target", "relative", "is_age")
+"""The coordinates along clock. A result with only ages has no ``is_age``."""
 
 EFFECTS = {
     "estimate": "change per unit of the phenotype, or its level's difference from the baseline",
@@ -122,7 +129,7 @@ RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES]) - {"term"}  # Only Effects
 
 def described(variables: Mapping[str, tuple[Any, Any]]) -> dict[Hashable, Any]:
     """``{name: (dims, values)}`` with each variable's meaning attached, as ``xarray.Dataset`` takes it."""
-    meanings = COHORT | SCORES | EFFECTS | DIAGNOSTICS
+    meanings = COHORT | SCORES | SCORE | EFFECTS | DIAGNOSTICS
     return {
         name: (*variable, {"description": meanings[name]} if name in meanings else {})
         for name, variable in variables.items()

@@ -9,6 +9,7 @@ import xarray as xr
 import ctsdask as cts
 from ctsdask.catalog.downloads import fetch, registry
 from ctsdask.kinds.clock import Standardise
+from ctsdask.methods.clocks.ages import predicted
 from tests.catalog.fixtures.peer_ages import made_up_beta
 
 NAMES = list(cts.list_clocks().index)
@@ -22,7 +23,7 @@ def complete():
 
 def test_every_bundled_clock_agrees_with_omniage(complete):
     theirs = pd.read_csv(Path(__file__).with_name("fixtures") / "peer_ages.csv", index_col=0)
-    ours = cts.predict(complete, clocks="all", sorted=True)["dnam_age"].to_pandas()
+    ours = predicted(cts.predict(complete, clocks="all", sorted=True)).to_pandas()
     assert sorted(theirs) == NAMES
     assert len(NAMES) >= 20
     np.testing.assert_allclose(ours, theirs[NAMES], rtol=1e-6, atol=1e-6)
@@ -46,7 +47,7 @@ def test_with_all_a_clock_that_cannot_be_scored_does_not_stop_the_others(complet
     cohort = complete.sel(cpg=cts.load_clock("pedbe").cpgs).assign_coords(age=("sample", np.linspace(30, 80, 12)))
     ages = cts.predict(cohort.assign_attrs(tissue="whole blood"), clocks="all", sorted=True)
     assert list(ages["dnam_age"].to_pandas().dropna(axis=1)) == ["pedbe"]
-    assert ((ages["reason"] != "") == ages["dnam_age"].isnull()).all()
+    assert ((ages["reason"] != "") == predicted(ages).isnull()).all()
     assert "whole array" in ages["reason"].sel(clock="zhang2019").values[0]
     notes = " ".join(ages.attrs["provenance"]["notes"])
     assert "pedbe was made for buccal" in notes

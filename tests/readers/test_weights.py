@@ -9,6 +9,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.core.notes import collecting, current_notes
+from ctsdask.methods.clocks.ages import predicted
 from tests.catalog.fixtures.peer_ages import made_up_beta
 
 A, B, C = cts.load_clock("hannum").cpgs[:3]
@@ -31,7 +32,7 @@ def written(tmp_path):
 
 
 def ages(cohort, clock):
-    return cts.predict(cohort, clocks=clock, sorted=True)["dnam_age"].values[:, 0]
+    return predicted(cts.predict(cohort, clocks=clock, sorted=True)).values[:, 0]
 
 
 def table_of(name, factor=1):

@@ -28,7 +28,11 @@ from ctsdask.methods.clocks.ages import (
     ages_inputs,
     ages_label,
     ages_of,
+    clock_coords,
     in_years,
+    is_age,
+    only_ageing,
+    prediction_variables,
 )
 from ctsdask.methods.clocks.controls import Controls, MeanTest, find_controls
 from ctsdask.methods.clocks.options import SCORING
@@ -53,6 +57,7 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
         raise InputError(f"There are no covariates in {listing(measures)}. Use --measure residual, or leave them out.")
     resolved = optional_fractions(data, options.fractions, options.merge)
     ages = ages_of(data, clocks, {"where": options.where, "by": options.by, "fractions": resolved}, **scoring)
+    ages = only_ageing(ages, clocks, "acceleration")
     selection = select(data, options.where, options.by or cohort_column(sample_sheet(data)))
     sheet = selection.sheet
     terms = options.given("covariates", "categorical", "age_model", "donor")
@@ -88,14 +93,9 @@ def measure_acceleration(data: xr.Dataset, options: Options) -> xr.Dataset:
     inputs |= ages_inputs(ages) | {"controls": found and found.inputs}
     variables: dict[str, Any] = {
         "acceleration": (("sample", "clock", "measure"), np.array(values).T[selection.chosen]),
-        "dnam_age": (("sample", "clock"), fits.values.T[selection.chosen]),
+        **prediction_variables(fits.values.T[selection.chosen], is_age(ages)),
     }
-    coords: dict[Any, Any] = {
-        "clock": list(fits.clocks),
-        "measure": measures,
-        "formula": ("measure", list(formulas)),
-    }
-    coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+    coords = clock_coords(ages) | {"measure": measures, "formula": ("measure", list(formulas))}
     if "own_fraction" in ages:
         used = ages["own_fraction"].reindex(sample=sheet.index[selection.chosen])
         variables["own_fraction"], coords["own_type"] = (used.dims, used.values), used["own_type"].values
@@ -141,6 +141,11 @@ class _Accelerations:
     def clocks(self) -> pd.Index:
         return self.ages.indexes["clock"]
 
+    @property
+    def subject(self) -> str:
+        of_age = is_age(self.ages)
+        return "DNAm age" if of_age.all() else "DNAm age or score" if of_age.any() else "score"
+
     def measure(self, name: str, lenient: bool) -> tuple[Floats, str, list[dict[str, Any]]]:
         """Its values (clock × sample), its formula, and the tests of its means."""
         suited = self._suited(name, lenient)
@@ -158,7 +163,7 @@ class _Accelerations:
         suited, why = np.ones(len(self.clocks), dtype=bool), ""
         if name == "delta":
             suited = in_years(self.ages)
-            why = "a clock that is relative to its cohort, or is not in years, cannot be held against age"
+            why = "a clock that is relative to its cohort, or is not an age in years, cannot be held against age"
         elif name == "eeaa":
             suited, why = np.asarray(self.clocks == "hannum"), "it is built on the clock 'hannum' alone"
         elif name == "control" and self.controls and self.controls.external:
@@ -179,11 +184,12 @@ class _Accelerations:
         if name == "control" and self.controls:
             values, test = self.controls.deviations(self.ages, sheet, samples, self.model.donor)
             own = f", and for an intrinsic clock {OWN_FRACTIONS}," * any(own.size for own in self.controls.fractions)
-            return samples, values, f"DNAm age − its line on age{own} in the controls ({self.controls.label})", test
+            formula = f"{self.subject} − its line on age{own} in the controls ({self.controls.label})"
+            return samples, values, formula, test
 
         table = self.fractions.table if name == "ieaa" and self.fractions else None
         columns = build_design(self.model, sheet, samples, table, prefix=prefix)
-        values, subject = self.values[:, columns.samples], "DNAm age"
+        values, subject = self.values[:, columns.samples], self.subject
         if name == "eeaa":
             values = self._with_immune(values, columns.samples)
             subject = f"the Klemera–Doubal mean of DNAm age, {', '.join(self.immune)}"

@@ -44,10 +44,11 @@ if TYPE_CHECKING:
 
 
 def _without_any_age(ages: "xr.Dataset") -> str | None:
-    if ages["dnam_age"].notnull().any():
+    if (ages["reason"] == "").any():
         return None
     why = f"{ages['sample'].values[0]} by {ages['clock'].values[0]}: {ages['reason'].values[0, 0]}"
-    return f"No sample has an age ({why}). Choose clocks whose CpGs are measured; --clocks all tries each."
+    what = "an age" if "dnam_age" in ages else "a score"
+    return f"No sample has {what} ({why}). Choose clocks whose CpGs are measured; --clocks all tries each."
 
 
 EL_KHOURY = "El Khoury et al. 2019, Genome Biology, doi:10.1186/s13059-019-1810-4"
@@ -72,7 +73,7 @@ def predict(
     workers: Workers = None,
     quiet: Quiet = False,
 ) -> "xr.Dataset":
-    """Predict DNAm ages with published or trained clocks.
+    """Predict DNAm ages and other scores with published or trained clocks.
 
     Only the clocks' CpGs are read. Samples are chosen before standardising, and the groups of ``by`` are filled and
     standardised apart. So, always, are different tissues and combined cohorts.
@@ -82,6 +83,7 @@ def predict(
     Scores: ``dnam_age``, ``coverage`` (by weight), ``cpg_coverage`` and ``reason``, by sample and clock. Along
     clock, ``unit`` and ``relative``: whether only differences within the cohort have a meaning. With an intrinsic
     clock, ``own_fraction`` (sample × clock × own_type) has the fractions that each clock was standardised on.
+    A clock that is not of age gives ``score`` in place of ``dnam_age``; ``is_age`` then says which is which.
 
     Examples
     --------
@@ -125,6 +127,7 @@ def accel(
     """Give each sample's age acceleration.
 
     Combined cohorts are always fitted apart. To test acceleration against a phenotype, use ``associate``.
+    Scores have none, except for telomere length and cell divisions, which move steadily with age.
 
     Returns
     -------

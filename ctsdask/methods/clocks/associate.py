@@ -26,7 +26,9 @@ from ctsdask.methods.clocks.ages import (
     ages_inputs,
     ages_label,
     ages_of,
+    has_predictions,
     in_years,
+    is_age,
 )
 from ctsdask.methods.clocks.options import SCORING, Clocks
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
@@ -43,7 +45,7 @@ def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
     """The work of ``associate``."""
     phenotype, clocks, fractions = options.phenotype, options.clocks, options.fractions
     scoring, terms = options.given(*SCORING), options.given(but=("phenotype", "clocks", "fractions", *SCORING))
-    if clocks is not None or "dnam_age" in data:
+    if clocks is not None or has_predictions(data):
         return _of_clocks(data, phenotype, clocks, fractions, terms, scoring)
     if fractions is None and ("fraction" not in data or "beta" in data):
         raise InputError("There is nothing to test. Give --clocks, or --fractions to test the cell fractions.")
@@ -76,7 +78,9 @@ def _of_clocks(
     context = {key: terms.get(key) for key in ("where", "by")} | {"fractions": test.fractions}
     ages = ages_of(data, clocks, context, **scoring)
     sheet, with_age = test.selection.sheet, test.model.age_model != "none"
-    age = recorded_age(sheet, "A test of clocks, unless --age-model is none," if with_age else None)
+    age = recorded_age(
+        sheet, "A test of clocks, unless --age-model is none," if with_age and is_age(ages).any() else None
+    )
     values, labels = age_values(ages, sheet.index), coords_table(ages, "clock")
     differences = in_years(ages)
     if "eeaa" in measures and "hannum" in labels.index:  # a score of its own, not the clock in another guise
@@ -109,7 +113,8 @@ def _of_clocks(
         variables["trained_on"] = ("clock",), trained.astype(np.int8)
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages, test.selection),)
-    effects = test.effects("associate", variables, coords, outcome="dnam_age", own_parameters={}, words=words)
+    outcome = "dnam_age" if is_age(ages).all() else "score"
+    effects = test.effects("associate", variables, coords, outcome=outcome, own_parameters={}, words=words)
     return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
 
 

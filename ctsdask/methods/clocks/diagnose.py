@@ -30,8 +30,12 @@ from ctsdask.methods.clocks.ages import (
     ages_inputs,
     ages_label,
     ages_of,
+    clock_coords,
     far_from_age,
     in_years,
+    is_age,
+    only_ageing,
+    prediction_variables,
 )
 from ctsdask.methods.clocks.analyses import (
     associate,
@@ -54,7 +58,7 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     if terms and phenotype is None:
         raise InputError(f"{listing(terms)} belong to a test. Give --phenotype.")
     beta_of(cohort)
-    ages = ages_of(cohort, clocks, context, **scoring)
+    ages = only_ageing(ages_of(cohort, clocks, context, **scoring), clocks, "diagnosis against age")
     samples = ages.indexes["sample"]
     age, values = recorded_age(sample_sheet(ages), "diagnose"), age_values(ages, samples)
     if np.isfinite(age).sum() < _LEAST_SAMPLES or np.nanmin(age) == np.nanmax(age):
@@ -64,7 +68,8 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     variables, coords = _of_samples(ages, values, age)
     falling = (ages["unit"].values != "years") & (variables["r"][1] < 0)
     columns = cohort.indexes["sample"].get_indexer(samples)
-    more, coords["cpg"] = _of_cpgs(cohort, load_clocks(clocks)[0], falling, columns, age, probes)
+    examined = [clock for clock in load_clocks(clocks)[0] if clock.name in ages.indexes["clock"]]
+    more, coords["cpg"] = _of_cpgs(cohort, examined, falling, columns, age, probes)
     variables |= more
     tested = Description()
     parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
@@ -100,7 +105,7 @@ def _of_samples(ages: xr.Dataset, values: Floats, age: Floats) -> tuple[dict[str
     error = table.sub(years, axis=0) * np.where(in_years(ages), 1, np.nan)
     bands = error.groupby(years // _BAND_YEARS * _BAND_YEARS)
     # A relative clock's years are its cohort's own, and still show a sample that is far out of line.
-    judged = (ages["unit"].values == "years") & (ages["target"].values == "age")
+    judged = (ages["unit"].values == "years") & (ages["target"].values == "age") & is_age(ages)
     far = np.column_stack([far_from_age(table[column], years)[0] & judged[column] for column in table])
     by_clock = {
         "n": table[years.notna()].count().astype(np.int32),
@@ -117,13 +122,11 @@ def _of_samples(ages: xr.Dataset, values: Floats, age: Floats) -> tuple[dict[str
     variables |= {
         "band_bias": (("age_band", "clock"), bands.mean().to_numpy()),
         "band_n": (("age_band", "clock"), bands.count().to_numpy()),
-        "dnam_age": (("sample", "clock"), values.T),
+        **prediction_variables(values.T, is_age(ages)),
         "far": (("sample", "clock"), far),
         "correlation": (("clock", "other_clock"), pd.DataFrame(left.T).corr().to_numpy()),
     }
-    names = list(ages.indexes["clock"])
-    coords: dict[Any, Any] = {"clock": names, "other_clock": names, "sample": ages.indexes["sample"]}
-    coords |= {name: ("clock", ages[name].values) for name in ("unit", "target", "relative")}
+    coords = clock_coords(ages) | {"other_clock": list(ages.indexes["clock"]), "sample": ages.indexes["sample"]}
     coords["age"] = "sample", age
     coords["age_band"] = [f"{start:g} to {start + _BAND_YEARS - 1:g}" for start in bands.size().index]
     return variables, coords

@@ -11,7 +11,7 @@ from ctsdask.report.style import save_figure
 from ctsdask.report.tables import result_frames
 
 # Each table, with the columns by which an earlier one is known.
-_TABLES = {"cpgs.csv": {b"cpg", b"weight", b"influence"}, "samples.csv": {b"sample", b"dnam_age", b"far"}}
+_TABLES = {"cpgs.csv": {b"cpg", b"weight", b"influence"}, "samples.csv": {b"sample", b"clock", b"far"}}
 
 
 def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:
@@ -23,7 +23,9 @@ def write_diagnostics(result: xr.Dataset, folder: str) -> list[str]:
     write_frames(
         (frame.filter(pl.col("weight").is_not_null()) for frame in result_frames(by_cpg)), f"{folder}/cpgs.csv"
     )
-    write_table(result[["dnam_age", "far"]], f"{folder}/samples.csv", details=True)
+    write_table(
+        result[[name for name in ("dnam_age", "score", "far") if name in result]], f"{folder}/samples.csv", details=True
+    )
     for name, figure in figures.items():
         save_figure(figure, f"{folder}/{name}")
     return [*figures, *_TABLES]

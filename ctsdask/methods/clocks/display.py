@@ -13,7 +13,7 @@ from ctsdask.core.names import counted, joined, listing
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.clocks import plots
-from ctsdask.methods.clocks.ages import in_years
+from ctsdask.methods.clocks.ages import in_years, is_age, predicted, what_is_predicted
 from ctsdask.methods.clocks.analyses import EL_KHOURY
 from ctsdask.methods.clocks.marks import remarked, units, untrained
 from ctsdask.methods.phenotype_display import Tested, by_method, subject, with_one_fdr
@@ -41,27 +41,28 @@ def _across_cohorts(section: Section, tables: Mapping[str, pd.DataFrame], column
 
 
 def ages(section: Section, entries: list[Entry]) -> None:
-    tables, samples = {}, 0
+    tables, of_ages, samples = {}, {}, 0
     for entry in entries:
         result = entry.load()
         tables[entry.cohort] = _accuracy(result)
+        of_ages[entry.cohort] = tables[entry.cohort][is_age(result)]
         samples += result.sizes["sample"]
-    unseen = _across_cohorts(section, tables, "r with age", "Correlation with age")
-    caption = f"DNAm ages of {counted(samples, 'sample')}. Coverage is the median sample's share of a clock's weight."
+    unseen = _across_cohorts(section, of_ages, "r with age", "Correlation with age")
+    what = what_is_predicted(result)
+    caption = f"{what} of {counted(samples, 'sample')}. Coverage is the median sample's share of a clock's weight."
     section.add_table(caption, stacked(tables))
     if section.printing:
         return
     drawn: list[tuple[Entry, Mapping[str, Plot]]] = []
     for entry in sorted(entries, key=lambda entry: entry.cohort not in unseen):
-        figures: dict[str, Plot] = {
-            "Each clock against age, with its line. The dashed one is equality.": plots.dnam_ages
-        }
+        equality = " The dashed one is equality." * bool(tables[entry.cohort]["median error"].notna().any())
+        figures: dict[str, Plot] = {f"Each clock against age, with its line.{equality}": plots.dnam_ages}
         if tables[entry.cohort]["median error"].notna().any():
             figures["Bland–Altman plots, with the bias and its ±1.96 sd."] = plots.bland_altman
         if tables[entry.cohort]["r with age"].notna().any():
             drawn.append((entry, figures))
     section.add_cohort_pictures(drawn)
-    section.methods += _prediction(section, describe(result).parameters)
+    section.methods += _prediction(section, what, describe(result).parameters)
 
 
 def _accuracy(result: xr.Dataset) -> pd.DataFrame:
@@ -69,21 +70,21 @@ def _accuracy(result: xr.Dataset) -> pd.DataFrame:
     age = result["age"].to_series().astype(float) if known else pd.Series(np.nan, result.indexes["sample"])
     rows = []
     for (name, unit), comparable in zip(units(result).items(), in_years(result), strict=True):
-        predicted, coverage = (result[each].sel(clock=name).to_series() for each in ("dnam_age", "coverage"))
-        both = pd.concat([predicted, age], axis=1).dropna()
+        values, coverage = (each.sel(clock=name).to_series() for each in (predicted(result), result["coverage"]))
+        both = pd.concat([values, age], axis=1).dropna()
         r = both.corr().iloc[0, 1] if len(both) > 2 else np.nan
-        error = (predicted - age).abs().dropna().median() if comparable else np.nan
-        rows.append((name, predicted.count(), coverage.dropna().median(), predicted.mean(), r, error, unit))
+        error = (values - age).abs().dropna().median() if comparable else np.nan
+        rows.append((name, values.count(), coverage.dropna().median(), values.mean(), r, error, unit))
     columns = ["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"]
     return remarked(pd.DataFrame(rows, columns=columns), result)
 
 
-def _prediction(section: Section, given: dict[str, Any]) -> list[str]:
+def _prediction(section: Section, what: str, given: dict[str, Any]) -> list[str]:
     cited = section.cite(*(load_clock(name).citation for name in given["clocks"] if name in clock_names()))
     rule = "counted as 0" if given["missing"] == "drop" else "took the cohort's mean, or the tissue's"
     return [
-        f"DNAm ages were predicted by {joined(given['clocks'], 30)}{cited}.",
-        f"Missing values {rule}; a sample with under {given['min_coverage']:.0%} of a clock's weight got no age.",
+        f"{what} were predicted by {joined(given['clocks'], 30)}{cited}.",
+        f"Missing values {rule}; a sample with under {given['min_coverage']:.0%} of a clock's weight was not scored.",
         *(["Samples were first normalised to Horvath's gold standard."] if given.get("normalise") else []),
     ]
 
@@ -144,7 +145,8 @@ def associations(section: Section, entries: list[Entry]) -> None:
             f"Against {subject(about)}, {among(counts['cohort'])}: {len(hits):,} of {what} at {HITS}"
             + (f"; {joined(named, 2)}." if named else ".")
         )
-    what, cited = ("DNAm ages", section.cite(EL_KHOURY)) if "clock" in table else ("Cell fractions", "")
+    what = {"dnam_age": "DNAm ages", "score": "The clocks' scores"}.get(about.outcome or "", "Cell fractions")
+    cited = section.cite(EL_KHOURY) if about.outcome == "dnam_age" else ""
     tested.explain(section, f"{what} were tested against {about.phenotype}, each in one linear model{cited}.")
     if "own FDR" in table:
         section.remarks.append("The FDR is over all the tests in the table. A result's own is within its cohort.")

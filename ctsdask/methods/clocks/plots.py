@@ -13,7 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.kinds.description import describe
-from ctsdask.methods.clocks.ages import in_years
+from ctsdask.methods.clocks.ages import has_predictions, in_years, is_age, predicted
 from ctsdask.methods.clocks.marks import TRAINED
 from ctsdask.report.style import BLUE, GREY, VERMILION, literal, panels
 
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 def _by_clock(result: xr.Dataset, absolute: bool = False) -> tuple[Figure, Iterator[tuple[Axes, xr.Dataset]]]:
     """A panel for each clock that gave any age; if ``absolute``, only of those that can be held against age."""
-    if "dnam_age" not in result or "clock" not in result.dims:
+    if not has_predictions(result) or "clock" not in result.dims:
         raise InputError("This figure is of a result of predict or diagnose. Choose a clock in a list: clock=['name'].")
-    shown = result["dnam_age"].notnull().any("sample").values & (in_years(result) | (not absolute))
+    shown = predicted(result).notnull().any("sample").values & (in_years(result) | (not absolute))
     if not shown.any():
         raise InputError("No clock here gives ages in years that can be held against the recorded ones.")
     figure, grid = panels(int(shown.sum()))
@@ -43,9 +43,9 @@ def _labels(diagnostics: xr.Dataset, clocks: Iterable[str]) -> list[str]:
 
 
 def _points(one: xr.Dataset) -> pd.DataFrame:
-    age = recorded_age(sample_sheet(one[["dnam_age"]]), "This figure")
+    age = recorded_age(sample_sheet(predicted(one).to_dataset(name="dnam_age")), "This figure")
     far = one["far"].values if "far" in one.data_vars else False
-    return pd.DataFrame({"age": age, "dnam": one["dnam_age"].values, "far": far}).dropna()
+    return pd.DataFrame({"age": age, "dnam": predicted(one).values, "far": far}).dropna()
 
 
 def _scatter(axes: Axes, x: pd.Series, y: pd.Series, marked: pd.Series) -> None:
@@ -78,7 +78,8 @@ def dnam_ages(result: xr.Dataset) -> Figure:
             line = np.polyfit(points["age"], points["dnam"], 1)
             axes.plot(ends, np.polyval(line, ends), color="black", linewidth=1)
             axes.set_title(f"r {points['age'].corr(points['dnam']):.2f}, slope {line[0]:.2f}", fontsize=9, loc="right")
-        what = "DNAm age" if one["target"].item() == "age" else f"DNAm {one['target'].item()}"
+        target = one["target"].item()
+        what = f"DNAm {target}" if is_age(one)[0] else "Score" if target == "score" else f"Score of {target}"
         unit = f"{'relative ' if one['relative'] else ''}{one['unit'].item()}"
         axes.set(xlabel="Age (years)", ylabel=literal(f"{what} ({unit})"))
     return figure

@@ -30,6 +30,7 @@ from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
 from ctsdask.kinds.description import Description
 from ctsdask.kinds.scores import scores_of
 from ctsdask.methods.cell_types.fractions import optional_fractions
+from ctsdask.methods.clocks.ages import prediction_variables
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
 from ctsdask.methods.clocks.intrinsic import Standardiser, fractions_used
@@ -88,7 +89,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     ages[reason != ""] = np.nan
 
     chosen = cohort.isel(sample=selection.chosen)
-    values = {"dnam_age": ages, "coverage": coverage, "cpg_coverage": counts, "reason": reason}
+    values = {"coverage": coverage, "cpg_coverage": counts, "reason": reason}
     recorded = recorded_age(selection.sheet)[selection.chosen]
     unscored = [c.name for c, why in zip(loaded, reason[selection.chosen].T, strict=True) if (why != "").all()]
     if passed_over := [name for name in unscored if name in optional]:
@@ -106,7 +107,10 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         "relative": ("clock", [isinstance(clock.input, Standardise) and scale == "cohort" for clock in loaded]),
         **selection.group_coords(),
     }
-    variables: dict[str, Any] = {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()}
+    of_age = np.array([clock.is_age for clock in loaded])
+    coords |= {} if of_age.all() else {"is_age": ("clock", of_age)}
+    variables = prediction_variables(ages[selection.chosen], of_age)
+    variables |= {name: (("sample", "clock"), array[selection.chosen]) for name, array in values.items()}
     if any(isinstance(clock.input, Standardise) for clock in loaded):
         coords["own_type"], used = fractions_used(jobs, shape)
         variables["own_fraction"] = ("sample", "clock", "own_type"), used[selection.chosen]
@@ -128,9 +132,10 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
     inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
     inputs |= {"filled": filled} if filled else {}
+    word = "ages" if of_age.any() else "scores"
     about = Description(
         kind="ages",
-        name=default_name(["ages", *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
+        name=default_name([word, *(["all"] if optional else []), *(n for n in names if n not in optional)], rest),
         provenance=provenance("predict", {"clocks": names, **parameters}, inputs),
         scored_apart=grouping,
         trained_here=list(seen),
@@ -224,14 +229,15 @@ def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: n
     failed = np.flatnonzero(reasons != "")
     if failed.size:
         first = f"{chosen.indexes['sample'][failed[0]]}: {reasons[failed[0]]}"
-        note(f"{clock.name}: no age for {failed.size:,} of {counted(len(reasons), 'sample')} ({first})")
+        what = "age" if clock.is_age else "score"
+        note(f"{clock.name}: no {what} for {failed.size:,} of {counted(len(reasons), 'sample')} ({first})")
     if failed.size == len(reasons):
         return
     note_other_tissue(chosen, clock.tissues, clock.name)
     if seen:
         note(
-            f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is, and "
-            "accelerations are too small."
+            f"{clock.name} was trained on samples of this cohort. In those it looks more accurate than it is"
+            + (", and accelerations are too small." if clock.is_age else ".")
         )
     if clock.training_ages:
         low, high = clock.training_ages

@@ -13,7 +13,7 @@ from ctsdask.core.cpgs import locate
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.clock_sums import Sums, standardised, weighted_sums
 from ctsdask.kernels.least_squares import Factored
-from ctsdask.kinds.clock import Clock, LogLinear, ScaleSample
+from ctsdask.kinds.clock import Clock, ScaleSample
 from ctsdask.kinds.cohort import beta_of, check_beta
 
 
@@ -107,10 +107,4 @@ def _prediction(job: Scoring, sums: Sums, moments: Any, filled: float) -> Floats
         with np.errstate(divide="ignore", invalid="ignore"):
             weight = sum(job.clock.weights) if job.fill else sums.weight
             total = (total - weight * first / n) / np.sqrt((second - first**2 / n) / (n - 1))
-    value = job.clock.intercept + total
-    for step in job.clock.output:
-        if isinstance(step, LogLinear):
-            value = (step.adult_age + 1) * np.where(value < 0, np.exp(np.minimum(value, 0)), value + 1) - 1
-        else:
-            value = value * step.factor
-    return value
+    return job.clock.output_of(total)

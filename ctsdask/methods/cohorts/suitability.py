@@ -62,7 +62,8 @@ def clock_findings(
             yield Finding("clocks", "problem" if isinstance(error, InputError) else "skipped", cause, remedy)
             continue
         if (failed := ages["reason"].values != "").any():
-            fault = f"without an age by {clock.name} (the first {ages['reason'].values[failed][0]})"
+            what = "an age" if clock.is_age else "a score"
+            fault = f"without {what} by {clock.name} (the first {ages['reason'].values[failed][0]})"
             yield verdict("clocks", age.index[failed], fault, remedy, "")
         else:
             covered.append(f"{np.min(ages['coverage'].values):.0%} of {clock.name}")

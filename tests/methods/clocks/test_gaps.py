@@ -121,7 +121,7 @@ def test_a_clocks_own_values_always_fill(unreachable):
         ({"output": [{"step": "log_linear"}]}, 0.18, True),
         ({"output": [{"step": "log_linear"}]}, 0.2, False),
         ({"unit": "weeks"}, 2.1, False),
-        ({"unit": "points"}, 0.1, False),
+        ({"unit": "months"}, 0.1, False),
     ],
 )
 def test_the_limit_is_in_the_clocks_unit_after_its_transform(fields, weight, given):

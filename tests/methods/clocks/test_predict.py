@@ -141,7 +141,7 @@ def test_a_clock_file_gives_the_same_ages_and_a_broken_one_an_error(truth, clock
     text = (tmp_path / "clock.json").read_text()
     for broken, message in [
         (text[:-40], "not a valid clock"),
-        (text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (text.replace('"version": 1', '"version": 3'), "Upgrade"),
     ]:
         (tmp_path / "clock.json").write_text(broken)
         with pytest.raises(cts.InputError, match=message):
