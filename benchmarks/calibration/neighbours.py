@@ -11,7 +11,8 @@ import xarray as xr
 import ctsdask as cts
 from benchmarks.calibration.data import real_file
 from benchmarks.calibration.tally import Outcome, Scenario
-from ctsdask.catalog.annotation import probe_genes, probe_positions
+from ctsdask.catalog.annotation import probe_genes
+from ctsdask.catalog.arrays import ARRAYS, array_probes
 from ctsdask.methods.enrichment.genome import genome_places
 
 Random = np.random.Generator
@@ -22,7 +23,7 @@ class Array:
     """Probes are rows, in the order of their ids."""
 
     def __init__(self) -> None:
-        self.positions = probe_positions().sort_index()
+        self.positions = array_probes(ARRAYS["450k"]).dropna(subset="position")
         self.ids, self.places = self.positions.index, genome_places(self.positions)
         self.order = np.argsort(self.places)
 

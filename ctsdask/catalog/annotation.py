@@ -1,4 +1,4 @@
-"""Where the probes of the 450K array lie."""
+"""The 450K array as older resources know it: its positions in hg19, and EpiSCORE's genes."""
 
 from functools import cache
 from pathlib import Path
@@ -9,13 +9,12 @@ import pandas as pd
 
 from ctsdask.catalog.downloads import derived_table
 
-GENOME_BUILD = "hg19"
 TSS200, FIRST_EXON = 2, 4
 """EpiSCORE's codes for regions of a gene."""
 
 
 @cache
-def probe_positions() -> pd.DataFrame:
+def hg19_positions() -> pd.DataFrame:
     """``chromosome`` (without "chr") and ``position``, indexed by CpG id. From the GIMP package."""
 
     def derive(path: Path) -> pd.DataFrame:

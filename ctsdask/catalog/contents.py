@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ctsdask.catalog.arrays import ARRAYS, array_files
 from ctsdask.catalog.clocks import clock_names, load_clock
-from ctsdask.catalog.downloads import fetch, registry
+from ctsdask.catalog.downloads import fetch, fetch_path, registry
 from ctsdask.catalog.references import REFERENCES
+from ctsdask.core.errors import DownloadError
+from ctsdask.core.notes import note
 from ctsdask.files.paths import make_folder, replacing
 
 _CLOCK_FIELDS = ("description", "target", "unit", "tissues", "training_ages", "array", "citation", "terms", "source")
@@ -45,6 +48,8 @@ def list_references() -> pd.DataFrame:
 def download_catalog(to: str | os.PathLike[str]) -> list[Path]:
     """Put every file that ctsdask can download into the folder ``to``, which ``CTSDASK_MIRROR`` can then name.
 
+    An array whose annotation cannot be had is left out, with a note.
+
     Parameters
     ----------
     to
@@ -54,9 +59,15 @@ def download_catalog(to: str | os.PathLike[str]) -> list[Path]:
     --------
     >>> files = cts.download_catalog("mirror")
     """
+    sources = {path: fetch(name) for name, (path, _) in registry().items()}
+    for array in ARRAYS.values():
+        try:
+            sources |= {path: fetch_path(path, digest) for path, digest in array_files(array).items()}
+        except DownloadError as error:
+            note(f"The annotation of the {array.title} array is left out. {error}")
     copies = []
-    for name, (path, _) in registry().items():
-        source, copy = fetch(name), Path(to).expanduser() / path
+    for path, source in sources.items():
+        copy = Path(to).expanduser() / path
         make_folder(copy.parent)
         with replacing(copy) as partial:
             shutil.copyfile(source, partial)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -19,14 +20,21 @@ from ctsdask.files.paths import make_folder, replacing
 
 HOME = "https://raw.githubusercontent.com"
 _TIMEOUTS = (3, 30)  # seconds to connect, and between bytes
-_deriving = threading.Lock()
+_RETRY_AFTER = 60  # seconds for which a server that could not be reached is not tried again
+_unreachable: dict[str, float] = {}
+_deriving = threading.RLock()
+
+
+@cache
+def checksums(listing: str) -> dict[str, str]:
+    """The SHA-256 of each file in one of the catalog's lists, by its ``OWNER/REPO/COMMIT/PATH``."""
+    return dict(line.split() for line in files(__package__).joinpath(listing).read_text().splitlines())
 
 
 @cache
 def registry() -> dict[str, tuple[str, str]]:
     """The ``OWNER/REPO/COMMIT/PATH`` and SHA-256 of each published file, by its name."""
-    entries = (line.split() for line in files(__package__).joinpath("registry.txt").read_text().splitlines())
-    return {path.rpartition("/")[2]: (path, digest) for path, digest in entries}
+    return {path.rpartition("/")[2]: (path, digest) for path, digest in checksums("registry.txt").items()}
 
 
 def cache_folder() -> Path:
@@ -48,7 +56,12 @@ def fetch(name: str) -> Path:
     >>> cts.fetch("MurphyGSE88890.rda").is_file()
     True
     """
-    path, digest = registry()[choose(name, registry(), "published file")]
+    return fetch_path(*registry()[choose(name, registry(), "published file")])
+
+
+def fetch_path(path: str, digest: str) -> Path:
+    """As ``fetch``, by the file's ``OWNER/REPO/COMMIT/PATH`` and SHA-256."""
+    name = path.rpartition("/")[2]
     mirror = os.environ.get("CTSDASK_MIRROR", "").removeprefix("file://")
     folder = Path(mirror).expanduser() if mirror and "://" not in mirror else None
     if folder and _is_intact(folder / path, digest):
@@ -61,25 +74,9 @@ def fetch(name: str) -> Path:
         state = "is not the published file" if (folder / path).exists() else "is missing"
         raise DownloadError(f"In the mirror that CTSDASK_MIRROR names, {name} {state}. {remedy} {folder / path}")
 
-    import pooch
-    import requests
-
     base = (mirror or HOME).rstrip("/")
     source = without_secrets(base)
-    note(f"Downloading {name} from {source}.")
-    try:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        pooch.core.stream_download(f"{base}/{path}", cached, digest, pooch.HTTPDownloader(timeout=_TIMEOUTS))
-    except requests.RequestException as error:
-        cause = "there is no connection"
-        if error.response is not None:
-            with error.response as answer:
-                cause = f"the server answers {answer.status_code}"
-    except ValueError:
-        cause = "what came is not the published file"
-    except OSError as error:
-        cause = f"the cache cannot be written ({error.strerror}); CTSDASK_CACHE names another folder"
-    else:
+    if (cause := _download(base, path, digest, cached)) is None:
         return cached
     raise DownloadError(
         f"Cannot get {name} from {source}: {cause}.\n{remedy} {cached}\n"
@@ -88,24 +85,54 @@ def fetch(name: str) -> Path:
     )
 
 
+def _download(base: str, path: str, digest: str, to: Path) -> str | None:
+    """Why it failed, if it did."""
+    import pooch
+    import requests
+
+    offline = "there is no connection"
+    if base in _unreachable and time.monotonic() < _unreachable[base] + _RETRY_AFTER:
+        return offline
+    note(f"Downloading {to.name} from {without_secrets(base)}.")
+    try:
+        to.parent.mkdir(parents=True, exist_ok=True)
+        pooch.core.stream_download(f"{base}/{path}", to, digest, pooch.HTTPDownloader(timeout=_TIMEOUTS))
+    except requests.RequestException as error:
+        if error.response is None:
+            _unreachable[base] = time.monotonic()
+            return offline
+        with error.response as answer:
+            return f"the server answers {answer.status_code}"
+    except ValueError:
+        return "what came is not the published file"
+    except OSError as error:
+        return f"the cache cannot be written ({error.strerror}); CTSDASK_CACHE names another folder"
+    return None
+
+
 def derived_table(name: str, version: int, derive: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
     """``derive(the file)``, kept in the cache, for files that take many seconds to parse."""
+
+    def make() -> pd.DataFrame:
+        source = fetch(name)
+        note(f"Reading {name}; this is done once.")
+        return derive(source)
+
+    return cached_table(f"{registry()[name][1][:16]}-{version}", make)
+
+
+def cached_table(key: str, make: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    """``make()``, kept in the cache. The ``key`` must change whenever the table would."""
+    path = cache_folder() / "derived" / f"{key}.parquet"
     with _deriving:  # A study's cohorts all ask at once.
-        return _derived(name, version, derive)
-
-
-def _derived(name: str, version: int, derive: Callable[[Path], pd.DataFrame]) -> pd.DataFrame:
-    path = cache_folder() / "derived" / f"{registry()[name][1][:16]}-{version}.parquet"
-    with suppress(OSError, ValueError):
-        return pd.read_parquet(path, page_checksum_verification=True)
-    source = fetch(name)
-    note(f"Reading {name}; this is done once.")
-    table = derive(source)
-    with suppress(InputError):  # A cache that cannot be written only costs time.
-        make_folder(path.parent)
-        with replacing(path) as partial:
-            table.to_parquet(partial, write_page_checksum=True)
-    return table
+        with suppress(OSError, ValueError):
+            return pd.read_parquet(path, page_checksum_verification=True)
+        table = make()
+        with suppress(InputError):  # A cache that cannot be written only costs time.
+            make_folder(path.parent)
+            with replacing(path) as partial:
+                table.to_parquet(partial, write_page_checksum=True)
+        return table
 
 
 def _is_intact(path: Path, digest: str) -> bool:

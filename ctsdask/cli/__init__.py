@@ -23,6 +23,7 @@ _BEFORE = {
     "report": "study",
     "ingest": "ingest",
     "samples": "samples",
+    "annotation": "stores",
     "info": "stores",
 }
 _AFTER = {

@@ -15,7 +15,7 @@ def catalog(download: str | None, as_json: bool) -> None:
 
     if download is not None:
         files = contents.download_catalog(download)
-        click.echo(f"{download} has all {len(files)} files. To use it: export CTSDASK_MIRROR={download}")
+        click.echo(f"{download} has {len(files)} files. To use it: export CTSDASK_MIRROR={download}")
         return
     tables = {"clocks": contents.list_clocks(), "references": contents.list_references()}
     if as_json:

@@ -27,6 +27,7 @@ def info(store: str, as_json: bool) -> None:
 @click.argument("what", metavar="beta|samples|RESULT")
 @options.out
 @click.option("--details", is_flag=True, help="Add the sample sheet, annotation and measures of quality to a result.")
+@click.option("--annotation", metavar="FILE", help="A manifest, for the positions and genes of --details.")
 @options.borrowed(fractions=Annotated[Fractions, "Write β adjusted for these cell fractions."], merge=Merge)
 @options.borrowed(covariates=Covariates, categorical=Categorical, where=Where, exclude=Exclude)
 @options.running
@@ -50,6 +51,21 @@ def export(store: str, what: str, out: str | None, **given: Any) -> None:
 
         data = adjust(data, where=given.pop("where", None), **terms, **run)
     write(data, out, samples=part == "samples", **given, **run)
+
+
+@click.command()
+@options.store
+@click.argument("manifest")
+@options.quiet
+def annotation(store: str, manifest: str, quiet: bool) -> None:
+    """Attach a manifest's positions and genes to a store.
+
+    The 450K, EPIC, EPIC v2 and MSA arrays need none.
+    """
+    from ctsdask.methods.cohorts.update_annotation import update_annotation
+
+    update_annotation(store, manifest, quiet=quiet)
+    click.echo(f"{store} has the annotation of {manifest}.")
 
 
 @click.command()

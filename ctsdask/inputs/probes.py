@@ -8,22 +8,23 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.annotation import probe_positions
+from ctsdask.catalog.arrays import ARRAYS, array_probes
 from ctsdask.catalog.downloads import fetch
 from ctsdask.core.arrays import Mask, Positions
-from ctsdask.core.cpgs import arrow_ids, places_in, plain_chromosomes
+from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import as_list, counted
+from ctsdask.core.names import as_list, counted, joined
 from ctsdask.core.notes import note
 from ctsdask.core.options import Exclude
 from ctsdask.files.paths import is_file
+from ctsdask.inputs.annotation import Published, chromosomes, published
 from ctsdask.readers.probes import are_probes, plain_cpg_ids, read_probe_list
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store
 
-ARRAYS = {"450k": "the 450K array", "27k": "the probes that the 27K and 450K arrays share, as Horvath chose them"}
-
-_UNPLACED = 0.01
+PROBE_LISTS = {name: f"the {array.title} array" for name, array in ARRAYS.items()} | {
+    "27k": "the probes that the 27K and 450K arrays share, as Horvath chose them"
+}
 
 
 def kept_rows(cohort: xr.Dataset, exclude: Exclude) -> Positions | None:
@@ -48,14 +49,16 @@ def listed(cohort: xr.Dataset, probes: Exclude) -> Mask:
     marked = np.asarray(cpgs.isin(plain_cpg_ids(given[ids])))
     for item in given[~ids]:
         if item.casefold() == "sex":
-            marked = marked | chromosomes(cohort).isin(["X", "Y"]).to_numpy()
+            marked = marked | _on_x_or_y(cohort)
+        elif item.casefold() == "masked":
+            marked = marked | _masked(cpgs)
         else:
             marked = marked | cpgs.isin(read_probe_list(item))
     return marked
 
 
 def probe_ids(source: Any, what: str) -> pd.Index:
-    """The distinct ids of one of ``ARRAYS``, a store, a Dataset, a file or a list. ``what`` names it in errors."""
+    """The distinct ids of one of ``PROBE_LISTS``, a store, a Dataset, a file or a list. ``what`` names it in errors."""
     if is_store(source):
         return open_cohort(source).indexes["cpg"]
     if isinstance(source, xr.Dataset) and "cpg" in source.indexes:
@@ -63,8 +66,9 @@ def probe_ids(source: Any, what: str) -> pd.Index:
     if isinstance(source, str | os.PathLike):
         if is_file(source):
             return read_probe_list(source)
-        if str(source).casefold() == "450k":
-            return probe_positions().index
+        if array := ARRAYS.get(str(source).casefold()):
+            ids = array_probes(array).index
+            return ids[~ids.str.startswith("ctl")]
         if str(source).casefold() == "27k":
             return read_probe_list(fetch("probeAnnotation21kdatMethUsed.csv"))
     elif isinstance(source, Iterable) and not isinstance(source, pd.DataFrame | xr.Dataset):
@@ -74,30 +78,37 @@ def probe_ids(source: Any, what: str) -> pd.Index:
         return plain_cpg_ids(ids).unique()
     shown = repr(str(source)) if isinstance(source, str | os.PathLike) else f"this {type(source).__name__}"
     raise InputError(
-        f"{what} must be a list of probe ids, a file of them such as an array's manifest, a store or 450k; "
-        f"{shown} is none of those."
+        f"{what} must be a list of probe ids, a file of them such as an array's manifest, a store, or one of "
+        f"{', '.join(ARRAYS)}; {shown} is none of those."
     )
 
 
-def places(cohort: xr.Dataset) -> pd.DataFrame:
-    """Each CpG's ``chromosome`` and ``position``: from the cohort's own annotation, or else the 450K array's."""
-    cpgs = cohort.indexes["cpg"]
-    if "chromosome" not in cohort.coords:
-        known = probe_positions()
-        return known.reset_index(drop=True).reindex(places_in(known.index, cpgs)).set_axis(cpgs)
-    codes, names = pd.factorize(cohort["chromosome"].values)
-    chromosome = plain_chromosomes(pd.Series(names, dtype=str)).array.take(codes, allow_fill=True)
-    position = cohort["position"].values if "position" in cohort.coords else np.nan
-    return pd.DataFrame({"chromosome": chromosome, "position": position}, cpgs)
-
-
-def chromosomes(cohort: xr.Dataset) -> pd.Series:
-    cpgs, found = cohort.indexes["cpg"], places(cohort)["chromosome"]
-    unplaced = int((found.isna().to_numpy() & ~np.asarray(cpgs.str.startswith(("rs", "ctl")))).sum())
-    if unplaced > _UNPLACED * len(cpgs):
-        raise InputError(
-            f"The chromosome of {unplaced:,} of {counted(len(cpgs), 'probe')} is not known, so those on X and Y "
-            "cannot all be found; the built-in annotation is of the 450K array. Give --exclude a file of the "
-            "X and Y probes, or ingest with your array's manifest as --annotation."
+def _on_x_or_y(cohort: xr.Dataset) -> Mask:
+    found, known = chromosomes(cohort)
+    if known is not None:
+        _require(
+            found.notna() | known.table["masked"].notna(),
+            known,
+            "The chromosome of {} is not known, so those on X and Y cannot all be found. Give --exclude a file of the "
+            "X and Y probes, or attach your array's manifest: ctsdask annotation STORE MANIFEST",
         )
-    return found
+    return found.isin(["X", "Y"]).to_numpy()
+
+
+def _masked(cpgs: pd.Index) -> Mask:
+    known = published(cpgs)
+    masked = known.table["masked"]
+    _require(
+        masked.notna(),
+        known,
+        "Whether {} are masked is not known. Give --exclude a file of the probes to leave out.",
+    )
+    note(f"The mask is the general one of {joined(known.arrays)}.")
+    return masked.to_numpy(bool, na_value=False)
+
+
+def _require(found: pd.Series, known: Published, message: str) -> None:
+    """An exclusion that would miss many probes is refused."""
+    unknown = np.count_nonzero(~found.to_numpy() & ~np.asarray(found.index.str.startswith(("rs", "ctl", "nv"))))
+    if unknown > 0.01 * len(found):
+        raise InputError(message.format(f"{unknown:,} of {counted(len(found), 'probe')}") + f"\n{known.missing}")

@@ -14,6 +14,7 @@ from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import rows_within
+from ctsdask.inputs.annotation import Manifest
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, sample_sheet
@@ -28,6 +29,7 @@ def export(
     *,
     samples: bool = False,
     details: bool = False,
+    annotation: Manifest | None = None,
     where: Where = None,
     exclude: Exclude = None,
     scheduler: Any = None,
@@ -46,10 +48,12 @@ def export(
         Write the sample sheet instead.
     details
         To a result's table, add the sample sheet, the CpG annotation and measures of quality.
+    annotation
+        A manifest, whose positions and genes are then those of the details.
     where
         Conditions that samples must meet, such as ``"age>=18"``.
     exclude
-        Probes to leave out: ``"sex"`` for those on X and Y, files of their ids, or the ids.
+        Probes to leave out: ``"sex"`` for those on X and Y, ``"masked"``, files of their ids, or the ids.
     scheduler, workers, quiet
         Where it runs, and whether it shows its progress; see ``running``.
 
@@ -62,13 +66,15 @@ def export(
     with running(scheduler, workers, quiet):
         if (where and "sample" not in data.dims) or (exclude and "cpg" not in data.dims):
             raise InputError("--where chooses samples and --exclude CpGs, and this result has no such rows.")
+        if annotation is not None and ("beta" in data or samples):
+            raise InputError("--annotation is for the --details of a result by CpG.")
         chosen = select(data, where).chosen if where else None
         rows = kept_rows(data, exclude)
         if "beta" in data and not samples:
             write_frames(_beta_frames(data, rows, chosen), to)
             return
         data = data.isel({dim: kept for dim, kept in (("sample", chosen), ("cpg", rows)) if kept is not None})
-        write_table(sample_sheet(data) if samples else data, to, details)
+        write_table(sample_sheet(data) if samples else data, to, details, annotation)
 
 
 def _beta_frames(cohort: xr.Dataset, rows: Positions | None, chosen: Positions | None) -> Iterator[pl.DataFrame]:

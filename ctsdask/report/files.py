@@ -16,6 +16,7 @@ import xarray as xr
 
 from ctsdask.core.errors import InputError
 from ctsdask.files.paths import FilePath, check_writable, replacing
+from ctsdask.inputs.annotation import Manifest
 from ctsdask.kinds.description import describe
 from ctsdask.report.tables import as_frame, result_frames
 
@@ -34,12 +35,14 @@ def table_format(path: str | os.PathLike[str]) -> str:
     return extension
 
 
-def write_table(data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False) -> None:
+def write_table(
+    data: xr.Dataset | pd.DataFrame, path: FilePath | None, details: bool = False, annotation: Manifest | None = None
+) -> None:
     """A result, or a DataFrame with its index."""
     if isinstance(data, pd.DataFrame):
         write_frames([as_frame(data.reset_index())], path, "table")
     else:
-        write_frames(result_frames(data, details), path, describe(data).function or "table")
+        write_frames(result_frames(data, details, annotation), path, describe(data).function or "table")
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: FilePath | None, content: str = "") -> None:

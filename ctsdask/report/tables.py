@@ -1,6 +1,6 @@
 """Results as flat tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import pandas as pd
 import polars as pl
 import xarray as xr
 
+from ctsdask.core.errors import InputError
+from ctsdask.inputs.annotation import Manifest, annotate
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kinds.cohort import coords_table
 from ctsdask.kinds.description import describe
@@ -16,7 +18,7 @@ from ctsdask.kinds.variables import DIMENSIONS
 _ROWS_AT_A_TIME = 2**17
 
 
-def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
+def to_table(result: xr.Dataset, *, details: bool = False, annotation: Manifest | None = None) -> pd.DataFrame:
     """A result as the table that ``--out`` writes.
 
     Fractions have a row for each sample and a column for each cell type; anything else has a row for each
@@ -28,6 +30,8 @@ def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
         The Dataset that an analysis returned.
     details
         Add the sample sheet, the CpG annotation and measures of quality.
+    annotation
+        A manifest, whose positions and genes are then those of the details.
 
     Examples
     --------
@@ -35,11 +39,15 @@ def to_table(result: xr.Dataset, *, details: bool = False) -> pd.DataFrame:
     >>> list(table)[:3]
     ['cpg', 'estimate', 'se']
     """
-    return pl.concat(result_frames(result, details)).to_pandas()
+    return pl.concat(result_frames(result, details, annotation)).to_pandas()
 
 
-def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.DataFrame]:
+def result_frames(
+    result: xr.Dataset, details: bool = False, annotation: Manifest | None = None
+) -> Iterator[pl.DataFrame]:
     """The rows of ``to_table``, some at a time."""
+    if annotation is not None and not (details and "cpg" in result.dims):
+        raise InputError("--annotation is for the --details of a result by CpG.")
     if "fraction" in result:
         wide = result["fraction"].transpose("sample", "cell_type").to_pandas()
         if details:
@@ -62,11 +70,14 @@ def result_frames(result: xr.Dataset, details: bool = False) -> Iterator[pl.Data
     if "cpg" not in dims:
         yield _long(result, dims, names, about.contrast)
         return
+    known = as_frame(annotate(result, annotation=annotation)) if details else pl.DataFrame()
+    names = [name for name in names if name not in known]
     outer, step = dims[: dims.index("cpg")], max(1, _ROWS_AT_A_TIME // result.sizes.get("cell_type", 1))
     for index in np.ndindex(*(result.sizes[dim] for dim in outer)):
         for start in range(0, max(result.sizes["cpg"], 1), step):
             part = {dim: slice(place, place + 1) for dim, place in zip(outer, index, strict=True)}
-            yield _long(result.isel({**part, "cpg": slice(start, start + step)}), dims, names, about.contrast)
+            rows = result.isel({**part, "cpg": slice(start, start + step)})
+            yield _long(rows, dims, names, about.contrast, known.slice(start, step))
 
 
 def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], np.ndarray]:
@@ -76,7 +87,9 @@ def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], n
     return ("clock",), clocks.isin(describe(scores).trained_here).astype(np.int8)
 
 
-def _long(result: xr.Dataset, dims: list[str], names: list[Any], contrast: str | None) -> pl.DataFrame:
+def _long(
+    result: xr.Dataset, dims: list[str], names: list[Any], contrast: str | None, by_cpg: Iterable[pl.Series] = ()
+) -> pl.DataFrame:
     sizes = {dim: result.sizes[dim] for dim in dims}
     places = dict(zip(dims, np.indices(tuple(sizes.values()), dtype=np.uint32), strict=True))
     columns = [_series(dim, result.get_index(dim)).gather(places[dim].ravel()) for dim in dims]
@@ -86,7 +99,7 @@ def _long(result: xr.Dataset, dims: list[str], names: list[Any], contrast: str |
             columns.append(_series(name, variable.values).gather(places[str(variable.dims[0])].ravel()))
         else:
             columns.append(_series(name, variable.set_dims(sizes).values.ravel()))
-    frame = pl.DataFrame(columns)
+    frame = pl.DataFrame([*columns, *(column.gather(places["cpg"].ravel()) for column in by_cpg)])
     return frame.with_columns(contrast=pl.lit(contrast)) if contrast else frame
 
 

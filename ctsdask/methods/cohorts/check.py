@@ -12,13 +12,12 @@ from ctsdask.catalog.clocks import load_clock
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.core.arrays import Floats, Positions
-from ctsdask.core.errors import DownloadError
 from ctsdask.core.names import as_list, counted, listing
 from ctsdask.core.parameters import Options
 from ctsdask.files.location import StorePath
+from ctsdask.inputs.annotation import chromosomes
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
-from ctsdask.inputs.probes import places
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, find_column
 from ctsdask.kinds.description import describe
@@ -98,18 +97,16 @@ def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
 
 def _of_beta(cohort: xr.Dataset, chosen: Columns, sheet: pd.DataFrame, measured: pd.DataFrame) -> Iterator[Finding]:
     """With one scan. ``sheet`` and ``measured`` are of the ``chosen`` samples."""
-    try:
-        chromosome, unplaced = places(cohort)["chromosome"], None
-    except DownloadError as error:
-        chromosome, unplaced = None, str(error)
+    chromosome, known = chromosomes(cohort)
     beta, kinds = beta_of(cohort), probe_kinds(cohort.indexes["cpg"], chromosome)
     counts = tally(beta, kinds, chosen)
     yield _missing(counts, len(kinds), measured)
     yield from _sheet(cohort, sheet)
     yield _duplicates(*nearest_samples(beta, kinds, counts, chosen), sheet, measured)
     x, y, autosomes = (np.count_nonzero(kinds == kind) for kind in (X, Y, AUTOSOME))
-    if unplaced:
-        yield Finding("sex", "skipped", unplaced, "Or ingest with the array's manifest as --annotation.")
+    if known and known.failure and chromosome.isna().all():
+        remedy = "Or attach the array's manifest: ctsdask annotation STORE MANIFEST"
+        yield Finding("sex", "skipped", str(known.failure), remedy)
     elif max(x, y) < FEWEST_PROBES or not autosomes:
         yield Finding("sex", "skipped", f"There are too few probes on X and Y: {x + y}.")
     else:

@@ -23,6 +23,7 @@ from ctsdask.files.location import StorePath
 from ctsdask.files.paths import FilePath, copied
 from ctsdask.kinds.cohort import STORED_COHORT
 from ctsdask.kinds.description import describe
+from ctsdask.methods.cohorts.update_annotation import annotated
 from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.files import find_files
 from ctsdask.readers.matrices.gather import Reading, as_cohort, gather_array, gather_files
@@ -146,7 +147,7 @@ def ingest(
                 )
         probes = cohort.annotation
         if known is not None:
-            probes = _annotated(probes, *known, readings)
+            probes = annotated(probes, *known, readings)
         blocks = _checked(cohort.blocks, len(probes))
         files = [given, samples, annotation]
         create_store(
@@ -163,14 +164,6 @@ def _nearest_folder(store: StorePath) -> Path:
         return Path(gettempdir())
     path = Path(store).expanduser().resolve()
     return next(folder for folder in (path, *path.parents) if folder.is_dir())
-
-
-def _annotated(probes: pd.DataFrame, table: pd.DataFrame, said: str, readings: list[str]) -> pd.DataFrame:
-    count = int(probes.index.isin(table.index).sum())
-    if not count:
-        raise InputError(f"{said} It has none of the cohort's probes. Give the manifest of their array.")
-    readings.append(f"{said} It has {count:,} of the {counted(len(probes), 'CpG')}.")
-    return probes.assign(**table.reindex(probes.index))
 
 
 def _checked(blocks: Iterator[Float32], count: int) -> Iterator[Float32]:

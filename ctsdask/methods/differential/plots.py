@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
-from ctsdask.inputs.probes import places
+from ctsdask.inputs.annotation import places
 from ctsdask.kernels.tails import median_inflation
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
@@ -114,7 +114,7 @@ def volcano(effects: xr.Dataset) -> Figure:
 
 
 def manhattan(effects: xr.Dataset) -> Figure:
-    """Each CpG's p along the genome, by the cohort's annotation or else that of the 450K array.
+    """Each CpG's p along the genome, by the cohort's annotation or else its array's.
 
     Parameters
     ----------
@@ -128,9 +128,9 @@ def manhattan(effects: xr.Dataset) -> Figure:
     """
     types, placed = list(by_cell_type(effects)), places(effects)
     number = pd.Index(_CHROMOSOMES).get_indexer(placed["chromosome"])
-    position = np.where(number >= 0, placed["position"].to_numpy(dtype=float), np.nan)
+    position = np.where(number >= 0, placed["position"].to_numpy(float, na_value=np.nan), np.nan)
     if np.isnan(position).all():
-        raise InputError("The positions of these CpGs are not known. Ingest with the array's manifest as --annotation.")
+        raise InputError("The positions of these CpGs are not known. Attach a manifest with ctsdask annotation.")
     lengths = pd.Series(position).groupby(number).max().dropna()
     gap = 0.008 * lengths.sum() + 1
     starts = (lengths + gap).cumsum() - lengths - gap

@@ -48,10 +48,11 @@ Background = Annotated[
     "queries.Background",
     Option(
         "What the query was chosen from; by default what was tested, or a published clock's array.",
-        "STORE|FILE|450k",
-        more='A store, a cohort, a list or manifest, or ``"450k"``. A list and a trained clock need one.',
+        "STORE|FILE|ARRAY",
+        more="A store, a cohort, a list or manifest, or one of 450k, epic, epicv2, msa and 27k. A list and a trained "
+        "clock need one.",
         refers=Refers.COHORT | Refers.FILE | Refers.PROBE,
-        words=("450k",),
+        words=("450k", "epic", "epicv2", "msa", "27k"),
         trained_on=True,
     ),
 ]

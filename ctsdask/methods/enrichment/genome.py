@@ -1,43 +1,36 @@
 """Enrichment that needs places on the genome: nearness to markers, and links through mQTLs to GWAS hits."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ctsdask.catalog.annotation import GENOME_BUILD, TSS200, probe_genes, probe_positions, promoter_probes
+from ctsdask.catalog.annotation import TSS200, hg19_positions, promoter_probes
+from ctsdask.catalog.arrays import BUILD
 from ctsdask.catalog.references import Reference
 from ctsdask.core.arrays import Positions
-from ctsdask.core.cpgs import places_in
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath
+from ctsdask.inputs.annotation import annotate, build_of, places
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, UNTESTED, are_near
-from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.sets import Memberships
 from ctsdask.readers.variants import read_gwas, read_mqtls, read_starts
 
 TableLike: TypeAlias = FilePath | pd.DataFrame
 
 _CHROMOSOME_SPAN = 2**33
-
-
-def known_positions(annotation: TableLike | None) -> pd.DataFrame:
-    """The CpGs' positions in a manifest, or else on the 450K array."""
-    if annotation is None:
-        return probe_positions()
-    positions = read_annotation(annotation)[0]
-    if not {"chromosome", "position"} <= set(positions):
-        raise InputError("--annotation needs each probe's chromosome and position. Give the array's manifest.")
-    return positions.dropna(subset=["chromosome", "position"])
+_REMEDY = "--annotation takes your array's manifest."
 
 
 def genome_places(positions: pd.DataFrame) -> Positions:
-    """One number for each, on a line along which the chromosomes lie far apart."""
-    return pd.factorize(positions["chromosome"])[0] * _CHROMOSOME_SPAN + positions["position"].to_numpy(np.int64)
+    """One number for each, on a line along which the chromosomes lie far apart; −1 where it is not known."""
+    number = pd.factorize(positions["chromosome"])[0]
+    position = positions["position"].to_numpy(np.int64, na_value=-1)
+    return np.where((number >= 0) & (position >= 0), number * _CHROMOSOME_SPAN + position, -1)
 
 
 def near_markers(
@@ -49,53 +42,58 @@ def near_markers(
     build: str | None,
 ) -> tuple[Hits, Memberships, Positions]:
     """The query on the CpGs that have a position; the set of all that lie near a marker; and their places, or −1."""
-    positions, markers = known_positions(annotation), reference.markers
     if tss is not None and not reference.by_gene:
         raise InputError(f"--tss places genes, and the markers of {reference.name} are CpGs. Leave it out.")
-    if tss is not None:
-        starts, stated = read_starts(tss)
-        _check_builds(
-            "--tss",
-            stated or build,
-            "the CpGs' positions",
-            _build_of(positions) if annotation is not None else GENOME_BUILD,
-        )
-        sites = starts[starts["gene"].isin(markers)]
-        found = sites["gene"].nunique()
-    elif reference.by_gene:
-        note("Without --tss, a gene's TSS200 probes, or else those of its first exon, stand for its start.")
-        probes = promoter_probes().join(positions[["chromosome", "position"]], how="inner")
-        probes = probes[probes["gene"].isin(markers)]
-        sites = probes[(probes["region"] == TSS200) | (probes.groupby("gene")["region"].transform("min") != TSS200)]
-        found = sites["gene"].nunique()
+    if tss is None:
+        positions, sites = _placed_with_markers(hits.cpgs, reference, annotation)
     else:
-        rows = places_in(positions.index, markers)
-        sites = positions.iloc[rows[rows >= 0]]
-        found = len(sites)
-    rows = places_in(positions.index, hits.cpgs)
-    remedy = "The built-in positions are of the 450K array; --annotation takes your array's manifest."
-    for count, total, noun in ((found, len(markers), "marker"), (int((rows >= 0).sum()), len(rows), "background CpG")):
+        positions, sites = _placed_with_starts(hits.cpgs, reference, annotation, tss, build)
+    along = genome_places(pd.concat([table[["chromosome", "position"]] for table in (positions, sites)]))
+    located, marked = np.split(along, [len(positions)])
+    placed = located >= 0
+    counts = (sites.index[marked >= 0].nunique(), len(reference.markers), "marker")
+    for count, total, noun in (counts, (int(placed.sum()), len(placed), "background CpG")):
         if not count:
-            raise InputError(f"None of the {counted(total, noun)} has a known position. {remedy}")
+            raise InputError(f"None of the {counted(total, noun)} has a known position. {_REMEDY}")
         if count < total:
-            note(f"Left out {total - count:,} of {counted(total, noun)}, whose position is not known. {remedy}")
+            note(f"Left out {total - count:,} of {counted(total, noun)}, whose position is not known. {_REMEDY}")
 
-    places = genome_places(pd.concat([table[["chromosome", "position"]] for table in (positions, sites)]))
-    near = are_near(places[rows], places[len(positions) :], distance) & (rows >= 0)
+    near = are_near(located, marked[marked >= 0], distance) & placed
     name = f"within {distance:,} bp of the markers of {reference.name}"
-    placed = replace(hits, states=np.where((rows >= 0)[:, None], hits.states, np.int8(UNTESTED)))
-    members = Memberships.of_one(name, "permutation", hits.cpgs[near], reference.name)
-    return placed, members, np.where(rows >= 0, places[rows], -1)
+    kept = replace(hits, states=np.where(placed[:, None], hits.states, np.int8(UNTESTED)))
+    return kept, Memberships.of_one(name, "permutation", hits.cpgs[near], reference.name), located
 
 
-def _build_of(positions: pd.DataFrame) -> str | None:
-    """A manifest's genome build, by whether it puts the 450K probes where hg19 does. Illumina uses two builds."""
-    known = probe_positions()
-    rows = places_in(known.index, positions.index)
-    if not (rows >= 0).any():
-        return None
-    gaps = positions["position"].to_numpy()[rows >= 0] - known["position"].to_numpy()[rows[rows >= 0]]
-    return GENOME_BUILD if (np.abs(gaps) <= 2).mean() > 0.9 else "hg38"
+def _placed_with_markers(
+    cpgs: pd.Index, reference: Reference, annotation: TableLike | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The positions of the CpGs, and by marker those of its sites, all in one build."""
+    probes = markers = pd.Index(reference.markers)
+    if reference.by_gene:
+        note("Without --tss, a gene's TSS200 probes, or else those of its first exon, stand for its start.")
+        own = promoter_probes()[promoter_probes()["gene"].isin(markers)]
+        own = own[(own["region"] == TSS200) | (own.groupby("gene")["region"].transform("min") != TSS200)]
+        probes, markers = own.index, pd.Index(own["gene"])
+    if annotation is None:  # Apart, as the markers may be of another array.
+        return places(cpgs), places(probes).set_axis(markers)
+    both = places(cpgs.append(probes), annotation)
+    return both[: len(cpgs)], both[len(cpgs) :].set_axis(markers)
+
+
+def _placed_with_starts(
+    cpgs: pd.Index, reference: Reference, annotation: TableLike | None, tss: TableLike, build: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    starts, stated = read_starts(tss)
+    stated = stated or build
+    if annotation is None and stated == "hg19":
+        note("As --tss is in hg19, the positions are those of the 450K array in hg19.")
+        positions = hg19_positions().reindex(cpgs)
+    else:
+        positions = places(cpgs, annotation)
+        _check_builds(
+            "--tss", stated, "the CpGs' positions", BUILD if annotation is None else build_of(positions) or build
+        )
+    return positions, starts[starts["gene"].isin(reference.markers)].set_index("gene")
 
 
 def _check_builds(one: str, own: str | None, other: str, theirs: str | None, remedy: str = "") -> None:
@@ -132,9 +130,6 @@ def gwas_links(
     # Many studies report one SNP; the strongest stands for them.
     keys = [*wanted, "snp", "trait"]
     links = links.groupby(keys, dropna=False, as_index=False)[["mqtl_p", "gwas_p"]].min()
-    return links.join(_genes(annotation), on="cpg") if len(links) else links.assign(gene="")
-
-
-def _genes(annotation: TableLike | None) -> Any:
-    table = probe_genes() if annotation is None else read_annotation(annotation)[0]
-    return table.reindex(columns=["gene"])
+    if links.empty:
+        return links.assign(gene="")
+    return links.join(annotate(hits.cpgs, annotation=annotation)["gene"], on="cpg")

@@ -10,24 +10,23 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.arrays import Positions
-from ctsdask.core.cpgs import arrow_ids, places_in
+from ctsdask.core.cpgs import places_in
 from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import counted
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.files.paths import is_file
+from ctsdask.inputs import annotation as annotations
 from ctsdask.inputs.hits import Hits
-from ctsdask.inputs.probes import places as cohort_places
 from ctsdask.kernels.overlaps import HYPER, TESTED
 from ctsdask.kernels.shared_regions import Shared, shared_regions
-from ctsdask.methods.enrichment.genome import TableLike, genome_places, known_positions
+from ctsdask.methods.enrichment.genome import TableLike, genome_places
 from ctsdask.methods.enrichment.query import Background
 from ctsdask.methods.enrichment.sets import CpgSets
-from ctsdask.readers.probes import are_probes
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store
 
-_LEAST_PLACED = 0.25  # The 450K array has about half of EPIC's probes.
+_LEAST_PLACED = 0.25  # Where only the 450K array's annotation is at hand, it has about half of EPIC's probes.
 _REMEDY = "--annotation takes your array's manifest."
 
 
@@ -37,15 +36,11 @@ def find_places(
     """Each CpG's place along the genome, or −1. None, with the reason in a note, where too few have one."""
     published = "so the classic test is used, in which many hits in one region overstate the evidence"
     try:
-        positions = _own_positions(effects, background) if annotation is None else known_positions(annotation)
-        if positions is None and are_probes(arrow_ids(hits.cpgs[:1000])).any():
-            positions = known_positions(None)
+        own = _own_positions(hits.cpgs, effects, background) if annotation is None else None
+        places = genome_places(annotations.places(hits.cpgs, annotation)) if own is None else own
     except DownloadError as error:
         note(f"The CpGs' positions are not at hand, {published}. {_REMEDY} {error}")
         return None
-    places = np.full(len(hits.cpgs), -1)
-    if positions is not None:
-        places = np.append(genome_places(positions), -1)[places_in(positions.index, hits.cpgs)]
 
     tested, found = ((hits.states >= state).any(axis=1) for state in (TESTED, HYPER))
     total, placed = int(tested.sum()), int((tested & (places >= 0)).sum())
@@ -63,16 +58,16 @@ def find_places(
     return places
 
 
-def _own_positions(effects: xr.Dataset | None, background: Any) -> pd.DataFrame | None:
-    """The CpGs' positions, if any came with the background or the result."""
+def _own_positions(cpgs: pd.Index, effects: xr.Dataset | None, background: Any) -> Positions | None:
+    """The CpGs' places, if any came with the background or the result."""
     if is_store(background):
         background = open_cohort(background)
     for source in (background, effects):
         if isinstance(source, xr.Dataset) and {"chromosome", "position"} <= set(source.coords):
-            return cohort_places(source).dropna()
+            return np.append(genome_places(annotations.places(source)), -1)[places_in(source.indexes["cpg"], cpgs)]
     if isinstance(background, str | os.PathLike) and is_file(background):
         with suppress(InputError):  # It is a plain list, and no manifest.
-            return known_positions(background)
+            return genome_places(annotations.places(cpgs, background))
     return None
 
 

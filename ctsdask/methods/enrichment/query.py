@@ -10,14 +10,14 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.cpgs import places_in
-from ctsdask.core.errors import InputError
+from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import Names, counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import ids_fingerprint
 from ctsdask.files.paths import exists
 from ctsdask.inputs.effects import EffectsLike, one_effects
 from ctsdask.inputs.hits import Hits, hits_of
-from ctsdask.inputs.probes import ARRAYS, probe_ids
+from ctsdask.inputs.probes import PROBE_LISTS, probe_ids
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.description import describe
@@ -29,7 +29,7 @@ from ctsdask.store.root import is_store
 QueryLike: TypeAlias = EffectsLike | Clock | Iterable[str]
 Background: TypeAlias = str | os.PathLike[str] | xr.Dataset | Iterable[str] | None
 
-_REMEDY = "Give --background: a store, a list or manifest of probes, or 450k."
+_REMEDY = "Give --background: a store, a list or manifest of probes, or 450k, epic, epicv2 or msa."
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,17 @@ def _trainable(clock: Clock) -> pd.Index:
     if trained_on := (clock.provenance or {}).get("trained_on"):
         cohorts = listing(each.get("cohort") for each in trained_on["cohorts"])
         raise InputError(f"{clock.name} was chosen from the CpGs of {cohorts}. Give that store as --background.")
-    if clock.array not in ("450K", "27K"):
-        origin = f"was chosen from the {clock.array} array" if clock.array else "does not say what it was chosen from"
-        raise InputError(f"{clock.name} {origin}. Give --background that array's manifest, or a store of it.")
-    return _background(clock.array)
+    origin = f"was chosen from the {clock.array} array" if clock.array else "does not say what it was chosen from"
+    needed = f"{clock.name} {origin}. Give --background that array's manifest, or a store of it."
+    if (array := str(clock.array).casefold().replace(" ", "")) not in PROBE_LISTS:
+        raise InputError(needed)
+    try:
+        return _background(array)
+    except DownloadError as error:
+        raise InputError(f"{needed}\n{error}") from error
 
 
 def _background(source: Any) -> pd.Index:
-    if isinstance(source, str) and source.casefold() in ARRAYS and not exists(source):
-        note(f"The background is {ARRAYS[source.casefold()]}.")
+    if isinstance(source, str) and source.casefold() in PROBE_LISTS and not exists(source):
+        note(f"The background is {PROBE_LISTS[source.casefold()]}.")
     return probe_ids(source, "--background")
