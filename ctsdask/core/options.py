@@ -96,12 +96,12 @@ By = Annotated[str | None, Option("Do the analysis in each group of samples.", "
 Exclude = Annotated[
     str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
     Option(
-        "Leave out the probes that a file lists, or with sex, those on X and Y.",
-        "FILE|sex",
+        "Leave out the probes that a file lists; with sex, those on X and Y; with masked, the unreliable ones.",
+        "FILE|sex|masked",
         more="It also takes the probes' ids, or a list of files and ids.",
         many="list",
         refers=Refers.FILE | Refers.PROBE,
-        words=("sex",),
+        words=("sex", "masked"),
     ),
 ]
 

@@ -71,7 +71,7 @@ def result_frames(
         yield _long(result, dims, names, about.contrast)
         return
     known = as_frame(annotate(result, annotation=annotation)) if details else pl.DataFrame()
-    names = [name for name in names if name not in known]
+    names = [name for name in names if name not in known.columns]
     outer, step = dims[: dims.index("cpg")], max(1, _ROWS_AT_A_TIME // result.sizes.get("cell_type", 1))
     for index in np.ndindex(*(result.sizes[dim] for dim in outer)):
         for start in range(0, max(result.sizes["cpg"], 1), step):

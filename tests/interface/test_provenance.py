@@ -181,7 +181,7 @@ def downloads(monkeypatch, made):
     """Stand-ins for Horvath's gold standard, and for a reference whose markers are genes."""
     genes = Reference(made.reference[:2].set_axis(["7", "8"]), weights=pd.Series([1.0, 1.0]))
     monkeypatch.setattr(enrich, "load_reference", lambda each: genes if isinstance(each, str) else load_reference(each))
-    monkeypatch.setattr("ctsdask.methods.enrichment.genome._build_of", lambda positions: "hg19")
+    monkeypatch.setattr("ctsdask.methods.enrichment.genome.build_of", lambda positions: "hg19")
     means = made.cohorts[0]["beta"].mean("sample").to_series().astype(float)
     monkeypatch.setattr("ctsdask.methods.clocks.normalisation.standard_values", lambda: means)
 

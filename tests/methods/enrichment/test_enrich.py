@@ -7,8 +7,10 @@ import xarray as xr
 from scipy import stats
 
 import ctsdask as cts
-from ctsdask.catalog.annotation import probe_positions
+from ctsdask.catalog.annotation import hg19_positions
+from ctsdask.catalog.arrays import ARRAYS
 from ctsdask.catalog.references import Reference
+from ctsdask.inputs import annotation as annotations
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import fisher_p
 from ctsdask.methods.enrichment import genome, sets
@@ -63,7 +65,7 @@ def test_each_cell_type_and_direction_is_held_against_what_it_tested(effects, mo
 
 
 def test_the_real_catalogs_match_scipy(data):
-    folder, background = data / "catalogs", set(probe_positions().index.tolist())
+    folder, background = data / "catalogs", set(hg19_positions().index.tolist())
     files = [
         folder / name
         for name in (
@@ -142,7 +144,11 @@ def test_hits_near_markers_are_counted_on_their_own_chromosome(manifest):
 def test_marker_genes_are_placed_by_their_starts_in_one_build(manifest, monkeypatch):
     positions = pd.DataFrame({"chromosome": manifest["CHR"], "position": manifest["MAPINFO"]}).set_axis(IDS)
     promoters = pd.DataFrame({"gene": ["7", "7", "8"], "region": [2, 4, 4]}, index=IDS[[100, 300, 700]])
-    monkeypatch.setattr(genome, "probe_positions", lambda: positions)
+    hg38 = positions.assign(position=positions["position"] + 7000)
+    monkeypatch.setattr(annotations, "_likely_arrays", lambda ids: [ARRAYS["450k"]])
+    monkeypatch.setattr(annotations, "array_probes", lambda array: hg38)
+    for module in (annotations, genome):
+        monkeypatch.setattr(module, "hg19_positions", lambda: positions)
     monkeypatch.setattr(genome, "promoter_probes", lambda: promoters)
     genes = Reference(reference(["7", "8"]), weights=pd.Series([1.0, 1.0]))
     hits = Hits(IDS, np.ones((len(IDS), 1), np.int8), {})
@@ -153,10 +159,11 @@ def test_marker_genes_are_placed_by_their_starts_in_one_build(manifest, monkeypa
 
     assert near() == [IDS[100], IDS[700]]
     assert near(tss=starts, build="hg19") == near(manifest, starts.assign(build="GRCh37")) == [IDS[1000]]
+    assert near(tss=starts.assign(tss=[7400, 11000]), build="hg38") == [IDS[1000]]
     with pytest.raises(cts.InputError, match="not known"):
         near(tss=starts)
     with pytest.raises(cts.InputError, match="cannot be compared"):
-        near(manifest.assign(MAPINFO=manifest["MAPINFO"] + 5000), starts, "hg19")
+        near(manifest.assign(MAPINFO=manifest["MAPINFO"] + 7000), starts, "hg19")
 
 
 def test_the_catalogs_pair_and_the_atlas_give_the_same_sets(tmp_path):

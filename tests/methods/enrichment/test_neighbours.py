@@ -8,8 +8,8 @@ from scipy import stats
 
 import ctsdask as cts
 from benchmarks.calibration.neighbours import SCENARIOS
+from ctsdask.catalog.arrays import ARRAYS
 from ctsdask.core.errors import DownloadError
-from ctsdask.methods.enrichment import genome
 
 SIZES = np.tile([1, 1, 2, 3, 6, 12], 600)
 REGION = np.repeat(np.arange(len(SIZES)), SIZES)
@@ -110,13 +110,14 @@ def test_cpgs_without_a_position_are_left_out_of_p_alone(caplog):
 
 
 def test_without_positions_the_test_is_the_classic_one_and_says_so(monkeypatch):
-    def offline():
+    def offline(array):
         raise DownloadError("There is no connection.")
 
     options = {"sets": {"a": IDS[:50]}, "annotation": None}
     few = pd.DataFrame({"chromosome": "1", "position": range(10)}, IDS[:10])
-    for positions, reason in ((offline, "not at hand"), (lambda: few, "Only 10 of")):
-        monkeypatch.setattr(genome, "probe_positions", positions)
+    for positions, reason in ((offline, "not at hand"), (lambda array: few, "Only 10 of")):
+        monkeypatch.setattr("ctsdask.inputs.annotation._likely_arrays", lambda ids: [ARRAYS["450k"]])
+        monkeypatch.setattr("ctsdask.inputs.annotation.array_probes", positions)
         result = enrich(IDS[40:90], **options)
         assert result.attrs["inference"] == result.attrs["provenance"]["parameters"]["inference"] == "classic"
         assert reason in json.dumps(result.attrs)
