@@ -27,7 +27,7 @@ def cohort(truth, probes):
 
 
 def test_two_famous_cpgs_are_where_they_are_known_to_be(data):
-    table = cts.annotate(["cg16867657_BC11", "cg05575921", "cg16867657"])
+    table = annotation.annotate(["cg16867657_BC11", "cg05575921", "cg16867657"])
     assert (
         table.iloc[0].tolist() == table.iloc[2].tolist() == ["6", 11044644, "ELOVL2", -339, "island", "TssBiv", False]
     )
@@ -36,7 +36,7 @@ def test_two_famous_cpgs_are_where_they_are_known_to_be(data):
 
 
 def test_msa_is_recognised_and_agrees_with_the_450k_on_the_probes_of_both(probes):
-    table = cts.annotate(probe_ids("msa", "MSA"))
+    table = annotation.annotate(probe_ids("msa", "MSA"))
     both = table.index.intersection(probes.index)
     assert (table.attrs["arrays"], len(both) > 100_000) == (["MSA"], True)
     for name in COLUMNS:
@@ -123,8 +123,8 @@ def test_a_manifest_given_later_reaches_old_results_and_builds_are_never_mixed(c
     pd.testing.assert_frame_equal(details(), given)
     assert given["position"].dropna().tolist() == hg19["position"].tolist()
     assert given["gene"].equals(before["gene"])
-    assert cts.annotate(cts.open_cohort(store)).attrs["build"] == "hg19"
-    assert cts.annotate(cohort, annotation=before[["cpg", "chromosome", "position"]]).attrs["build"] == "hg38"
+    assert annotation.annotate(cts.open_cohort(store)).attrs["build"] == "hg19"
+    assert annotation.annotate(cohort, annotation=before[["cpg", "chromosome", "position"]]).attrs["build"] == "hg38"
 
 
 def test_without_a_network_it_is_tried_once_and_what_is_missing_is_said(monkeypatch, tmp_path, caplog):
@@ -140,4 +140,4 @@ def test_without_a_network_it_is_tried_once_and_what_is_missing_is_said(monkeypa
 
 def test_simulated_ids_are_on_no_array_and_cause_no_download(truth, monkeypatch):
     monkeypatch.setattr(annotation, "array_probes", None)
-    assert cts.annotate(truth).isna().all(axis=None)
+    assert annotation.annotate(truth).isna().all(axis=None)
