@@ -73,6 +73,8 @@ class _Header(BaseModel):
     keys: dict[Literal["cohort", "cell_type", "clock", "measure"], list[str]]
     unit: list[str] | None = None
     relative: list[bool] | None = None
+    correlation: list[float | None] | None = None
+    """Of the cell types' estimates. It runs over the keys, and fastest over the cell types again."""
 
 
 def write_summary(effects: xr.Dataset, about: Description, path: FilePath) -> dict[str, Any]:
@@ -82,6 +84,10 @@ def write_summary(effects: xr.Dataset, about: Description, path: FilePath) -> di
         name: effects[name].values.tolist() for name in ("unit", "relative") if name in effects and "clock" in dims
     }
     keys = {dim: [str(label) for label in effects.indexes[dim]] for dim in dims if dim != "cpg"}
+    if "correlation" in effects and "cell_type" in keys and "other_type" in effects.indexes:
+        square = effects["correlation"].reindex(other_type=effects.indexes["cell_type"].values).variable
+        sizes = {dim: len(labels) for dim, labels in keys.items()} | {"other_type": len(keys["cell_type"])}
+        described["correlation"] = [None if np.isnan(r) else r for r in square.set_dims(sizes).values.ravel().tolist()]
     try:
         header = _Header.model_validate({"about": about.to_attrs(), "by_cpg": "cpg" in dims, "keys": keys, **described})
     except ValidationError as error:
@@ -130,6 +136,9 @@ def read_summary(path: FilePath) -> xr.Dataset:
         heights = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         names = [name for name in NUMBERS if name in file.schema_arrow.names]
         whole = heights and all(height % width == 0 for height in heights) and (header.by_cpg or heights == [width])
+        whole = whole and (
+            not header.correlation or len(header.correlation) == width * len(coords.get("cell_type", ()))
+        )
         if not whole or names[:2] != ["estimate", "se"]:
             raise InputError(f"{path} has been changed since it was written. Ask for it again.")
         if header.by_cpg:
@@ -146,6 +155,10 @@ def read_summary(path: FilePath) -> xr.Dataset:
         name: (list(coords), lazy_array(source) if header.by_cpg else source.take(np.array([0]))[0])
         for name, source in sources.items()
     }
+    if header.correlation:
+        coords["other_type"] = coords["cell_type"]
+        dims = [*header.keys, "other_type"]
+        variables["correlation"] = dims, np.array(header.correlation, float).reshape([len(coords[dim]) for dim in dims])
     coords |= {name: ("clock", value) for name in ("unit", "relative") if (value := getattr(header, name))}
     return make_result(Description(kind="effects", **header.about.model_dump(exclude_none=True)), variables, coords)
 

@@ -12,6 +12,7 @@ from ctsdask.engine.source import lazy_array
 from ctsdask.engine.work import Work
 from ctsdask.kernels.inflation import z_histogram
 from ctsdask.kernels.pooling import pool
+from ctsdask.methods.pooling.joint import Joint
 from ctsdask.methods.pooling.priors import Priors
 from ctsdask.methods.pooling.stack import Block, Reader, Rows
 
@@ -27,11 +28,16 @@ class Pooling:
     leave_one_out: bool
     min_cohorts: int
     priors: Priors
+    joint: Joint | None
 
     def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
-        """Each variable as test × group, and the histograms of each cohort's z."""
+        """Each variable as test × group or as CpG × group, and the histograms of each cohort's z."""
         block = rows.read()
         pooled = [self._pooled(block, chosen) for chosen in self.groups]
+        if self.joint:
+            turned = self.joint.turn(block)
+            for group, each in enumerate(pooled):
+                each |= self.joint.pool(turned, group, each["p"], self.min_cohorts)
         values = {name: _side_by_side([each[name] for each in pooled]) for name in pooled[0]}
         if len(pooled) > 1:
             estimate, se, df = (values[name][:, 1:].T.copy() for name in ("estimate", "se", "df"))
@@ -98,13 +104,14 @@ def given(name: str, block: Block) -> Floats:
 
 def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Pool all ``rows`` a block at a time, and gather what ``pooling`` returns for each."""
-    width, spans = reader.factors.shape[1], batches(len(rows), reader.block_rows)
+    spans = batches(len(rows), reader.block_rows)
     values: dict[str, np.ndarray] = {}
     counts: Any = 0
 
     def receive(number: int, pooled: tuple[dict[str, Floats], np.ndarray]) -> None:
         nonlocal counts
         for name, array in pooled[0].items():
+            width = len(array) // len(rows[spans[number]])
             if name not in values:
                 values[name] = np.empty((len(rows) * width, array.shape[1]), np.int32 if name == "k" else float)
             values[name][spans[number].start * width : spans[number].stop * width] = array

@@ -116,7 +116,8 @@ def shared_summary(header: dict[str, Any], path: object) -> str:
     rows = [
         (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in fields.items() if value
     ]
+    correlation = " the correlation of the cell types' estimates," if "correlation" in header else ""
     return (
-        f"Wrote {path}. It holds estimates, errors, degrees of freedom and counts, a hash of each cohort's whole list "
-        f"of samples, and this:\n{aligned(['field', 'value'], rows)}"
+        f"Wrote {path}. It holds estimates, errors, degrees of freedom and counts,{correlation} a hash of each "
+        f"cohort's whole list of samples, and this:\n{aligned(['field', 'value'], rows)}"
     )

@@ -23,11 +23,13 @@ from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
 from ctsdask.methods.pooling.blocks import Pooling, given, on_demand, pool_rows, selections
-from ctsdask.methods.pooling.priors import fit_priors, heterogeneity_source
+from ctsdask.methods.pooling.joint import Joint, correlations
+from ctsdask.methods.pooling.priors import fit_priors, heterogeneity_source, read_sample
 from ctsdask.methods.pooling.stack import Cohort, Stack
 from ctsdask.methods.pooling.subgroups import ALL, subgroup_column, subgroup_labels
 
 _ORDER = ("estimate", "se", "t", "df", "p", "fdr", "n", "ci_low", "ci_high", "tau2", "q", "q_p", "i2", "k")
+_NOT_BY = {"joint_p": ("cell_type", "term"), "joint_fdr": ("cell_type", "term"), "joint_widening": ("cell_type",)}
 
 
 def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
@@ -61,13 +63,21 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     groups = np.array([[True] * len(cohorts), *([label == level for label in labels] for level in levels)])
     reader, averaging = stack.reader(signs[:, None] / scales), averages_over_tau2(**test)
     # Tests of clocks or fractions are few and strongly correlated, so they learn nothing from each other.
-    priors = fit_priors(reader, rows, selections(groups, leave_one_out)) if averaging and by_cpg else {}
-    pooling = Pooling(test, groups, leave_one_out, min_cohorts, priors)
+    correlation, priors, joint = correlations(stack), {}, None
+    if by_cpg and (averaging or correlation is not None):
+        sample = read_sample(reader, rows)
+        priors = fit_priors(sample, selections(groups, leave_one_out)) if averaging else {}
+        if correlation is not None:
+            joint = Joint.axes_of(correlation, sample.block)
+            joint = joint.fitted(joint.turn(sample.block), groups, test, sample.share)
+    pooling = Pooling(test, groups, leave_one_out, min_cohorts, priors, joint)
     method: dict[str, Any] = {"inference": "classic" if classic else "calibrated"}
     method |= {"heterogeneity": heterogeneity_source(priors, groups[0])} if averaging else {}
     values, histograms = pool_rows(pooling, reader, rows)
     _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)
     values["fdr"] = _fdr(values["p"].reshape(len(rows) if by_cpg else len(values["p"]), -1))
+    if "joint_p" in values:
+        values["joint_fdr"] = _fdr(values["joint_p"])
 
     names = [cohort.name for cohort in cohorts]
     parameters = test | method | {"leave_one_out": leave_one_out, "subgroups": labels}
@@ -81,7 +91,8 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     keys, shape, variables = ("cpg", *stack.labels), (len(rows), *stack.shape), {}
 
     def add(name: str, last: str, array: Any) -> None:
-        dims, array = (*keys, last), array.reshape(*shape, -1)
+        sizes = {dim: size for dim, size in zip(keys, shape, strict=True) if dim not in _NOT_BY.get(name, ())}
+        dims, array = (*sizes, last), array.reshape(*sizes.values(), -1)
         if last == "subgroup" and array.shape[-1] == 1:
             dims, array = dims[:-1], array[..., 0]
         variables[name] = (dims, array) if by_cpg else (dims[1:], np.asarray(array[0]))
@@ -100,6 +111,14 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
         by_cohort["trained_on"] = trained.astype(float)
     for name, array in by_cohort.items():
         variables[name] = ("cohort", *stack.labels), array.reshape(len(cohorts), *stack.shape)
+    if joint:
+        present = {"term": "term" in stack.labels, "subgroup": len(groups) > 1}
+        dims = ("cell_type", "other_type", *(dim for dim, there in present.items() if there))
+        variables["correlation"] = (
+            dims,
+            joint.correlation[:, :, *(slice(None) if there else 0 for there in present.values())],
+        )
+        coords["other_type"] = stack.labels["cell_type"]
 
     pooled = zip(cohorts, np.isfinite(outside).sum(axis=1), strict=True)
     samples = [cohort.sampled.group.get("samples", np.nan) if used else 0 for cohort, used in pooled]

@@ -1,7 +1,7 @@
 """How heterogeneous the CpGs are, which is learnt from a sample of them before any is tested."""
 
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ctsdask.core.arrays import Mask, Positions
 from ctsdask.engine.blocks import batches, map_each
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.heterogeneity import LEAST_TESTS, Prior, fit_prior, of_family
-from ctsdask.methods.pooling.stack import Reader, Rows
+from ctsdask.methods.pooling.stack import Block, Reader, Rows
 
 Priors: TypeAlias = dict[bytes, list[Prior | None]]
 """By the bytes of a mask of cohorts: one for each cell type."""
@@ -19,21 +19,32 @@ _LEAST_RUNS = 8
 _MOST_VALUES = 2**21  # of each array of the sample; the fewer the cohorts, the more CpGs it takes to tell
 
 
-def fit_priors(reader: Reader, rows: Positions, selections: list[Mask]) -> Priors:
-    """Priors of τ² for each selection of cohorts. Which tests they learn from depends only on the sorted ids."""
-    if len(rows) < LEAST_TESTS:
-        return {}
+class Sample(NamedTuple):
+    block: Block
+    cpgs: int
+    share: float
+    """Of all the CpGs."""
+
+
+def read_sample(reader: Reader, rows: Positions) -> Sample:
+    """Which CpGs are in it depends only on the sorted ids."""
     runs = [rows[start : start + _RUN] for start in range(0, len(rows), _RUN)]
     wanted = min(len(runs), max(_LEAST_RUNS, _MOST_VALUES // (_RUN * reader.factors.size)))
     chosen = np.concatenate([runs[at] for at in np.linspace(0, len(runs) - 1, wanted).round().astype(int)])
     parts = batches(len(chosen), _RUN * -(-wanted // _LEAST_RUNS))
-    sample, families = map_each(Rows.read, [reader.rows(chosen[part]) for part in parts]), reader.factors.shape[1]
+    blocks = map_each(Rows.read, [reader.rows(chosen[part]) for part in parts])
+    return Sample(Block(*map(np.hstack, zip(*blocks, strict=True))), len(chosen), len(chosen) / len(rows))
+
+
+def fit_priors(sample: Sample, selections: list[Mask]) -> Priors:
+    """Priors of τ² for each selection of cohorts."""
+    if sample.cpgs < LEAST_TESTS:
+        return {}
+    families = sample.block.se.shape[1] // sample.cpgs
 
     def fit(cohorts: Mask, family: int) -> Prior | None:
-        estimate, se, df = map(
-            np.hstack, zip(*(of_family(*block[:3], family, families) for block in sample), strict=True)
-        )
-        return fit_prior(estimate, se, df, np.flatnonzero(cohorts), len(chosen) / len(rows))
+        estimate, se, df = map(np.ascontiguousarray, of_family(*sample.block[:3], family, families))
+        return fit_prior(estimate, se, df, np.flatnonzero(cohorts), sample.share)
 
     fitted = iter(on_threads([partial(fit, cohorts, family) for cohorts in selections for family in range(families)]))
     return {cohorts.tobytes(): [next(fitted) for _ in range(families)] for cohorts in selections}

@@ -1,0 +1,123 @@
+"""The joint pooling of CellDMC's cell types: whether the cohorts allow it, and its part in each block."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ctsdask.core.arrays import Floats, Mask
+from ctsdask.core.names import listing
+from ctsdask.core.notes import note
+from ctsdask.engine.scheduler import on_threads
+from ctsdask.kernels.joint_pooling import Axes, JointModel, Turned
+from ctsdask.kernels.moderation import joint_p
+from ctsdask.methods.pooling.stack import Block, Cohort, Stack
+
+
+def correlations(stack: Stack) -> Floats | None:
+    """term × cohort × type × type; None unless every cohort gives it, for the same types. NaN for a term it lacks."""
+    types, terms = stack.labels.get("cell_type", []), stack.labels.get("term", [""])
+    if "cpg" not in stack.cpgs.dims or len(types) < 2 or set(stack.labels) - {"cell_type", "term"}:
+        return None
+    if any(cohort.small.sizes["cell_type"] < len(types) for cohort in stack.cohorts):
+        note("The cell types are pooled one by one only, since the cohorts do not have the same ones.")
+        return None
+    found = [_correlation(cohort, types, terms) for cohort in stack.cohorts]
+    if lacking := [cohort.name for cohort, own in zip(stack.cohorts, found, strict=True) if own is None]:
+        if any(cohort.about.outcome for cohort in stack.cohorts):
+            note(
+                f"The cell types are pooled one by one only, since {listing(lacking)} did not give the correlation "
+                "of their estimates. Results of celldmc from version 0.4 on have it, as do their summary files."
+            )
+        return None
+    return np.stack(found, axis=1)  # type: ignore[arg-type]
+
+
+def _correlation(cohort: Cohort, types: list[str], terms: list[str]) -> Floats | None:
+    given = cohort.small.get("correlation")
+    # That of a pooled result is not of its ``estimate``.
+    if given is None or "other_type" not in given.indexes or cohort.about.pooled:
+        return None
+    given = given if "term" in given.dims else given.expand_dims(term=cohort.small.indexes.get("term", [""]))
+    wanted = {"term": terms, "cell_type": types, "other_type": types}
+    folded = given.assign_coords({dim: given.indexes[dim].astype(str).str.casefold() for dim in wanted})
+    matrices = folded.reindex({dim: [label.casefold() for label in labels] for dim, labels in wanted.items()})
+    values = matrices.transpose(*wanted).values.astype(float)
+    tested = values[~np.isnan(values).all(axis=(1, 2))]
+    valid = len(tested) and np.allclose(tested, tested.mT) and np.linalg.eigvalsh(tested).min() > 1e-13
+    return values if valid else None
+
+
+@dataclass(frozen=True)
+class Joint:
+    axes: list[Axes]
+    """For each term."""
+    models: list[list[JointModel | None]]
+    """By group and term; None where the group has no test of the term."""
+
+    @classmethod
+    def axes_of(cls, correlation: Floats, sample: Block) -> Self:
+        """As yet without models. A cohort with no test in the ``sample`` has axes of NaN, and so takes no part."""
+        terms, cohorts, types, _ = correlation.shape
+        axes = []
+        for term, se in enumerate(np.moveaxis(sample.se.reshape(cohorts, -1, types, terms), 3, 0)):
+            complete = np.all((se > 0) & np.isfinite(se), axis=2)[:, :, None]
+            known = complete.any(axis=(1, 2)) & np.isfinite(correlation[term]).all(axis=(1, 2))
+            typical = np.exp(np.log(np.where(complete, se, 1)).sum(axis=1) / np.maximum(complete.sum(axis=1), 1))
+            own = Axes.of(np.where(known[:, None, None], correlation[term], np.eye(types)), typical)
+            axes.append(own._replace(type_errors=np.where(known[:, None], typical, np.nan)))
+        return cls(axes, [])
+
+    def turn(self, block: Block) -> list[Turned]:
+        """For each term."""
+        cohorts, types = self.axes[0].errors.shape
+        estimate, se = (array.reshape(cohorts, -1, types, len(self.axes)) for array in block[:2])
+        df = block.df.reshape(*se.shape[:2], -1, 1 if block.df.size < se.size else len(self.axes))
+        df = np.broadcast_to(df, (*df.shape[:3], len(self.axes)))
+        return [axes.turn(estimate[..., at], se[..., at], df[..., at]) for at, axes in enumerate(self.axes)]
+
+    def fitted(self, sample: list[Turned], groups: Mask, options: dict[str, Any], share: float) -> "Joint":
+        def fit(cohorts: Mask, term: int) -> JointModel | None:
+            if not sample[term].usable[cohorts].any():
+                return None
+            with np.errstate(invalid="ignore", divide="ignore"):
+                return JointModel.fit(sample[term], self.axes[term], cohorts, options, share)
+
+        terms = range(len(self.axes))
+        models = iter(on_threads([partial(fit, cohorts, term) for cohorts in groups for term in terms]))
+        return Joint(self.axes, [[next(models) for _ in terms] for _ in groups])
+
+    def pool(self, turned: list[Turned], group: int, p: Floats, min_cohorts: int) -> dict[str, Floats]:
+        """``p`` is that of each pooled test. The estimate and its error are by test too, and the others by CpG."""
+        types, cpgs = turned[0].se.shape[1:]
+        blank: dict[str, Floats] = {name: np.full((types, cpgs), np.nan) for name in ("estimate", "se")}
+        blank |= {name: np.full(cpgs, np.nan) for name in ("widening", "bulk_p", "chi_square")}
+        with np.errstate(invalid="ignore", divide="ignore"):
+            terms = [model(own) if model else blank for model, own in zip(self.models[group], turned, strict=True)]
+        found = {name: np.stack([term[name].T for term in terms], axis=-1) for name in blank}
+        if min_cohorts > 1:
+            few = np.column_stack([term.get("k", np.zeros(cpgs)) < min_cohorts for term in terms])
+            for array in found.values():
+                np.copyto(array, np.nan, where=few if array.ndim == 2 else few[:, None])
+        if any(model and model.options["classic"] for model in self.models[group]):
+            joint = simes(chdtrc(types, found["chi_square"]))
+        else:
+            joint = joint_p(simes(p.reshape(cpgs, -1))[None], simes(found["bulk_p"]))
+        return {f"joint_{name}": found[name].ravel() for name in ("estimate", "se", "widening")} | {"joint_p": joint}
+
+    @property
+    def correlation(self) -> Floats:
+        """type × type × term × group, of the pooled estimates."""
+        types = self.axes[0].errors.shape[1]
+        blank = np.full((types, types), np.nan)
+        covariance = np.array([[model.covariance if model else blank for model in terms] for terms in self.models])
+        errors = np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
+        return ((covariance + covariance.mT) / 2 / (errors[..., None] * errors[..., None, :])).T
+
+
+def simes(p: Floats) -> Floats:
+    """The test that every hypothesis of a row holds. A NaN is no test."""
+    tests = np.count_nonzero(~np.isnan(p), axis=1)
+    return np.fmin.reduce(np.sort(p, axis=1) / np.arange(1, p.shape[1] + 1), axis=1) * tests
