@@ -14,11 +14,14 @@ from datetime import timedelta
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 from ctsdask.core.errors import InputError, StoreError
 from ctsdask.files.location import Entry, Location
+
+if TYPE_CHECKING:
+    from ctsdask.files.aws import Access, Settings
 
 _SCHEMES = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "az": "az", "azure": "az", "abfs": "az", "abfss": "az"}
 _URL = re.compile(r"(?i)([a-z][a-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
@@ -36,7 +39,7 @@ class Connection:
     client: Any
     """The ``obstore`` store, which cannot itself be the key of a cache."""
     settings: frozenset[str]
-    """The names of the environment's variables that it was made with."""
+    """The names of what it was made with: the environment's variables, and the options of its HTTP client."""
 
 
 def is_url(path: object) -> bool:
@@ -77,10 +80,16 @@ class Url(Location):
 
     def connection(self, rooted: bool = False) -> "Connection":
         """To the bucket, or ``rooted`` at this key. It is the same one while the settings and credentials are."""
-        prefixes = ("AWS_", "GOOGLE_", "AZURE_", "CTSDASK_RETRY")
-        settings = tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))
-        config = _aws_config(settings) if self.scheme == "s3" else ()
-        return _connect(f"{self.scheme}://{self.bucket}/{quote(self.key) if rooted else ''}", settings, config)
+        prefixes = ("AWS_", "GOOGLE_", "AZURE_", "CTSDASK_RETRY", "REQUESTS_CA_BUNDLE")
+        settings, access = tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes)), None
+        if self.scheme == "s3":
+            from ctsdask.files.aws import access_to
+
+            try:
+                access = access_to(self.bucket, settings)
+            except StoreError as error:
+                raise StoreError(f"Cannot reach {self}: {error}") from None
+        return _connect(f"{self.scheme}://{self.bucket}/{quote(self.key) if rooted else ''}", settings, access)
 
     def read(self, key: str = "") -> bytes | None:
         with (url := self / key)._asking("read") as client:
@@ -141,13 +150,10 @@ class Url(Location):
     def _asking(self, verb: str) -> Iterator[Any]:
         if not all(map(find_spec, ("obstore", "botocore"))):
             raise StoreError(f'To reach {self}, install the cloud extra. In ctsdask\'s folder: pip install ".[cloud]"')
-        from botocore.exceptions import BotoCoreError, ClientError
         from obstore.exceptions import BaseError
 
         try:
             yield self.connection().client
-        except (BotoCoreError, ClientError) as error:
-            problem = f"no AWS credentials could be had ({type(error).__name__}). Check {_CREDENTIALS['s3']}."
         except (BaseError, OSError, ValueError) as error:
             problem = self._explained(error)
         else:
@@ -168,6 +174,9 @@ class Url(Location):
             return f"the service answers {said}. Check the bucket's region and the endpoint, or try again later."
         if "redirect" in text.lower():
             return "the bucket is in another region. Name that in AWS_REGION."
+        if "invalid peer certificate" in text.lower() or "InvalidCertificate" in text:
+            named = "AWS_CA_BUNDLE" if self.scheme == "s3" else "SSL_CERT_FILE"
+            return f"the service's certificate is not trusted. Check the endpoint, or name its authority in {named}."
         if "Error performing" in text or "HTTP error" in text:
             return "the service does not answer. Check the network and the endpoint, and run this again."
         return f"the settings are incomplete or malformed. Check {credentials}."
@@ -177,44 +186,16 @@ def _entry(about: Any) -> Entry:
     return Entry(about["size"], about["last_modified"].timestamp())
 
 
-Settings = tuple[tuple[str, str], ...]
-
-
-@lru_cache(maxsize=4)
-def _aws_session(settings: Settings) -> Any:
-    from botocore.session import Session
-
-    return Session()
-
-
-def _aws_config(settings: Settings) -> Settings:
-    """By AWS's own rules. obstore knows no profiles or single sign-on, and ignores AWS_EC2_METADATA_DISABLED."""
-    from botocore.exceptions import NoCredentialsError
-
-    session, given = _aws_session(settings), dict(settings)
-    config = {
-        "region": given.get("AWS_REGION") or session.get_config_variable("region"),
-        "endpoint": given.get("AWS_ENDPOINT_URL_S3")
-        or given.get("AWS_ENDPOINT_URL")
-        or session.get_scoped_config().get("endpoint_url"),
-    }
-    if given.get("AWS_SKIP_SIGNATURE", "").lower() != "true":
-        if (credentials := session.get_credentials()) is None:
-            _aws_session.cache_clear()
-            raise NoCredentialsError
-        keys = credentials.get_frozen_credentials()  # This renews those that are about to expire.
-        config |= {"access_key_id": keys.access_key, "secret_access_key": keys.secret_key, "token": keys.token}
-    return tuple((name, value) for name, value in config.items() if value)
-
-
 @lru_cache(maxsize=32)
-def _connect(root: str, settings: Settings, config: Settings) -> Connection:
+def _connect(root: str, settings: "Settings", access: "Access | None") -> Connection:
     from obstore.store import from_url
 
+    config, authorities = (dict(access.config), access.authorities) if access else ({}, None)
     patience = timedelta(seconds=float(dict(settings).get("CTSDASK_RETRY_SECONDS", _RETRY_SECONDS)))
     retries = {"max_retries": 1000, "retry_timeout": patience, "backoff": {"max_backoff": timedelta(seconds=2)}}
     # Unencrypted only where the user has named such an endpoint.
-    plain = any(value.startswith("http://") for _, value in settings + config)
-    options: Any = {"config": dict(config), "retry_config": retries}
-    options["client_options"] = {"allow_http": plain, "timeout": timedelta(minutes=2)}
-    return Connection(from_url(root, **options), frozenset(dict(settings)))
+    plain = any(value.startswith("http://") for value in (config or dict(settings)).values())
+    client = {"allow_http": plain, "timeout": timedelta(minutes=2)}
+    client |= {"root_certificate": authorities} if authorities else {}
+    options: Any = {"config": config, "retry_config": retries, "client_options": client}
+    return Connection(from_url(root, **options), frozenset([*dict(settings), *client]))

@@ -9,7 +9,7 @@ import json
 import re
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -31,8 +31,10 @@ Run = tuple[int, int, int]
 _REQUESTS_AT_ONCE = 32
 # A request to an object store costs about as much as a megabyte, which is a sixteenth of a shard.
 _MOST_RANGES = 16
-# zarrs has an older storage client built in, which would ignore these, and so ask elsewhere or as someone else.
-_UNKNOWN_TO_ZARRS = {"GOOGLE_BASE_URL", "GOOGLE_BEARER_TOKEN", "AZURE_CREDENTIAL_TYPE", "AZURE_ENCRYPTION_KEY"}
+# zarrs has an older storage client built in, which would refuse these, or ignore them and ask elsewhere.
+_UNKNOWN_TO_ZARRS = {
+    "GOOGLE_BASE_URL", "GOOGLE_BEARER_TOKEN", "AZURE_CREDENTIAL_TYPE", "AZURE_ENCRYPTION_KEY", "root_certificate",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -166,10 +168,11 @@ def _connected(connection: Connection, metadata: bytes) -> ZarrsCodecPipeline:
     """Kept from task to task, because zarrs opens connections of its own for each pipeline, and warns of that."""
     warnings.filterwarnings("ignore", "Successfully reconstructed a store", RuntimeWarning)
     described = ArrayV3Metadata.from_dict(json.loads(metadata))
-    pipeline = ZarrsCodecPipeline.from_array_metadata_and_store(described, ObjectStore(connection.client))
-    if connection.settings & _UNKNOWN_TO_ZARRS:
-        pipeline.impl = None  # It then hands the work to Zarr's own pipeline, and so to our client.
-    return pipeline
+    store = ObjectStore(connection.client)
+    if not connection.settings & _UNKNOWN_TO_ZARRS:
+        return ZarrsCodecPipeline.from_array_metadata_and_store(described, store)
+    # Without its own part it hands the work to Zarr's pipeline, and so to our client. The folder is never used.
+    return replace(ZarrsCodecPipeline.from_array_metadata_and_store(described, LocalStore("")), store=store, impl=None)
 
 
 def _buffer(values: np.ndarray) -> Any:
