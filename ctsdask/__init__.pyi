@@ -36,6 +36,7 @@ from .methods.simulation.simulate import simulate as simulate
 from .methods.simulation.simulate import true_reference as true_reference
 from .methods.training.analyses import decompose as decompose
 from .methods.training.analyses import train as train
+from .methods.training.estimator import ClockClassifier as ClockClassifier
 from .methods.training.estimator import ClockRegressor as ClockRegressor
 from .methods.validation.analyses import validate as validate
 from .report.export import export as export

@@ -22,8 +22,8 @@ from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.differential.analyses import celldmc
 from ctsdask.methods.simulation.scenarios import SCENARIOS, TYPES, measured_reference
 from ctsdask.methods.simulation.simulate import simulate, true_reference
+from ctsdask.methods.training.accuracy import correlation
 from ctsdask.methods.training.analyses import train
-from ctsdask.methods.training.held_out import correlation
 from ctsdask.methods.training.tuning import NoSkill
 
 _MEASURES = ("rmse", "r", "bias", "cpgs", "dmcts")

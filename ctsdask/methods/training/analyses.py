@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from ctsdask.core import choices
 from ctsdask.core.names import as_list
 from ctsdask.core.options import (
+    AgeModel,
+    Baseline,
     Categorical,
     Covariates,
     Donor,
     Exclude,
+    Numeric,
     Option,
     Quiet,
     Refers,
@@ -19,10 +22,11 @@ from ctsdask.core.options import (
     Workers,
 )
 from ctsdask.core.parameters import Options
-from ctsdask.core.registry import Gives, PlannedStep, Takes, analysis
+from ctsdask.core.registry import Gives, Output, PlannedStep, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
     from ctsdask.inputs.cohorts import Cohorts
@@ -34,7 +38,23 @@ Training = Annotated[
     "Cohorts", Option("A cohort or a store, or several, which are combined on their shared CpGs.", "STORE...")
 ]
 Features = Annotated[
-    str, Option("One cell type's age-DMCTs, the tissue's age-DMCs, or every CpG.", choices=("dmct", "dmc", "all"))
+    str, Option("The target's DMCTs in one cell type, its DMCs, or every CpG.", choices=("dmct", "dmc", "all"))
+]
+TargetColumn = Annotated[
+    str,
+    Option(
+        "What to predict; by default age. Any other column, of numbers or two levels, gives a score.",
+        "COLUMN",
+        refers=Refers.COLUMN,
+    ),
+]
+TargetBaseline = Annotated[
+    Baseline,
+    Option("The target's level that scores low; by default the control.", "LEVEL", refers=Refers.LEVEL, of="target"),
+]
+Transform = Annotated[
+    str | None,
+    Option("Fit Horvath's transform of age, a logarithm up to 20 years, as suits children.", choices=("log-linear",)),
 ]
 CellType = Annotated[str | None, Option("Whose DMCTs to use.", "TYPE")]
 Kind = Annotated[
@@ -59,12 +79,12 @@ FoldDonor = Annotated[Donor, "Keep each one's samples in one fold; by default a 
 RestrictTo = Annotated[
     "Restriction",
     Option(
-        "Use only CpGs that are in each of these.",
-        "450k|STORE|FILE,...",
-        more='``"450k"``, a store, a cohort, a file of probe ids, or the ids.',
+        "Use only CpGs that are in each of these. The arrays are 450k, epic, epicv2 and msa.",
+        "ARRAY|STORE|FILE,...",
+        more="It also takes a cohort, or the ids of the probes.",
         many="list",
         refers=Refers.COHORT | Refers.FILE | Refers.PROBE,
-        words=("450k",),
+        words=("450k", "epic", "epicv2", "msa"),
     ),
 ]
 SelectOn = Annotated[
@@ -127,6 +147,12 @@ def _lacking_for_dmcts(step: PlannedStep) -> Iterator[str]:
             yield f"To train on DMCTs it needs {name!r}."
 
 
+def _by_fold(clock: "Clock") -> "pd.DataFrame":
+    from ctsdask.methods.training.record import fold_table
+
+    return fold_table(clock)
+
+
 @analysis(
     takes=Takes.COHORTS,
     gives=Gives.CLOCK,
@@ -134,12 +160,16 @@ def _lacking_for_dmcts(step: PlannedStep) -> Iterator[str]:
     chapter="Clocks",
     display="training",
     plot="tuning_curve",
+    outputs=(Output("out_folds", "Write the held-out error in each fold, such as each cohort.", table=_by_fold),),
     plan_mistakes=_lacking_for_dmcts,
 )
 def train(
     cohort: Training,
     *,
     features: Features,
+    target: TargetColumn = "age",
+    baseline: TargetBaseline = None,
+    transform: Transform = None,
     cell_type: CellType = None,
     kind: Kind = "semi-intrinsic",
     alpha: Alpha = 0.5,
@@ -147,6 +177,8 @@ def train(
     merge: Merge = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
+    numeric: Numeric = None,
+    age_model: AgeModel = None,
     fdr: Fdr = None,
     top: Top = None,
     folds: Folds = 10,
@@ -163,18 +195,18 @@ def train(
     workers: Workers = None,
     quiet: Quiet = False,
 ) -> "Clock":
-    """Train a clock of age, on one cohort or several.
+    """Train a clock of age, or a score of another trait, on one cohort or several.
 
     The fit is glmnet's elastic net, as in Tong et al. 2024 (Aging). By default λ comes from nested cross-validation:
     each fold chooses, fills, adjusts and scales the CpGs on its own training part.
 
-    ``covariates`` are what the test that chooses the CpGs adjusts for. With all CpGs there is no such test, and they
-    are regressed out of an intrinsic clock's inputs instead, also wherever it is applied.
+    ``covariates`` are what the test that chooses the CpGs adjusts for, as is age for a score. With all CpGs there is
+    no such test, and they are regressed out of an intrinsic clock's inputs instead, also wherever it is applied.
 
     Returns
     -------
-    A ``Clock``, for ``predict`` or ``Clock.save``. Its ``accuracy`` has the tuning error (``rmse``, ``mae``, ``r``)
-    at the chosen ``lambda``, and the whole ``path``.
+    A ``Clock``, for ``predict`` or ``Clock.save``. Its ``accuracy`` has the tuning error (``rmse``, ``mae``, ``r``,
+    and for two levels ``auc``) at the chosen ``lambda``, the same in each of the ``folds``, and the whole ``path``.
 
     Examples
     --------
@@ -182,11 +214,15 @@ def train(
     >>> clock = cts.train(cohort, features="dmct", cell_type="neuronal", fractions=cohort["fraction"], top=20, folds=3)
     >>> clock.accuracy["r"] > 0.5
     True
+    >>> cts.train(cohort, features="dmc", target="diagnosis", folds=3).accuracy["auc"] > 0.9
+    True
     """
     options = Options(locals())
-    from ctsdask.methods.training.train import train_clock
+    from ctsdask.methods.training.path import solve_path
+    from ctsdask.methods.training.train import Trainer
 
-    return train_clock(cohort, options)
+    trainer = Trainer(cohort, options)
+    return trainer.clock(solve_path(trainer.problem))
 
 
 @analysis(takes=Takes.COHORTS, gives=Gives.DATASET, chapter="Clocks", display="decomposition")

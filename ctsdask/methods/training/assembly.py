@@ -37,7 +37,7 @@ class Assembly:
         effects = scaling.coordinates[rows, -1] @ self.problem.parts[-1].to_effects.T
         cpgs = self.cpgs[rows].astype(str).tolist()
         if not self.intrinsic:
-            means = effects[:, 0]
+            means = effects @ self.training_set.inputs.matrix.mean(axis=0)
             intercept -= float(weights @ means)
             return Clock(cpgs=cpgs, weights=weights.tolist(), fill=means.tolist(), intercept=intercept, **about)
         sd = np.sqrt(samples / (scaling.observed[rows] - 1)) / scaling.factor[rows, -1]

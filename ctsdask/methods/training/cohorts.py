@@ -27,7 +27,7 @@ from ctsdask.methods.cohorts.combine import combine
 from ctsdask.readers.probes import is_probe
 
 Restriction: TypeAlias = Member | pd.Index | Iterable[Member | pd.Index] | None
-"""``"450k"``, a store, a cohort, a file of probe ids, the ids, or several of those."""
+"""An array such as ``"450k"``, a store, a cohort, a file of probe ids, the ids, or several of those."""
 
 
 def as_one(members: list[xr.Dataset]) -> xr.Dataset:

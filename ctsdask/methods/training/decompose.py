@@ -22,6 +22,7 @@ from ctsdask.methods.training.analyses import (
 )
 from ctsdask.methods.training.cohorts import as_one, joint_fractions, restrictions
 from ctsdask.methods.training.held_out import HeldOutCohort
+from ctsdask.methods.training.target import Target
 
 _RESAMPLES = 2000
 _LEVEL = (0.025, 0.975)
@@ -40,10 +41,9 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     given = {name: joint_fractions(data, members, source, merge) for name, source in sources.items()}
     selection = select(data, options.where)
     names = distinct_names(map(cohort_name, others))
+    trained_on = data.isel(sample=selection.chosen)
     held_out = [
-        HeldOutCohort(
-            f"the validation cohort {name}", [other], options.controls, data, selection.sheet.index[selection.chosen]
-        )
+        HeldOutCohort(f"the validation cohort {name}", [other], options.controls, Target("age"), trained_on)
         for name, other in zip(names, others, strict=True)
     ]
     there = [[other.fractions(given[name], sources[name], merge) for name in sources] for other in held_out]
@@ -62,7 +62,8 @@ def decompose_accuracy(cohort: Cohorts, options: Options) -> xr.Dataset:
     random, results = np.random.default_rng([options.seed, 1]), []
     for other, panels in zip(held_out, there, strict=True):
         scored = [other.predictions([c], f) for c, f in zip([plain, *adjusted], [None, *panels], strict=True)]
-        results.append(_resampled(*other.complete(np.concatenate(scored)), random))
+        complete = other.complete(predictions := np.concatenate(scored))
+        results.append(_resampled(predictions[:, complete], other.values[complete], random))
     r2, sizes = np.stack([r2 for r2, _ in results], axis=-1), [size for _, size in results]
     if weak := [name for name, value in zip(names, r2[0, 0], strict=True) if value < _WEAK]:
         note(f"The unadjusted clock hardly predicts age in {listing(weak)}, so the share there means little.")

@@ -4,18 +4,25 @@ import pandas as pd
 
 from ctsdask.core.names import counted, joined
 from ctsdask.methods.training.plots import tuning_curve
+from ctsdask.methods.training.record import fold_column, fold_table
 from ctsdask.report.section import Entry, Section
+
+_HEADINGS = {"rmse": "RMSE", "mae": "MAE", "auc": "AUC", "baseline_rmse": "RMSE with no CpG"}
 
 
 def training(section: Section, entries: list[Entry]) -> None:
     (entry,) = entries
     clock = entry.load()
-    accuracy, record = clock.accuracy, clock.provenance
+    accuracy, record, noun = clock.accuracy, clock.provenance, "clock" if clock.is_age else "score"
     data, given, path = record["trained_on"], record["parameters"], accuracy["path"]["lambda"]
+    error = f"RMSE {accuracy['rmse']:.3g}{' years' * clock.is_age} ({accuracy['baseline_rmse']:.3g} with no CpG)"
+    if "auc" in accuracy:
+        error = f"AUC {accuracy['auc']:.3f}"
+    elif not clock.is_age:
+        error = f"r = {accuracy['r']:.3f}, {error}"
     section.findings.append(
-        f"The clock {clock.name} has {counted(len(clock.cpgs), 'CpG')} of {data['cpgs']:,}, from "
-        f"{counted(data['samples'], 'sample')}. Tuning error: RMSE {accuracy['rmse']:.3g} years "
-        f"({accuracy['baseline_rmse']:.3g} with no CpG)."
+        f"The {noun} {clock.name} has {counted(len(clock.cpgs), 'CpG')} of {data['cpgs']:,}, from "
+        f"{counted(data['samples'], 'sample')}. Tuning {'error' if clock.is_age else 'accuracy'}: {error}."
     )
     section.remarks.append(f"{clock.description}.")
     if "selection" in record:
@@ -23,14 +30,26 @@ def training(section: Section, entries: list[Entry]) -> None:
         spread = f", and {min(folds):,} to {max(folds):,} by fold" if folds else ""
         hits = f"At FDR < {given['fdr']}: {whole:,} with all the samples{spread}. " if given["fdr"] else ""
         section.remarks.append(f"{hits}The elastic net was given the best {record['selection']['used']:,}.")
+    more = "" if "auc" in accuracy else f" Mean absolute error {accuracy['mae']:.3g}"
+    more += f", r = {accuracy['r']:.3f}." if clock.is_age else "." * bool(more)
     section.remarks += [
         f"α = {given['alpha']:g}; λ = {accuracy['lambda']:.3g}, no. {path.index(accuracy['lambda']) + 1} of "
-        f"{len(path)}, by {accuracy['method']}. Mean absolute error {accuracy['mae']:.3g}, r = {accuracy['r']:.3f}.",
-        "The tuning error chose λ, so it is a little optimistic: only another cohort gives a test error.",
+        f"{len(path)}, by {accuracy['method']}.{more}",
+        "The held-out samples chose λ, so this is a little optimistic: only another cohort gives a test error.",
     ]
-    section.add_picture("The tuning error, and the number of CpGs, along the path of λ.", tuning_curve, entry.load)
+    caption = "The tuning error, and the number of CpGs, along the path of λ"
+    if column := fold_column(clock):
+        table = fold_table(clock).rename(columns=_HEADINGS).rename_axis(column)
+        section.add_grid(f"The accuracy in each held-out {column}.", table)
+        caption += f"; and the accuracy in each held-out {column}"
+    section.add_picture(f"{caption}.", tuning_curve, entry.load)
+    fitted = ""
+    if given.get("transform"):
+        fitted = " of Horvath's log-linear transform of age"
+    elif "auc" in accuracy:
+        fitted = " of the two levels, coded 0 and 1"
     section.methods += [
-        f"The clock {clock.name} ({clock.description}) is an elastic net.",
+        f"The {noun} {clock.name} ({clock.description}) is an elastic net{fitted}.",
         f"It has α = {given['alpha']:g}, and λ by {accuracy['method']}.",
     ]
 

@@ -6,42 +6,43 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.core.arrays import Floats
+from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.errors import InputError, within
 from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.core.options import Where
-from ctsdask.inputs.columns import as_numbers
+from ctsdask.inputs.donors import donor_column
 from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.people import people_by_member
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.clock import Clock
-from ctsdask.kinds.cohort import choose_column
+from ctsdask.kinds.cohort import cohort_column
 from ctsdask.methods.cell_types.analyses import Merge, deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike
+from ctsdask.methods.clocks.ages import predicted
 from ctsdask.methods.clocks.analyses import predict
+from ctsdask.methods.training.accuracy import Truth
 from ctsdask.methods.training.cohorts import as_one, joint_fractions
+from ctsdask.methods.training.splitting import people_of
+from ctsdask.methods.training.target import Target
+from ctsdask.methods.training.training_set import group_labels
 from ctsdask.models.design import build_design
 from ctsdask.models.terms import specify
 
-_LEAST_AGES = 10
+_LEAST_SAMPLES = 10
 
 
 class HeldOutCohort:
     """A cohort that chooses λ or validates clocks. Its faults are found before any clock is trained."""
 
-    def __init__(
-        self, label: str, members: list[xr.Dataset], where: Where, training: xr.Dataset, trained_on: pd.Index
-    ) -> None:
-        self.label, self.members, self.where = label, members, where
+    def __init__(self, label: str, members: list[xr.Dataset], where: Where, target: Target, trained_on: xr.Dataset):
+        self.label, self.members, self.where, self.target = label, members, where, target
         with within(self.label):
             self.cohort = as_one(members)
             self.selection = select(self.cohort, where)
-            sheet = self.selection.sheet.iloc[self.selection.chosen]
-            self.ages: Floats = as_numbers(sheet[choose_column(sheet, "age")]).to_numpy()
-            seen = training.indexes["sample"].astype(str).isin(trained_on)
-            _check_apart(self.cohort.isel(sample=self.selection.chosen), training.isel(sample=seen))
-        self.complete(self.ages[None])
+            self.values = target.read(self.selection.sheet.iloc[self.selection.chosen])
+            _check_apart(self.cohort.isel(sample=self.selection.chosen), trained_on)
+        self.complete(self.values[None])
 
     def fractions(
         self, trained: Fractions, source: FractionsLike, merge: Merge, instead: FractionsLike | None = None
@@ -65,33 +66,34 @@ class HeldOutCohort:
             return found
 
     def predictions(self, clocks: list[Clock], fractions: Fractions | None, **options: Any) -> Floats:
-        """Its DNAm ages, clock × sample."""
+        """Its DNAm ages or scores, clock × sample."""
         with within(self.label):
             table = None if fractions is None else fractions.table
-            return predict(self.cohort, clocks=clocks, fractions=table, where=self.where, **options)[
-                "dnam_age"
-            ].values.T
+            scored = predict(self.cohort, clocks=clocks, fractions=table, where=self.where, **options)
+            return predicted(scored).values.T
 
-    def complete(self, predictions: Floats) -> tuple[Floats, Floats]:
-        """The predictions and the ages of the samples that have them all."""
-        known = np.isfinite(self.ages) & np.isfinite(predictions).all(axis=0)
-        if known.sum() < _LEAST_AGES or not np.ptp(self.ages[known]):
+    def complete(self, predictions: Floats) -> Mask:
+        """The samples that have the target and all the predictions."""
+        known = np.isfinite(self.values) & np.isfinite(predictions).all(axis=0)
+        if known.sum() < _LEAST_SAMPLES or not np.ptp(self.values[known]):
             raise InputError(
-                f"In {self.label}, {known.sum():,} of {len(known):,} samples have an age and can be scored. Testing a "
-                f"clock takes {_LEAST_AGES}, of different ages; use another cohort."
+                f"In {self.label}, {known.sum():,} of {len(known):,} samples have a value of {self.target} and can be "
+                f"scored. Testing a clock takes {_LEAST_SAMPLES}, whose values differ; use another cohort."
             )
-        return predictions[:, known], self.ages[known]
+        return known
+
+    def truth(self, guess: float) -> Truth:
+        """A score is judged within each of the cohorts that this one was combined from."""
+        sheet = self.selection.sheet.iloc[self.selection.chosen]
+        groups = pd.factorize(group_labels(sheet, [] if self.target.is_age else [cohort_column(sheet)]))[0]
+        people = pd.factorize(people_of(sheet, None if self.target.is_age else donor_column(sheet, None)))[0]
+        return Truth(self.target, self.values, np.full(len(sheet), guess), groups, people)
 
     def inputs(self, fractions: list[Fractions | None], covariates: list[str]) -> dict[str, Any]:
         """The fingerprints of what was used of this cohort, for provenance."""
-        columns = ["age", "cohort", "tissue", *self.selection.columns, *covariates]
+        columns = [self.target.column, "cohort", "tissue", *self.selection.columns, *covariates]
         chosen = cohort_inputs(self.cohort, self.selection.sheet.iloc[self.selection.chosen], columns)
         return chosen | {"fractions": [each.fingerprint for each in fractions if each]}
-
-
-def correlation(predictions: Floats, ages: Floats) -> float:
-    """Pearson's r, or 0 where either is constant."""
-    return float(np.corrcoef(predictions, ages)[0, 1]) if np.ptp(predictions) and np.ptp(ages) else 0.0
 
 
 def _check_apart(cohort: xr.Dataset, training: xr.Dataset) -> None:

@@ -10,6 +10,7 @@ from ctsdask.core.arrays import Floats
 from ctsdask.core.provenance import fingerprint
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.samples import Selection
+from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import find_column
 from ctsdask.kinds.description import describe
 
@@ -38,9 +39,22 @@ def tissues(cohort: xr.Dataset, sheet: pd.DataFrame) -> list[str]:
     return [] if column is None else sorted(as_levels(sheet[column]).dropna().unique())
 
 
-def age_range(ages: Floats) -> tuple[float, float]:
+def age_range(ages: Floats) -> tuple[float, float] | None:
     """Widened to multiples of 5, since the very least and greatest are each one person's."""
-    return float(np.floor(ages.min() / 5) * 5), float(np.ceil(ages.max() / 5) * 5)
+    ages = ages[~np.isnan(ages)]
+    return (float(np.floor(ages.min() / 5) * 5), float(np.ceil(ages.max() / 5) * 5)) if ages.size else None
+
+
+def fold_table(clock: Clock) -> pd.DataFrame:
+    """A trained clock's held-out error, by fold."""
+    rows = (clock.accuracy or {}).get("folds") or []
+    return pd.DataFrame(rows, columns=None if rows else ["fold", "samples", "rmse"]).set_index("fold")
+
+
+def fold_column(clock: Clock) -> str | None:
+    """The column that named a trained clock's folds, if there is an error for any of them."""
+    folds = (clock.provenance or {}).get("parameters", {}).get("folds")
+    return folds if isinstance(folds, str) and len(fold_table(clock)) else None
 
 
 def array_of(cpgs: int) -> str | None:

@@ -1,8 +1,9 @@
-"""Choosing the CpGs that change with age, in every fold's training part, in one scan.
+"""Choosing the CpGs that change with the target, in every fold's training part, in one scan.
 
 The test is the classic one: it only proposes CpGs, and cross-validation judges them.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,24 +15,34 @@ from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, factor_folds, t_tests
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.methods.training.matrix import Matrix
+from ctsdask.methods.training.target import Target
 from ctsdask.models.design import Design
 
 
-def narrowed(
-    matrix: Matrix, tests: Design, cell_type: str | None, fold: Positions | None, fdr: float | None, top: int | None
-) -> tuple[Matrix, Mask, list[int]]:
+@dataclass(frozen=True)
+class Choice:
+    """Which CpGs are wanted."""
+
+    target: Target
+    cell_type: str | None
+    fdr: float | None
+    top: int | None
+
+
+def narrowed(matrix: Matrix, tests: Design, fold: Positions | None, choice: Choice) -> tuple[Matrix, Mask, list[int]]:
     """The rows that any part chooses; which part chooses which (row × part); and each part's count of hits.
 
     Each takes its best k, where k is the least count of any fold, and at most ``top``. Without an ``fdr``, every
     row that can be tested counts as a hit. The last part is all the samples.
     """
+    cell_type, fdr, top = choice.cell_type, choice.fdr, choice.top
     first = len(tests.names) - tests.tested
     types = [contrast.cell_type for contrast in tests.contrasts]
     p = evidence(matrix, tests, first + types.index(cell_type), fold)
     counts = on_threads([partial(_hits, each, fdr) for each in p])
     least = min(counts[:-1] or counts)
     if not least:
-        raise InputError(_no_hits(cell_type, counts, _hits(p[-1], None), fdr))
+        raise InputError(_no_hits(choice, counts, _hits(p[-1], None)))
     chosen = on_threads([partial(_best, each, min(least, top or least)) for each in p])
     rows = np.unique(np.concatenate(chosen))
     allowed = np.column_stack([np.isin(rows, own, kind="table") for own in chosen])
@@ -56,9 +67,10 @@ def _ranked(p: Floats, t: Floats) -> Floats:
     return np.where(p == 0, -np.abs(t), p)
 
 
-def _no_hits(cell_type: str | None, counts: list[int], tested: int, fdr: float | None) -> str:
+def _no_hits(choice: Choice, counts: list[int], tested: int) -> str:
+    column, cell_type, fdr = choice.target.column, choice.cell_type, choice.fdr
     *folds, whole = counts
-    what = "age-DMC" if cell_type is None else f"age-DMCT of {cell_type!r}"
+    what = f"{column}-DMC" if cell_type is None else f"{column}-DMCT of {cell_type!r}"
     where = f" in {folds.count(0)} of the {len(folds)} folds" if whole else ""
     by_fold = f", and the folds have {', '.join(f'{count:,}' for count in folds)}" if folds else ""
     found = f"of {counted(tested, 'CpG')} tested, {whole:,} pass with all the samples{by_fold}"
@@ -67,8 +79,8 @@ def _no_hits(cell_type: str | None, counts: list[int], tested: int, fdr: float |
     fewer = "" if cell_type is None else "fewer cell types (--merge), the tissue as a whole (--features dmc), "
     return (
         f"There is no {what} at FDR < {fdr:g}{where}: {found}.\nMore power comes from more samples (give several "
-        f"stores), {fewer}or a wider range of ages. Or choose more freely: a higher --fdr, or --top N for the best "
-        "N whatever their FDR."
+        f"stores), {fewer}or samples that differ more in {column!r}. Or choose more freely: a higher --fdr, or --top N "
+        "for the best N whatever their FDR."
     )
 
 

@@ -1,4 +1,4 @@
-"""Folds that each span the ages, and that never part one person's samples."""
+"""Folds that each span the target's values, and that never part one person's samples."""
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,18 @@ MOST_FOLDS = 30  # each has its own scaling of every CpG in memory
 LEAST_TRAINING = 5
 
 
-def assign_folds(sheet: pd.DataFrame, ages: Floats, folds: int | str, donor: str | None, seed: int) -> Positions:
-    """The fold of each row of ``sheet``, from 0. ``folds`` is their number, or a column that names them."""
+def people_of(sheet: pd.DataFrame, donor: str | None) -> pd.Series:
+    """A label for each sample's person. One whose donor is not known is a person of its own."""
     people = "sample " + sheet.index.to_series().astype(str)
-    if donor is not None:
-        ids = donor_ids(sheet[donor])
-        people = ("donor " + ids.astype(str)).where(ids.notna(), people)
+    if donor is None:
+        return people
+    ids = donor_ids(sheet[donor])
+    return ("donor " + ids.astype(str)).where(ids.notna(), people)
+
+
+def assign_folds(sheet: pd.DataFrame, target: Floats, folds: int | str, donor: str | None, seed: int) -> Positions:
+    """The fold of each row of ``sheet``, from 0. ``folds`` is their number, or a column that names them."""
+    people = people_of(sheet, donor)
     if isinstance(folds, str):
         fold = _given(sheet[choose_column(sheet, folds)], people)
     else:
@@ -31,15 +37,15 @@ def assign_folds(sheet: pd.DataFrame, ages: Floats, folds: int | str, donor: str
             raise InputError(f"{counted(people.nunique(), unit)} cannot fill {folds} folds. Give fewer --folds.")
         if donor is not None:
             note(f"The samples of each {donor!r} are kept in one fold.")
-        fold = stratified(people.to_numpy(dtype=object), ages, folds, seed)
+        fold = stratified(people.to_numpy(dtype=object), target, folds, seed)
     if len(fold) - np.bincount(fold).max() < LEAST_TRAINING:
         raise InputError(f"One fold leaves fewer than {LEAST_TRAINING} samples to train on. Use more even --folds.")
     return fold
 
 
-def stratified(people: np.ndarray, ages: Floats, folds: int, seed: int) -> Positions:
-    """Each run of ``folds`` people, by age, is dealt at random, one to a fold. The samples' order does not count."""
-    ranked = pd.Series(ages).groupby(people).mean().round(9).sort_values(kind="stable").index
+def stratified(people: np.ndarray, target: Floats, folds: int, seed: int) -> Positions:
+    """Each run of ``folds`` people, by ``target``, is dealt at random, one to a fold. The samples' order is ignored."""
+    ranked = pd.Series(target).groupby(people).mean().round(9).sort_values(kind="stable").index
     runs = np.tile(np.arange(folds), (-(-len(ranked) // folds), 1))
     return np.random.default_rng(seed).permuted(runs, axis=1).ravel()[ranked.get_indexer(people)]
 

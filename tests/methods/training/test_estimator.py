@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import ctsdask as cts
 
 
-@parametrize_with_checks([cts.ClockRegressor(cv=3, n_jobs=1)])
+@parametrize_with_checks([cts.ClockRegressor(cv=3, n_jobs=1), cts.ClockClassifier(cv=3, n_jobs=1)])
 def test_it_keeps_scikit_learns_conventions(estimator, check):
     check(estimator)
 
@@ -38,6 +38,19 @@ def test_groups_keep_copies_of_a_sample_from_flattering_the_error():
     x, y, groups = np.tile(random.random((30, 200)), (3, 1)), np.tile(random.normal(size=30), 3), np.arange(90) % 30
     assert cts.ClockRegressor().fit(x, y).cv_rmse_.min() < 0.5 * y.std()
     assert cts.ClockRegressor().fit(x, y, groups=groups).cv_rmse_.min() > 0.85 * y.std()
+
+
+def test_the_classifier_and_the_log_linear_fit_are_those_of_train():
+    cohort = cts.simulate(300, 60, dmct_share=0.1).compute()
+    x, is_case = cohort["beta"].values.T, cohort["diagnosis"].values == "case"
+    score, clock = (
+        cts.train(cohort, features="all", **o) for o in ({"target": "diagnosis"}, {"transform": "log-linear"})
+    )
+    expected = cts.predict(cohort, clocks=[score, clock])
+    classifier = cts.ClockClassifier(penalty=score.accuracy["lambda"]).fit(x, is_case)
+    np.testing.assert_allclose(classifier.decision_function(x) + 0.5, expected["score"][:, 0], atol=1e-4)
+    regressor = cts.ClockRegressor(penalty=clock.accuracy["lambda"], log_linear=True).fit(x, cohort["age"].values)
+    np.testing.assert_allclose(regressor.predict(x), expected["dnam_age"][:, 1], atol=2e-3)
 
 
 def test_a_wrong_parameter_is_refused():

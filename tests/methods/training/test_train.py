@@ -168,7 +168,7 @@ def test_a_fold_without_a_dmct_is_reported_with_the_counts():
         (A, {"alpha": float("nan")}, "--alpha must be"),
         (A, {"folds": 1}, "--folds must be"),
         (A, {"folds": "age"}, "folds need from 2"),
-        (A, {"restrict_to": "epic"}, "--restrict-to must be"),
+        (A, {"restrict_to": "epik"}, "--restrict-to must be"),
         (A, {"restrict_to": "cg99999999"}, "None of the 500 CpGs"),
         (A, {"select_where": "sex=male"}, "Give --select-on"),
         (A, {"select_on": B.drop_vars("age")}, "In the selection cohort: There is no sample sheet column 'age'"),
