@@ -19,13 +19,14 @@ PACKAGE = Path(__file__).parents[1] / "ctsdask"
 USERS = {
     "dask": "engine/dask_internals.py",
     "distributed": "engine/dask_internals.py",
+    "numba": "kernels/compiling.py",
     "rdata": "readers/r/parser.py",
     "zarr": "store/shards.py",
     "zarrs": "store/shards.py",
 }
 PUBLIC_MODULES = re.compile(
     r"xarray|distributed|dask(\.(array|optimization|task_spec|threaded|tokenize))?|rdata\.parser"
-    r"|zarr(\.(buffer|codecs|storage))?"
+    r"|numba|zarr(\.(buffer|codecs|storage))?"
 )
 
 # Each with the parameters that we pass by place or by name, or that our subclass is given.

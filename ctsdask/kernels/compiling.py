@@ -1,10 +1,18 @@
-"""How every Numba kernel is compiled."""
+"""How every Numba kernel is compiled, and where the result is kept.
 
+This is the only module that uses what Numba does not document, and tests/kernels/test_compiling.py checks those parts.
+"""
+
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, NullCache
+
+from ctsdask.core.version import __version__
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -15,9 +23,50 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def compile_kernel(function: Callable[..., Any]) -> Any:
-        kernel = njit(nogil=True, **options)(function)
-        with suppress(RuntimeError, AttributeError):  # No folder can be written, or NUMBA_DISABLE_JIT is set.
-            kernel.enable_caching()
+        kernel = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+        if kernel is not function:  # which it is under NUMBA_DISABLE_JIT
+            kernel._cache = _Caches(function)
         return kernel
 
     return compile_kernel
+
+
+class _OfThisRelease(FunctionCache):  # type: ignore[misc]
+    """Numba looks only at a kernel's own file, so after an upgrade it would keep the old code of what that calls."""
+
+    def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
+        return *super()._index_key(*arguments), __version__
+
+
+class _ReadOnlyFolder(InTreeCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        folder = Path(self.get_cache_path())
+        if not folder.is_dir() or os.access(folder, os.W_OK):
+            raise FileNotFoundError
+
+
+class _Installed(_OfThisRelease):
+    """What was compiled into a package that the user cannot write to, as in an image. Numba would pass it over."""
+
+    class _impl_class(CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_ReadOnlyFolder,)
+
+
+class _Caches(NullCache):  # type: ignore[misc]
+    """The user's own, if any folder can be written, and the installed one, if there is one."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.own = self.installed = NullCache()
+        with suppress(RuntimeError):
+            self.own = _OfThisRelease(function)
+        with suppress(RuntimeError):
+            self.installed = _Installed(function)
+
+    def load_overload(self, *key: Any) -> Any:
+        with suppress(PermissionError):  # Whoever compiled them kept them private.
+            if found := self.installed.load_overload(*key):
+                return found
+        return self.own.load_overload(*key)
+
+    def save_overload(self, *entry: Any) -> None:
+        self.own.save_overload(*entry)
