@@ -1,4 +1,4 @@
-# JupyterHub with Dask Gateway: values for the chart dask/daskhub. docs/clusters.md says how to install it.
+# JupyterHub with Dask Gateway: values for the two charts that Chart.yaml names.
 # Replace all that has "example" in it. Secrets are given at installation, never here.
 
 jupyterhub:
@@ -16,14 +16,26 @@ jupyterhub:
         oauth_callback_url: https://hub.example.org/hub/oauth_callback
         allowed_organizations: []
         scope: ["read:org"]
+    # The chart makes this service's token, and Gateway reads it from the hub's secret. Dashboards go by its URL.
+    services:
+      dask-gateway: { url: "http://traefik-dask-gateway", display: false }
+    # JupyterHub's default scopes, and the use of Gateway.
+    loadRoles:
+      user:
+        scopes: [self, "access:services!service=dask-gateway"]
+      server:
+        scopes: ["users:activity!user", "access:servers!server", "access:services!service=dask-gateway"]
   singleuser:
     image: &image { name: registry.example.org/ctsdask, tag: "0.4.0" }
     cmd: jupyterhub-singleuser
     uid: 1000
     allowPrivilegeEscalation: false
-    # The client gathers the results of several cohorts at once.
     memory: { guarantee: 4G, limit: 16G }
     extraEnv:
+      DASK_GATEWAY__ADDRESS: http://traefik-dask-gateway/services/dask-gateway
+      DASK_GATEWAY__PROXY_ADDRESS: gateway://traefik-dask-gateway:80
+      DASK_GATEWAY__PUBLIC_ADDRESS: /services/dask-gateway/
+      DASK_GATEWAY__AUTH__TYPE: jupyterhub
       AWS_ACCESS_KEY_ID:
         valueFrom: { secretKeyRef: { name: ctsdask-storage, key: AWS_ACCESS_KEY_ID } }
       AWS_SECRET_ACCESS_KEY:
@@ -36,15 +48,15 @@ jupyterhub:
         - to:
             - podSelector:
                 matchLabels: { app.kubernetes.io/name: dask-gateway, app.kubernetes.io/component: traefik }
-        - to:
-            - podSelector:
-                matchLabels: { app: jupyterhub, component: proxy }
-            - podSelector:
-                matchLabels: { app: jupyterhub, component: autohttps }
+          ports: [{ port: 8000 }]
 
 dask-gateway:
+  fullnameOverride: dask-gateway # so that its proxy is traefik-dask-gateway, whatever the release is called
   gateway:
-    auth: { type: jupyterhub }
+    prefix: /services/dask-gateway
+    auth:
+      type: jupyterhub
+      jupyterhub: { jupyterhubServiceName: dask-gateway }
     backend:
       image: *image
       scheduler:

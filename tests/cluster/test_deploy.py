@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -39,10 +40,20 @@ def test_the_dockerfile_is_valid_copies_what_exists_and_ends_as_a_user(needs):
     assert (linted.returncode, linted.stdout.strip()) == (0, "")
     text = (DEPLOY / "Dockerfile").read_text()
     sent = (DEPLOY / "Dockerfile.dockerignore").read_text().split()
-    for name in (name for line in re.findall(r"(?m)^COPY (.+) \S+$", text) for name in line.split()):
+    copied = {name for line in re.findall(r"(?m)^COPY (?!--from)(.+) \S+$", text) for name in line.split()} - {"."}
+    assert copied >= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["license-files"])
+    for name in copied:
         assert (ROOT / name).exists()
         assert f"!{name}" in sent
     assert re.findall(r"(?m)^USER (.+)", text) == ["1000"]
+
+
+def test_the_image_has_the_versions_of_the_charts():
+    chart = yaml.safe_load((DEPLOY / "helm/Chart.yaml").read_text())
+    charts = {each["name"]: each["version"] for each in chart["dependencies"]}
+    pinned = dict(re.findall(r"(?m)^([\w-]+)==(\S+)", (DEPLOY / "requirements.txt").read_text()))
+    assert pinned == {"jupyterhub": chart["appVersion"], "dask-gateway": charts["dask-gateway"]}
+    assert set(yaml.safe_load((DEPLOY / "helm/values.yaml").read_text())) == set(charts)
 
 
 def composed(**env):
@@ -84,7 +95,7 @@ def test_composes_s3_server_takes_its_keys_and_no_others(needs, tmp_path, setenv
 
 
 def test_helm_reads_the_values_and_they_let_nobody_in_by_default(needs, tmp_path):
-    """The chart itself cannot be had offline, so Helm renders the values through one that only prints them."""
+    """The charts themselves cannot be had offline, so Helm renders the values through one that only prints them."""
     needs("helm", packages=["dask_gateway_server"])
     from dask_gateway_server.backends.kubernetes import KubeClusterConfig
     from traitlets.config import Config
@@ -104,6 +115,10 @@ def test_helm_reads_the_values_and_they_let_nobody_in_by_default(needs, tmp_path
         "jupyterhub",
         "ClusterIP",
     )
+    proxy, env = f"traefik-{values['dask-gateway']['fullnameOverride']}", hub["singleuser"]["extraEnv"]
+    assert hub["hub"]["services"]["dask-gateway"]["url"] == f"http://{proxy}"
+    assert env["DASK_GATEWAY__ADDRESS"] == f"http://{proxy}{gateway['prefix']}"
+    assert env["DASK_GATEWAY__PROXY_ADDRESS"] == f"gateway://{proxy}:80"
     exec(gateway["extraConfig"]["ctsdask"], {"c": (config := Config())})
     assert set(config.ClusterConfig) <= set(KubeClusterConfig.class_trait_names(config=True))
     cluster = KubeClusterConfig(config=config)

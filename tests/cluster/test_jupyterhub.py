@@ -1,6 +1,7 @@
 """A user logs in to JupyterHub, and in a notebook gets a cluster from Dask Gateway and analyses a store on S3."""
 
 import json
+import re
 import secrets
 import uuid
 from contextlib import closing
@@ -37,12 +38,13 @@ def hub(needs, s3_server, tmp_path):
     needs("configurable-http-proxy", packages=["jupyterhub", "jupyter_server", "ipykernel", "dask_gateway_server"])
     public, api, proxy_api, gateway, gateway_api = (f"{HOST}:{port}" for port in free_ports(5))
     password, token = secrets.token_hex(16), secrets.token_hex(16)
+    # The addresses, the roles and the commands that start a cluster are those that the Helm values ship.
+    text = re.sub(r"//traefik-dask-gateway(:80)?", f"//{gateway}", (ROOT / "deploy/helm/values.yaml").read_text())
+    values = yaml.safe_load(text)
+    of_hub, of_gateway = values["jupyterhub"]["hub"], values["dask-gateway"]["gateway"]
     user_env = {
         **s3_server.env,
-        "DASK_GATEWAY__ADDRESS": f"http://{public}/services/dask-gateway",
-        "DASK_GATEWAY__PROXY_ADDRESS": f"gateway://{gateway}",
-        "DASK_GATEWAY__PUBLIC_ADDRESS": "/services/dask-gateway/",
-        "DASK_GATEWAY__AUTH__TYPE": "jupyterhub",
+        **{name: value for name, value in values["jupyterhub"]["singleuser"]["extraEnv"].items() if "GATEWAY" in name},
         "PATH": program("ctsdask").rpartition("/")[0] + ":/usr/bin:/bin",
     }
     hub_settings = {
@@ -59,22 +61,22 @@ def hub(needs, s3_server, tmp_path):
         "Spawner.ip": HOST,
         "Spawner.http_timeout": 120,
         "Spawner.environment": user_env,
-        "JupyterHub.services": [{"name": "dask-gateway", "api_token": token, "url": f"http://{gateway}"}],
+        "JupyterHub.services": [{"name": "dask-gateway", "api_token": token, **of_hub["services"]["dask-gateway"]}],
+        "JupyterHub.load_roles": [{"name": name, **role} for name, role in of_hub["loadRoles"].items()],
     }
     gateway_settings = {
         "DaskGateway.address": gateway_api,
         "Proxy.address": gateway,
-        "Proxy.prefix": "/services/dask-gateway",
+        "Proxy.prefix": of_gateway["prefix"],
         "DaskGateway.backend_class": "dask_gateway_server.backends.local.UnsafeLocalBackend",
         "DaskGateway.authenticator_class": "dask_gateway_server.auth.JupyterHubAuthenticator",
         "JupyterHubAuthenticator.jupyterhub_api_token": token,
         "JupyterHubAuthenticator.jupyterhub_api_url": f"http://{api}/hub/api",
+        "JupyterHubAuthenticator.jupyterhub_service_name": of_gateway["auth"]["jupyterhub"]["jupyterhubServiceName"],
         "LocalBackend.clusters_directory": str(tmp_path),
         "ClusterConfig.environment": s3_server.read_only,
     }
-    # The commands that start a cluster are the very lines that the Helm values ship.
-    values = yaml.safe_load((ROOT / "deploy/helm/values.yaml").read_text())
-    shipped = values["dask-gateway"]["gateway"]["extraConfig"]["ctsdask"]
+    shipped = of_gateway["extraConfig"]["ctsdask"]
     on_loopback = f"c.ClusterConfig.worker_cmd += ['--host', {HOST!r}]\n"
     (tmp_path / "jupyterhub_config.py").write_text(settings(hub_settings))
     (tmp_path / "dask_gateway_config.py").write_text(settings(gateway_settings) + shipped + on_loopback)
