@@ -5,6 +5,7 @@ false discovery rates of the local false sign rates.
 """
 
 from ctsdask.kernels.pinpoint.learning import Learned, learn
+from ctsdask.kernels.pinpoint.noise import Tests
 from ctsdask.kernels.pinpoint.posterior import Posterior, posterior, running_mean
 
-__all__ = ["Learned", "Posterior", "learn", "posterior", "running_mean"]
+__all__ = ["Learned", "Posterior", "Tests", "learn", "posterior", "running_mean"]

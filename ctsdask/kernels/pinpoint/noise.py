@@ -1,16 +1,37 @@
 """The noise of the cell types' estimates: one covariance for all CpGs, times a scale for each."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtr, chdtrc, chdtri, ndtr
 
-from ctsdask.core.arrays import Floats
+from ctsdask.core.arrays import Floats, Mask
 
 _MOST_DF = 100.0  # Real noise has heavier tails than any count of samples says.
 _CENTRAL = 0.75  # the share of CpGs, nearest to 0, from which the null's spread is taken
 _MOST_INFLATION = 3.0
 _MOST_ATTENUATION = 0.75
+_WIDENINGS = 3.0 ** np.arange(6)
+
+
+class Tests(NamedTuple):
+    """CellDMC's results, each cpg × type."""
+
+    estimate: Floats
+    se: Floats
+    df: Floats
+    widening: Floats | None = None
+    """By CpG, where cohorts were pooled: the factor in ``se``² that is due only to an effect that all types share."""
+
+    @property
+    def complete(self) -> Mask:
+        """The CpGs that have a test in every type."""
+        return np.asarray((np.isfinite(self.estimate + self.se) & (self.se > 0)).all(axis=1))
+
+    def of(self, cpgs: slice | Mask, types: slice | np.ndarray = np.s_[:]) -> "Tests":
+        estimate, se, df = (each[cpgs][:, types] for each in self[:3])
+        return Tests(estimate, se, df, None if self.widening is None else self.widening[cpgs])
 
 
 @dataclass(frozen=True)
@@ -21,9 +42,11 @@ class Scaled:
     """cpg × type."""
     scale: Floats
     df: Floats
+    widening: Floats
+    """One of a few factors, by which the variance of that shared effect is greater still."""
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Scaled":
-        return Scaled(self.values[rows], self.scale[rows], self.df[rows])
+        return Scaled(self.values[rows], self.scale[rows], self.df[rows], self.widening[rows])
 
     def __len__(self) -> int:
         return len(self.scale)
@@ -38,9 +61,9 @@ class Noise:
     designed: Floats
     """The covariance of ``Scaled.values`` that the design gives."""
     covariance: Floats
-    """That, widened where most CpGs vary more."""
+    """That, inflated where most CpGs vary more."""
     inflation: float = 1.0
-    """The most by which it was widened in any direction."""
+    """The most by which it was inflated in any direction."""
 
     @classmethod
     def of(cls, se: Floats, correlation: Floats) -> "Noise":
@@ -52,18 +75,24 @@ class Noise:
         shared = 1 / np.linalg.inv(covariance).sum()
         return cls(typical, float(np.sqrt(shared)), covariance / shared, covariance / shared)
 
-    def scaled(self, estimate: Floats, se: Floats, df: Floats) -> Scaled:
-        """All are cpg × type."""
-        scale = self.shared_se * np.sqrt(((se / self.typical_se) ** 2).mean(axis=1))
-        return Scaled(estimate / scale[:, None], scale, np.minimum(df, _MOST_DF).mean(axis=1))
+    def scaled(self, tests: Tests) -> Scaled:
+        given = np.ones(len(tests.se)) if tests.widening is None else np.fmax(tests.widening, 1)
+        widening = _WIDENINGS[np.searchsorted(_WIDENINGS, given, side="right") - 1]
+        scale = self.shared_se * np.sqrt(((tests.se / self.typical_se) ** 2).mean(axis=1) / widening)
+        return Scaled(tests.estimate / scale[:, None], scale, np.fmin(tests.df, _MOST_DF).mean(axis=1), widening)
 
-    def widened(self, values: Floats) -> "Noise":
+    def covariance_at(self, widening: float) -> Floats:
+        return np.asarray(self.covariance + (widening - 1) / np.linalg.inv(self.covariance).sum())
+
+    def inflated(self, rows: Scaled) -> "Noise":
         """CpGs are correlated, so in any one study their null estimates spread more in some directions, by chance.
 
         A prior that is learned from the CpGs would take that for many small effects. So it counts as noise.
         """
         types, root = len(self.designed), np.linalg.cholesky(self.designed)
-        white, spread = values @ np.linalg.inv(root).T, np.eye(types)
+        white, spread = rows.values @ np.linalg.inv(root).T, np.eye(types)
+        shared = np.linalg.inv(root).sum(axis=1)  # It has the length 1.
+        white -= (white @ shared * (1 - rows.widening**-0.5))[:, None] * shared
         limit = chdtri(types, 1 - _CENTRAL)
         kept_variance = chdtr(types + 2, limit) / _CENTRAL
         for _ in range(10):
@@ -73,15 +102,19 @@ class Noise:
             spread = directions * variances @ directions.T
         return replace(self, covariance=root @ spread @ root.T, inflation=float(variances.max()))
 
-    def distance(self, values: Floats) -> Floats:
+    def distance(self, rows: Scaled) -> Floats:
         """The squared Mahalanobis distance of each row from no effect."""
-        return np.asarray(np.vecdot(values @ np.linalg.inv(self.covariance), values))
+        plain = np.vecdot(rows.values @ np.linalg.inv(self.covariance), rows.values)
+        return np.asarray(plain - (rows.widening - 1) * self._shared_z(rows) ** 2).clip(0)
 
-    def surprise(self, values: Floats) -> Floats:
+    def surprise(self, rows: Scaled) -> Floats:
         """A rough p-value of any change, by which rows are sorted into those that need more care and less."""
+        shared = 2 * ndtr(-np.abs(self._shared_z(rows)))
+        return np.asarray(np.minimum(shared, chdtrc(len(self.covariance), self.distance(rows))))
+
+    def _shared_z(self, rows: Scaled) -> Floats:
         weights = np.linalg.inv(self.covariance).sum(axis=0)
-        shared = 2 * ndtr(-np.abs(values @ weights) / np.sqrt(weights.sum()))
-        return np.asarray(np.minimum(shared, chdtrc(len(weights), self.distance(values))))
+        return np.asarray(rows.values @ weights / np.sqrt(weights.sum() * rows.widening))
 
     def blur(self, error: float) -> Floats:
         """What takes true effects to those that CellDMC estimates, if each fraction is in error by that sd.

@@ -64,6 +64,8 @@ class Components:
 
     shape: Positions
     size: Positions
+    alone: Mask
+    """One type changes."""
     changes: Mask
     """component × type."""
     distance: Floats
@@ -77,23 +79,24 @@ class Components:
     negligible: Floats
 
     @classmethod
-    def of(cls, shapes: Shapes, sizes: Floats, noise: Noise, fraction_error: float) -> "Components":
-        changes, blur = shapes.patterns[shapes.pattern], noise.blur(fraction_error)
-        alone, size = np.eye(len(blur)), sizes[:, None]
+    def of(cls, shapes: Shapes, sizes: Floats, covariance: Floats, blur: Floats) -> "Components":
+        """``covariance`` is that of the noise, and ``blur`` as ``Noise.blur`` gives it."""
+        changes = shapes.patterns[shapes.pattern]
+        diagonal, size = np.eye(len(blur)), sizes[:, None]
         centre = changes * (shapes.kind != FREE)[:, None]
-        own = (changes * _OWN_VARIANCE[shapes.kind, None])[:, None] * alone
+        own = (changes * _OWN_VARIANCE[shapes.kind, None])[:, None] * diagonal
         # From here on, arrays are shape × size × ...
         prior = (_SIZE_VARIANCE * centre[:, None] * centre[..., None] + own)[:, None] * size[..., None] ** 2
-        leak = ((_LEAK * ~changes[:, None] * size) ** 2)[..., None] * alone
-        total = noise.covariance + blur @ prior @ blur.T + leak
+        leak = ((_LEAK * ~changes[:, None] * size) ** 2)[..., None] * diagonal
+        total = covariance + blur @ prior @ blur.T + leak
         precision, mean = np.linalg.inv(total), centre[:, None] * size
         seen, gain = mean @ blur.T, prior @ blur.T @ precision
         pull, offset = np.vecdot(precision, seen[:, :, None]), mean - np.vecdot(gain, seen[:, :, None])
         first, second = np.triu_indices(len(blur))
         squares, at_zero = precision[..., first, second] * (1 + (first < second)), np.vecdot(pull, seen)[..., None]
-        log_spread = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(noise.covariance)[1]) / 2
+        log_spread = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(covariance)[1]) / 2
         variance = np.diagonal(prior - gain @ blur @ prior, axis1=2, axis2=3)
-        negligible = np.minimum(_NEGLIGIBLE * size, np.sqrt(np.diag(noise.covariance)))
+        negligible = np.minimum(_NEGLIGIBLE * size, np.sqrt(np.diag(covariance)))
 
         def signed(up: np.ndarray, down: np.ndarray | None = None) -> np.ndarray:
             return np.stack([up, up if down is None else down]).reshape(-1, *up.shape[2:])
@@ -102,6 +105,7 @@ class Components:
         return cls(
             signed(shape),
             signed(place),
+            signed(shapes.count[shape] == 1),
             signed(changes[shape]),
             signed(*(np.concatenate([squares, -2 * sign * pull, at_zero], axis=2) for sign in (1, -1))),
             signed(log_spread.astype(np.float32)),
@@ -121,7 +125,7 @@ class Components:
         np.log1p(logs, out=logs)
         logs *= power.astype(np.float32)[:, None]
         logs -= self.log_spread
-        null = power * np.log1p(noise.distance(rows.values) / rows.df)
+        null = power * np.log1p(noise.distance(rows) / rows.df)
         most = np.maximum(logs.max(axis=1), null).astype(np.float32)
         logs -= most[:, None]
         # Denormal numbers would make all that follows slow.

@@ -7,8 +7,8 @@ import numpy as np
 
 from ctsdask.core.arrays import Floats
 from ctsdask.kernels.compiling import compiled
-from ctsdask.kernels.pinpoint.learning import QUIET, Learned, Prior, complete, tiles
-from ctsdask.kernels.pinpoint.noise import Scaled
+from ctsdask.kernels.pinpoint.learning import QUIET, Learned, Prior
+from ctsdask.kernels.pinpoint.noise import Scaled, Tests
 
 _UNLIKELY = 3e-6  # A component less probable than this counts as no change.
 _NO_HIT = 0.7  # A quiet CpG with a lower lfsr than this is worked out in full after all.
@@ -26,16 +26,15 @@ class Posterior:
     """The probability that this type changes, and no other."""
 
 
-def posterior(learned: Learned, estimate: Floats, se: Floats, df: Floats) -> Posterior:
-    """The arguments are as for ``learn``, of any of the CpGs."""
-    known = np.ix_(complete(estimate, se), learned.order)
-    noise = learned.full.noise
-    rows = noise.scaled(estimate[known], se[known], df[known])
+def posterior(learned: Learned, tests: Tests) -> Posterior:
+    """Of any of the CpGs from which it was ``learned``."""
+    known, noise = tests.complete, learned.full.noise
+    rows = noise.scaled(tests.of(known, learned.order))
     found = _weighed(learned.quiet, rows)
-    again = (noise.surprise(rows.values) <= QUIET) | (found[2].min(axis=1) < _NO_HIT)
+    again = (noise.surprise(rows) <= QUIET) | (found[2].min(axis=1) < _NO_HIT)
     found[:, again] = _weighed(learned.full, rows[again])
-    whole = np.full((4, *estimate.shape), np.nan)
-    whole[:, *known] = found
+    whole = np.full((4, *tests.se.shape), np.nan)
+    whole[:, known] = found[..., np.argsort(learned.order)]
     return Posterior(*whole)
 
 
@@ -50,21 +49,12 @@ def running_mean(lfsr: Floats) -> Floats:
 
 def _weighed(prior: Prior, rows: Scaled) -> Floats:
     """The four arrays of a ``Posterior``."""
-    parts, values = prior.components, np.ascontiguousarray(rows.values)
-    alone, sums = parts.changes.sum(axis=1) == 1, np.zeros((*values.shape, 5))
-    for span in tiles(len(rows), parts):
-        chances = prior.probabilities(rows[span])
-        _add_up(
-            chances,
-            values[span],
-            parts.changes,
-            alone,
-            parts.gain,
-            parts.offset,
-            parts.sd,
-            parts.negligible,
-            sums[span],
-        )
+    sums = np.empty((*rows.values.shape, 5))
+    for tile, its in prior.tiles(rows):
+        chances, values = prior.probabilities(rows[tile], its), np.ascontiguousarray(rows.values[tile])
+        added = np.zeros((*values.shape, 5))
+        _add_up(chances, values, its.changes, its.alone, its.gain, its.offset, its.sd, its.negligible, added)
+        sums[tile] = added
     mean, square, up, down, specific = sums.transpose(2, 0, 1)
     sd, lfsr = np.sqrt((square - mean**2).clip(0)), 1 - np.where(mean > 0, up, down)
     return np.stack([mean * rows.scale[:, None], sd * rows.scale[:, None], lfsr.clip(0, 1), specific.clip(0, 1)])
