@@ -11,7 +11,7 @@ from dataclasses import KW_ONLY, dataclass
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from ctsdask.core.choices import AGE_MODELS
+from ctsdask.core.choices import AGE_MODELS, VALUES
 from ctsdask.core.names import Names
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ Exclude = Annotated[
     ),
 ]
 
-Phenotype = Annotated[str, Option("What to test: a column of numbers, or two levels.", "COLUMN", refers=Refers.COLUMN)]
+Phenotype = Annotated[str, Option("What to test: a column of numbers, or of levels.", "COLUMN", refers=Refers.COLUMN)]
 Baseline = Annotated[
     str | int | float | bool | None,
     Option(
@@ -116,6 +116,29 @@ Baseline = Annotated[
         of="phenotype",
     ),
 ]
+Interaction = Annotated[
+    str | None,
+    Option(
+        "Test whether the phenotype's effect differs by this column, such as sex or visit.",
+        "COLUMN",
+        more="The model has both main effects, and only their product is tested.",
+        refers=Refers.COLUMN,
+    ),
+]
+Time = Annotated[
+    str | None,
+    Option("For a Cox model, in place of a phenotype: how long each was followed.", "COLUMN", refers=Refers.COLUMN),
+]
+Event = Annotated[
+    str | None,
+    Option(
+        "For a Cox model: whether the follow-up ended in the event, such as death.",
+        "COLUMN",
+        more="With levels other than 0 and 1, no and yes, or alive and dead, ``baseline`` names that of no event.",
+        refers=Refers.COLUMN,
+    ),
+]
+Values = Annotated[str, Option("The scale of the CpGs: β, or M-values, which are log₂(β / (1 − β)).", choices=VALUES)]
 Covariates = Annotated[
     Names, Option("Adjust for these columns.", "COLUMN,...", many="list", refers=Refers.COLUMN, words=("cohort",))
 ]

@@ -45,9 +45,18 @@ def moderated(ratio: Floats, df: Floats, residual_df: Floats, skewness: float) -
 def joint_p(by_type: Floats, overall: Floats) -> Floats:
     """That no cell type has an effect: Simes' combination of the types' p (type × row), and of that with ``overall``.
 
+    With several levels ``by_type`` has each comparison in each type, and ``overall`` each comparison's mean; without
+    cell types that has no rows.
+
     It holds its level although the types' estimates are correlated. The test of their mean effect has half the weight,
     since that is often precise where no single type's is.
     """
-    types = len(by_type)
-    some = (np.sort(by_type.T, axis=1) * (types / np.arange(1, types + 1))).min(axis=1)
-    return np.minimum(2 * np.minimum(some, overall), np.maximum(some, overall))
+    some = _simes(by_type)
+    return _simes(np.stack([some, _simes(overall)])) if len(overall) else some
+
+
+def _simes(p: Floats) -> Floats:
+    """Along the first axis."""
+    if len(p) <= 2:  # Sorting so few would take longer than all the rest.
+        return p[0] if len(p) == 1 else np.minimum(2 * np.minimum(*p), np.maximum(*p))
+    return (np.sort(p.T, axis=1) * (len(p) / np.arange(1, len(p) + 1))).min(axis=1)

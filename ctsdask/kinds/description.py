@@ -111,6 +111,8 @@ class Description:
     clusters: Sequence[str] = ()
     donor: str | None = None
     within_types: Sequence[str] = ()
+    within_levels: Sequence[str] = ()
+    """What was let act differently by the column of the ``interaction``."""
     panel: Sequence[str] = ()
     """The cell types whose fractions were in the model."""
     unmerged: Sequence[str] = ()

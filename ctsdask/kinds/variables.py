@@ -54,6 +54,9 @@ EFFECTS = {
     "hazard_ratio_per_sd_high": "upper limit of its 95% confidence interval",
     "joint_p": "p-value of the test that the effect is 0 in every cell type and term",
     "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
+    "joint_estimate": "the estimate where the cell types are pooled together",
+    "joint_se": "its standard error, widened for heterogeneity",
+    "joint_widening": "the factor of joint_se² that only the bulk effect needs",
     "ci_low": "lower limit of the 95% confidence interval",
     "ci_high": "upper limit of the 95% confidence interval",
     "tau2": "variance of the true effect between cohorts",
@@ -65,6 +68,9 @@ EFFECTS = {
     "cohort_estimate": "the cohort's estimate, as it was pooled",
     "cohort_se": "its standard error",
     "inflation": "genomic control's λ: the median z² over its null value",
+    "inflation_after": "λ after the correction",
+    "null_mean": "the bias that was taken off each z",
+    "null_sd": "what each standard error was multiplied by",
     "subgroup_q": "Q between the subgroups",
     "subgroup_p": "p-value of the test that all subgroups have one effect",
     "loo_low": "least pooled estimate with one cohort left out",
@@ -120,7 +126,7 @@ DIAGNOSTICS = {
     "saturated_share": "share of the clock's CpGs present that are saturated",
     "discordant_share": "share of the clock's CpGs present that are discordant",
     "listed_share": "share of the clock's CpGs that are listed",
-    "correlation": "Pearson correlation of two clocks' residuals on age",
+    "correlation": "Pearson correlation of two clocks' residuals on age, or of two cell types' estimates at a CpG",
 }
 
 RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES]) - {"term"}  # Only Effects have it, and they have no sheet.

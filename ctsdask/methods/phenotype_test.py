@@ -1,11 +1,13 @@
 """What every test of a phenotype shares: its samples and designs, and the labels of its effects."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list
 from ctsdask.core.notes import note
 from ctsdask.core.options import Where
@@ -23,6 +25,9 @@ from ctsdask.models.exposure import Exposure
 from ctsdask.models.sampling import describe_samples
 from ctsdask.models.terms import AWAITED, Model, specify
 
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+"""By name, the dimensions and the values, whose first axis is the group and has no dimension."""
+
 
 class PhenotypeTest:
     """The samples, model and designs of a test of one phenotype, and what its effects say of them."""
@@ -30,7 +35,7 @@ class PhenotypeTest:
     def __init__(
         self,
         data: xr.Dataset,
-        phenotype: str,
+        phenotype: str | None = None,
         fractions: FractionsLike | None = None,
         *,
         by_type: bool = False,
@@ -38,15 +43,17 @@ class PhenotypeTest:
         where: Where = None,
         by: str | None = None,
         classic: bool = False,
+        event: str | None = None,
         **terms: Any,
     ) -> None:
+        _check_kind(phenotype, event, terms)
         self.data = data
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
         chosen = sheet.iloc[self.selection.chosen]
         if classic and terms.get("donor") is None:  # It has no use for donors, so it need not ask who they are.
             terms["donor"] = likely_donors(chosen, None)
-        self.model: Model = specify(chosen, phenotype, by=self.selection.by, classic=classic, **terms)
+        self.model: Model = specify(chosen, phenotype or event, by=self.selection.by, classic=classic, **terms)
         self._donor = self.model.donor or likely_donors(sheet, terms.get("donor"))
         self._asked = {key: sorted(as_list(terms.get(key))) for key in ("numeric", "batches")}
         self.fractions = optional_fractions(data, fractions, merge)
@@ -59,21 +66,44 @@ class PhenotypeTest:
         )
         if classic and self.model.donor:
             note(f"The classic test takes all samples to be independent, although {self.model.donor!r} has repeats.")
+
+    @cached_property
+    def exposures(self) -> list[Exposure]:
+        sheet = self.selection.sheet
         people = np.arange(len(sheet)) if self._donor is None else group_codes(donor_ids(sheet[self._donor]))
-        self.exposures = [Exposure(columns, people[columns.samples]) for columns in self.groups.values()]
+        return [Exposure(columns, people[columns.samples]) for columns in self.groups.values()]
+
+    def by_term(self, design: Design, values: np.ndarray) -> np.ndarray:
+        """``values``, whose first axis is the terms of one group's ``design``, with NaN for those that it lacks."""
+        terms, own = list(self.model.terms), dict.fromkeys(contrast.term for contrast in design.contrasts)
+        if len(own) == len(terms):
+            return values
+        whole = np.full((len(terms), *values.shape[1:]), np.nan)
+        whole[[terms.index(term) for term in own]] = values
+        return whole
 
     def effects(
         self,
         function: str,
-        variables: dict[str, tuple[tuple[str, ...], np.ndarray]],
+        variables: Variables,
         coords: dict[Any, Any],
         *,
         outcome: str,
         own_parameters: dict[str, Any],
         words: tuple[str, ...] = (),
     ) -> xr.Dataset:
-        """Label ``variables``, whose first axis is the group. ``own_parameters`` has the function's own parameters."""
+        """Label ``variables``. ``own_parameters`` has the function's own parameters.
+
+        ``term`` is the last dimension of those that have it, and is dropped where the model has only one.
+        """
         model, selection, fractions = self.model, self.selection, self.fractions
+        if len(model.terms) > 1:
+            coords = {**coords, "term": list(model.terms)}
+        else:
+            variables = {
+                name: (dims[:-1], values[..., 0]) if "term" in dims else (dims, values)
+                for name, (dims, values) in variables.items()
+            }
         if selection.by is None:
             labelled = {name: (dims, values[0]) for name, (dims, values) in variables.items()}
         else:
@@ -88,16 +118,25 @@ class PhenotypeTest:
             "by": selection.by,
             **self._asked,
         }
+        if model.interaction:
+            options["interaction"] = model.interaction.name
+            options["covariates"] = [name for name in model.covariates if name != model.interaction.name]
         columns = [*model.columns, *selection.columns, *(fractions.columns if fractions else [])]
         inputs = cohort_inputs(self.data, selection.sheet, columns) | (fractions.inputs() if fractions else {})
-        parameters = {"phenotype": model.phenotype, "baseline": model.baseline, **options, **own_parameters}
+        baseline = model.baseline
+        if model.follow_up:
+            options["time"], baseline = model.time, model.follow_up.censored
+        subject = {"event" if model.time else "phenotype": model.phenotype, "baseline": baseline}
+        parameters = {**subject, **options, **own_parameters}
         parameters["classic"] = model.classic
         if fractions is not None:
             parameters |= {"fractions": fractions.label, "merge": fractions.merge}
         inputs["awaited"] = [] if model.classic else list(AWAITED)
         rest = options | own_parameters | {"fractions": fractions and fractions.name_options()}
-        rest["categorical"] = selection.coded(model.categorical)
-        rest["baseline"] = model.baseline if model.chosen_baseline else None
+        rest["categorical"] = selection.coded(
+            {*model.categorical, *(each.name for each in model.factors if each.levels[1:])}
+        )
+        rest["baseline"] = baseline if model.chosen_baseline else None
         words = (*words, fractions.label if fractions else "", "classic" * model.classic)
         about = replace(
             self.description(outcome),
@@ -115,7 +154,7 @@ class PhenotypeTest:
 
         fitted = {name for design in designs for name in design.names}
         batches = [name for name in added("batches") if name not in model.covariates]
-        unit = "year" if model.phenotype == "age" else f"unit of {model.phenotype}"
+        is_amount = model.baseline is None and model.time is None
         exposures = dict(zip(self.groups, self.exposures, strict=True))
         return Description(
             kind="effects",
@@ -123,13 +162,17 @@ class PhenotypeTest:
             phenotype=model.phenotype,
             level=model.level,
             baseline=model.baseline,
-            contrast=f"per {unit}" if model.level is None else f"{model.level} vs {model.baseline}",
-            phenotype_unit=unit if model.level is None else None,
+            contrast="log hazard ratio" if model.time else " × ".join(factor.contrast for factor in model.factors),
+            phenotype_unit=model.factors[0].unit if is_amount else None,
+            time=model.time,
+            interaction=model.interaction.name if model.interaction else None,
+            terms=model.terms if model.interaction or len(model.terms) > 1 else {},
             inference="classic" if model.classic else "calibrated",
             covariates=[name for name in (*model.covariates, model.age) if name and name in fitted] + batches,
             batches=batches or (),
             clusters=added("clusters") or (),
             within_types=added("within_types") or (),
+            within_levels=added("within_levels") or (),
             unmerged=added("unmerged") or (),
             donor=model.donor,
             panel=() if self.fractions is None else list(self.fractions.table),
@@ -146,3 +189,16 @@ class PhenotypeTest:
         donors = as_levels(self.selection.sheet[self.model.donor])
         seen = [set(donors.iloc[columns.samples].dropna()) for columns in self.groups.values()]
         return sum(map(len, seen)) > len(set().union(*seen))
+
+
+def _check_kind(phenotype: str | None, event: str | None, terms: dict[str, Any]) -> None:
+    """A test is of a phenotype, or else of a time and an event."""
+    time = terms.get("time")
+    if (time is None) != (event is None):
+        raise InputError("A Cox model needs both --time, how long each person was followed, and --event.")
+    if phenotype is None and time is None:
+        raise InputError("Say what to test: give --phenotype, or for a Cox model --time and --event.")
+    if phenotype is not None and time is not None:
+        raise InputError("A Cox model has no --phenotype. Drop it, or adjust for that column with --covariates.")
+    if time is not None and terms.get("interaction") is not None:
+        raise InputError("A Cox model takes no --interaction. Fit each group with --by, and compare them with meta.")

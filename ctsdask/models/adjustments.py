@@ -66,7 +66,8 @@ def _beyond(basis: Floats, columns: Floats) -> Floats:
 def add_batches(
     design: Adjustments,
     batches: pd.DataFrame,
-    phenotype: pd.Series,
+    phenotype: str,
+    tested: pd.DataFrame,
     cohorts: pd.Series | None,
     donors: Positions | None,
     prefix: str,
@@ -86,17 +87,17 @@ def add_batches(
         count, own = levels.nunique(), group_codes(levels)
         small = count * _SMALL_BATCH > levels.count()
         if small and not names_chips(name) and given.nunique() * _SMALL_BATCH <= given.count():
-            add_batch(design, given, str(phenotype.name))
-        if small or (names_chips(name) and (count >= _MANY_CHIPS or _share_within(phenotype, own) < 0.5)):
+            add_batch(design, given, phenotype)
+        if small or (names_chips(name) and (count >= _MANY_CHIPS or _share_within(tested, own) < 0.5)):
             joined = own if clusters is None else _joined(own, clusters)
-            if donors is not None and joined.max() == own.max() and _share_within(phenotype, donors) > 0.9:
+            if donors is not None and joined.max() == own.max() and _share_within(tested, donors) > 0.9:
                 continue  # Each person is compared with themselves, on one chip.
             # Where donors are spread over chips so that all hang together, the chips must be covariates.
             if joined.max() + 1 >= max(3, (min(own.max(), (own if clusters is None else clusters).max()) + 1) / 2):
                 clusters = joined
                 design.record("clusters", name)
                 continue
-        add_batch(design, levels.rename(name), str(phenotype.name))
+        add_batch(design, levels.rename(name), phenotype)
         outer = outer + "/" + given.fillna("")
     if fixed := design.added.get("batches"):
         note(f"{prefix}The batches in {listing(fixed)} are covariates.")
@@ -120,9 +121,9 @@ def confounded(phenotype: str, batch: str) -> str:
     )
 
 
-def _share_within(values: pd.Series, groups: Positions) -> float:
-    """Of the variance of ``values``."""
-    return float((values - values.groupby(groups).transform("mean")).var() / values.var())
+def _share_within(values: pd.DataFrame, groups: Positions) -> float:
+    """Of the variance of ``values``, in the column where it is least."""
+    return float(((values - values.groupby(groups).transform("mean")).var() / values.var()).min())
 
 
 def _joined(one: Positions, other: Positions) -> Positions:
@@ -173,6 +174,34 @@ def add_within_types(
         design.add(f"{name} in each cell type", products(columns, panel), _FINE)
     if lacking:
         note(f"{prefix}The samples are too few to let {listing(lacking)} act within each cell type.")
+
+
+def add_within_levels(
+    design: Adjustments,
+    modifier: Term,
+    covariates: Iterable[Term],
+    fractions: Floats | None,
+    donors: Positions | None,
+    prefix: str,
+) -> None:
+    """A covariate that goes with the phenotype, and acts differently by sex, would pass for an interaction with sex.
+
+    So each is multiplied by the interaction's column too, as far as the samples allow. It is first averaged over a
+    donor's samples, since age times the group would otherwise take up the very change over visits that is tested.
+    """
+    (column, levels), lacking = modifier, []
+    wanted = {
+        name: x if donors is None else pd.DataFrame(x).groupby(donors).transform("mean").to_numpy()
+        for name, x in covariates
+        if name != column
+    }
+    for name, x in (wanted if fractions is None else wanted | {"cell fractions": fractions}).items():
+        if design.add(f"{name} by {column}", products(x, levels), _USEFUL):
+            design.record("within_levels", name)
+        else:
+            lacking.append(name)
+    if lacking:
+        note(f"{prefix}The samples are too few to let the effect of {listing(lacking)} differ by {column!r}.")
 
 
 def products(columns: Floats, fractions: Floats) -> Floats:

@@ -10,15 +10,15 @@ from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels, as_numbers
 from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.kernels.spline import natural_spline
-from ctsdask.models.adjustments import (
-    Term,
-)
+from ctsdask.models.adjustments import Term
+from ctsdask.models.follow_up import FollowUp, Survival
 from ctsdask.models.terms import Model
 
 SPLINE_FROM = 100
 """Samples from which age is a spline, unless the user says otherwise."""
 
 LEAST_DF = 2
+LEAST_EVENTS = 5
 _CODES = (-9, -99, -999, -9999, 999, 9999)
 
 
@@ -28,27 +28,50 @@ class NothingToFit(InputError):
 
 def covariate_terms(model: Model, values: pd.DataFrame, prefix: str) -> list[Term]:
     """Those that vary; and beside a term for each person, those that vary within people."""
-    people = next(
-        (name for name in model.categorical & set(model.covariates) if name == model.donor or names_donors(name)), None
-    )
     terms = []
     for name in model.covariates + ((model.age,) if model.age else ()):
         if values[name].nunique() == 1:
             note(f"{prefix}{name!r} is the same in all {counted(len(values), 'sample')}, so it is dropped.")
-        elif people not in (None, name) and values.groupby(people)[name].nunique().max() == 1:
+        elif people := absorbed_by_people(model, values, name):
             note(f"{prefix}{name!r} does not vary within a {people!r}, which is in the model, so it is dropped.")
         else:
             terms.append((name, _covariate_columns(model, values[name])))
     return terms
 
 
+def absorbed_by_people(model: Model, values: pd.DataFrame, name: str) -> str | None:
+    """The covariate that gives each person a term, if there is one and ``name`` does not vary within people."""
+    levelled = model.categorical & set(model.covariates) - {name}
+    people = next((each for each in sorted(levelled) if each == model.donor or names_donors(each)), None)
+    return people if people and values.groupby(people)[name].nunique().max() == 1 else None
+
+
 def coded(model: Model, column: pd.Series) -> pd.Series:
-    if column.name == model.phenotype and model.level is not None:
-        return as_levels(column).map({model.baseline: 0.0, model.level: 1.0})
-    return as_levels(column) if column.name in model.categorical else _without_codes(as_numbers(column))
+    """As levels, or as numbers. An event is 1 or 0."""
+    if model.follow_up and column.name == model.phenotype:
+        levels = as_levels(column)
+        return (levels != model.follow_up.censored).astype(float).where(levels.notna())
+    if column.name in model.categorical or (column.name == model.phenotype and model.baseline is not None):
+        return as_levels(column)
+    return without_codes(as_numbers(column))
 
 
-def _without_codes(numbers: pd.Series) -> pd.Series:
+def survival_of(follow_up: FollowUp, values: pd.DataFrame) -> Survival:
+    times, events = values[follow_up.time], values[follow_up.event].to_numpy() > 0
+    if len(early := times.index[times < 0]):
+        raise InputError(
+            f"{follow_up.time!r} is negative in {counted(len(early), 'sample')} ({listing(early, 3)}). Leave out those "
+            f'whose event came before the sample was taken: --where "{follow_up.time}>=0"'
+        )
+    if events.sum() < LEAST_EVENTS:
+        raise NothingToFit(
+            f"{follow_up.event!r} has {counted(int(events.sum()), 'event')} in the {counted(len(events), 'sample')} "
+            f"that can be used, and a Cox model needs {LEAST_EVENTS} or more."
+        )
+    return Survival.of(times.to_numpy(), events)
+
+
+def without_codes(numbers: pd.Series) -> pd.Series:
     """A code for "not known", such as −999, would outweigh all the real values. One that is out of line is missing."""
     suspect = numbers.isin(_CODES)
     low, high = numbers[~suspect].min(), numbers[~suspect].max()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,20 +22,26 @@ from ctsdask.models.adjustments import (
     add_batch,
     add_batches,
     add_subtypes,
+    add_within_levels,
     add_within_types,
     confounded,
+    products,
 )
 from ctsdask.models.coding import (
     LEAST_DF,
     NothingToFit,
+    absorbed_by_people,
     coded,
     complete_samples,
     covariate_terms,
     donor_clusters,
     fraction_terms,
+    survival_of,
 )
+from ctsdask.models.follow_up import Survival
 from ctsdask.models.meanings import names_batches
 from ctsdask.models.terms import Model
+from ctsdask.models.tested import Tested, check_crossed
 
 T = TypeVar("T")
 
@@ -49,6 +56,14 @@ class Contrast(NamedTuple):
 
     def __str__(self) -> str:
         return self.term if self.cell_type is None else f"{self.cell_type} × {self.term}"
+
+
+class Joint(NamedTuple):
+    """Which of a design's effects are reported, and which of them make up the joint test."""
+
+    tested: int
+    parts: slice
+    means: slice
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,11 @@ class Design:
     mean_fractions: Floats | None = None
     """Of the tested cell types, in CellDMC."""
     added: dict[str, list[str]] = field(default_factory=dict)
-    """Columns that are ``batches``, make ``clusters`` or act ``within_types``, and the ``unmerged`` types."""
+    """Columns that are ``batches`` or ``clusters``, or act ``within_types`` or ``within_levels``; the ``unmerged``."""
+    coding: Tested | None = None
+    """Of the phenotype, or of its interaction."""
+    survival: Survival | None = None
+    """In a Cox model. The one tested column then only stands for the outcome, and is not in the fit."""
 
     @classmethod
     def of(cls, terms: list[Term], tested: dict[Contrast, Floats], samples: Positions, **more: Any) -> "Design":
@@ -80,9 +99,24 @@ class Design:
 
     @property
     def effects(self) -> Floats:
-        """effect × tested column: each of those alone, and in CellDMC then their mean in a typical sample."""
-        alone = np.eye(self.tested)
-        return alone if self.mean_fractions is None else np.vstack([alone, self.mean_fractions])
+        """effect × tested column: each of those alone, and then those that only the joint test needs.
+
+        With several terms these are their comparisons, in each cell type. In CellDMC the last are the comparisons'
+        means in a typical sample.
+        """
+        comparisons = np.ones((1, 1)) if self.coding is None else self.coding.comparisons
+        effects = [np.eye(self.tested)]
+        if len(comparisons) > 1:
+            effects.append(np.kron(np.eye(self.tested // comparisons.shape[1]), comparisons))
+        if self.mean_fractions is not None:
+            effects.append(np.kron(self.mean_fractions, comparisons))
+        return np.vstack(effects)
+
+    @property
+    def joint(self) -> "Joint":
+        comparisons, count = 1 if self.coding is None else len(self.coding.comparisons), len(self.effects)
+        last = count - (0 if self.mean_fractions is None else comparisons)
+        return Joint(self.tested, slice(self.tested if comparisons > 1 else 0, last), slice(last, count))
 
     def places(self, width: int) -> Positions | None:
         """``samples``, or None if they are all the ``width`` that there are."""
@@ -148,41 +182,59 @@ def build_design(
         terms += fraction_terms(fractions, by_type, prefix)
     covariates = covariate_terms(model, values, prefix)
     terms += covariates
-    tested: dict[Contrast, Floats] = {}
-    if model.phenotype is not None:
-        x = values[model.phenotype].to_numpy(dtype=float)[:, None]
-        if np.ptp(x) == 0:
-            raise NothingToFit(f"{model.phenotype!r} is the same in all {counted(len(x), 'sample')} that can be used.")
-        # Centring changes no effect: the fractions, which sum to 1, or the intercept take up the shift.
-        x = x - x.mean()
-        tested = {Contrast(model.phenotype): x}
-        if by_type and fractions is not None:
-            tested = {Contrast(model.phenotype, name): x * f.to_numpy()[:, None] for name, f in fractions.items()}
-
-    columns = Design.of(terms, tested, samples)
-    _check(columns.matrix, columns.names, model, by_type)
+    if model.tested is None:
+        _check(Design.of(terms, {}, samples), model, by_type)
+        return Design.of(terms, {}, samples)
+    survival = None if model.follow_up is None else survival_of(model.follow_up, values)
+    if survival is not None:
+        values = values.assign(**{model.tested.name: survival.log_rank_scores})
+    types = fractions if by_type else None
+    phenotype = whole = Tested.of(model.tested, values[model.tested.name], prefix)
+    modifier = None
+    if model.interaction is not None:
+        modifier = Tested.of(model.interaction, values[model.interaction.name], prefix)
+        check_crossed(values, model.tested, model.interaction)
+        whole = phenotype.crossed(modifier)
+        if not absorbed_by_people(model, values, model.tested.name):
+            terms.append((model.tested.name, phenotype.columns))
+        if types is not None:  # One type's is the rest of the main effect.
+            for each, main in zip(model.factors, (phenotype, modifier), strict=True):
+                terms.append((f"{each.name} in each cell type", products(main.columns, types.to_numpy()[:, 1:])))
+    weights = {None: 1.0} if types is None else {str(name): f.to_numpy() for name, f in types.items()}
+    tested = {
+        Contrast(term, name): (x * weight)[:, None]
+        for name, weight in weights.items()
+        for term, x in zip(whole.terms, whole.columns.T, strict=True)
+    }
+    finished = partial(Design.of, tested=tested, samples=samples, coding=whole, survival=survival)
+    columns = finished(terms)
+    _check(columns, model, by_type)
     if model.classic and not model.batches:
         return columns
 
     design, sheet = Adjustments(terms, columns.matrix[:, -len(tested) :]), sheet.iloc[samples]
     if model.classic:
         for name in model.batches:
-            add_batch(design, as_levels(sheet[name]), str(model.phenotype))
-        return Design.of(design.terms, tested, samples, added=design.added)
+            add_batch(design, as_levels(sheet[name]), model.tested.name)
+        return finished(design.terms, added=design.added)
     donors = None if model.donor is None else donor_clusters(sheet[model.donor], prefix)
     cohorts = None if model.cohort is None else sheet[model.cohort]
-    phenotype = values[model.phenotype].astype(float)
-    clusters = add_batches(design, sheet[list(model.batches)], phenotype, cohorts, donors, prefix)
+    of_interest = pd.DataFrame(whole.columns, sheet.index)
+    clusters = add_batches(design, sheet[list(model.batches)], model.tested.name, of_interest, cohorts, donors, prefix)
     panels = [] if fractions is None else [fractions.to_numpy()]
     if unmerged is not None and add_subtypes(design, unmerged.iloc[samples], prefix):
         panels.append(unmerged.to_numpy()[samples])
+    of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
     if by_type:
-        of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
         add_within_types(design, of_people, model.age, panels, prefix)
+    if model.interaction is not None and modifier is not None:
+        others = [(name, x[:, :1] if name == model.age else x) for name, x in of_people]
+        shares = panels[0] if panels and not by_type else None
+        add_within_levels(design, (model.interaction.name, modifier.columns), others, shares, donors, prefix)
     means = panels[0].mean(axis=0) if by_type else None
-    whole = Design.of(design.terms, tested, samples, clusters=clusters, mean_fractions=means, added=design.added)
-    _check_testable(whole, replace(columns, clusters=donors), model, prefix)
-    return whole
+    final = finished(design.terms, clusters=clusters, mean_fractions=means, added=design.added)
+    _check_testable(final, replace(columns, clusters=donors), model, prefix)
+    return final
 
 
 def _check_testable(design: Design, plain: Design, model: Model, prefix: str) -> None:
@@ -199,18 +251,22 @@ def _check_testable(design: Design, plain: Design, model: Model, prefix: str) ->
         technical = design.added.get("clusters", []) + design.added.get("batches", [])
         if technical and not untestable(plain).all():
             raise InputError(confounded(str(model.phenotype), technical[0]))
-        remedy = "merge cell types with --merge" if design.tested > 1 else "drop a covariate"
+        remedy = "merge cell types with --merge" if design.contrasts[0].cell_type else "drop a covariate"
         raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
     if lost.any():
         names = [contrast for contrast, gone in zip(design.contrasts, lost, strict=True) if gone]
-        note(f"{prefix}There is no test of {listing(names)}, which {why}. Merge that type into another.")
+        remedies = ["merge that type into another"] * bool(names[0].cell_type)
+        remedies += ["leave that level out with --where"] * (len(model.terms) > 1)
+        remedy = ", or ".join(remedies).capitalize()
+        note(f"{prefix}There is no test of {listing(names)}, which {why}, and so no joint test. {remedy}.")
 
 
 def _is_technical(name: str, model: Model) -> bool:
     return name in (*model.batches, model.donor, model.cohort) or names_batches(name)
 
 
-def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> None:
+def _check(design: Design, model: Model, by_type: bool) -> None:
+    matrix, names = design.matrix, design.names
     remedy = "Drop a covariate" + (", merge cell types with --merge," if by_type else "")
     samples, columns = matrix.shape
     if samples < columns + LEAST_DF:
@@ -218,10 +274,15 @@ def _check(matrix: Floats, names: list[str], model: Model, by_type: bool) -> Non
             f"{counted(samples, 'sample')} are too few for a model with {columns} columns "
             f"({listing(dict.fromkeys(names[1:]), 12)}); it needs {columns + LEAST_DF}. {remedy} or add samples."
         )
+    if design.survival is not None and (events := int(design.survival.events.sum())) <= columns:
+        raise NothingToFit(
+            f"{counted(events, 'event')} are too few for a Cox model with {columns - 1} columns "
+            f"({listing(dict.fromkeys(names[1:-1]), 12)} beside what is tested). {remedy}."
+        )
     dependent = [names[column] for column in dependent_columns(matrix)]
     culprits = [name for name in dict.fromkeys(dependent) if name != _INTERCEPT]
     if culprits:
-        if model.phenotype and dependent[-1].endswith(model.phenotype):
+        if model.phenotype and dependent[-1] in map(str, design.contrasts):
             for batch in filter(names_batches, culprits[:-1]):
                 raise InputError(f"{confounded(model.phenotype, batch)} Take it out of --covariates too.")
         if model.age in culprits:

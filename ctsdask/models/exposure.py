@@ -43,10 +43,15 @@ class Exposure:
 
         A case on a plate of cases alone, say, counts for nothing once the plates are in the model.
         """
-        above, weights = self.columns.matrix[:, -self.columns.tested :].sum(axis=1) > 0, np.abs(self._weights[0].T)
-        return np.vstack(
-            [side & (weights > _LEAST_WEIGHT * weights[:, side].max(axis=1)[:, None]) for side in (above, ~above)]
-        )
+        coding, weights = self.columns.coding, np.abs(self._weights[0].T)[:, None]
+        assert coding is not None
+        weights = weights * np.tile(coding.sides, (self._types, 1, 1))
+        counting = weights > _LEAST_WEIGHT * weights.max(axis=2, keepdims=True)
+        return counting.reshape(-1, counting.shape[2])
+
+    @property
+    def _types(self) -> int:
+        return len({contrast.cell_type for contrast in self.columns.contrasts})
 
     @cached_property
     def _layers(self) -> Layers:
@@ -67,7 +72,7 @@ class Exposure:
     @cached_property
     def _least(self) -> int:
         """With no more people at a level than cell types, each of them can be worked out."""
-        return max(LEAST_PEOPLE, self.columns.tested + 1)
+        return max(LEAST_PEOPLE, self._types + 1)
 
     @cached_property
     def _harmless(self) -> int:

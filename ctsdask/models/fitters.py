@@ -18,7 +18,7 @@ from ctsdask.kernels.least_squares import Factored, Fit, factor, fit_block, resi
 from ctsdask.kernels.moderation import LEAST_TESTS, joint_p, moderated
 from ctsdask.kernels.sandwich import Sandwich, Spread, exact_spread, prepare, spread_block
 from ctsdask.kernels.tails import t_test_p
-from ctsdask.models.design import Design
+from ctsdask.models.design import Design, Joint
 
 _PILOT_CPGS = 1000
 
@@ -59,7 +59,7 @@ class OwnSandwich:
         return vars(exact_spread(block[:, design.samples], design.matrix, design.effects, design.clusters))
 
     def finish(self, rows: ByRow) -> Fit:
-        return _sandwich_tests(Spread(**rows), self.design.tested)
+        return _sandwich_tests(Spread(**rows), self.design.joint)
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ class ModeratedSandwich:
     """For many outcomes, which borrow from each other."""
 
     prepared: Sandwich
-    tested: int
+    joint: Joint
 
     def __call__(self, block: np.ndarray) -> ByRow:
         return vars(spread_block(block, self.prepared))
 
     def finish(self, rows: ByRow) -> Fit:
-        return _sandwich_tests(Spread(**rows), self.tested, self.prepared.skewness)
+        return _sandwich_tests(Spread(**rows), self.joint, self.prepared.skewness)
 
 
 def fit_outcomes(values: Floats, design: Design, classic: bool = False) -> Fit:
@@ -90,7 +90,7 @@ def cpg_fitters(beta: xr.DataArray, rows: Positions | None, designs: list[Design
     if len(rows) < LEAST_TESTS:
         return [OwnSandwich(design) for design in designs]
     return [
-        ModeratedSandwich(prepare(each.matrix, each.effects, each.clusters, rho, each.places(width)), each.tested)
+        ModeratedSandwich(prepare(each.matrix, each.effects, each.clusters, rho, each.places(width)), each.joint)
         for each, rho in zip(designs, _correlations(beta, rows, designs), strict=True)
     ]
 
@@ -114,7 +114,7 @@ def _apply_each(kernels: Sequence[Callable[[np.ndarray], Any]], block: np.ndarra
     return [kernel(block) for kernel in kernels]
 
 
-def _sandwich_tests(spread: Spread, tested: int, skewness: Floats | None = None) -> Fit:
+def _sandwich_tests(spread: Spread, joint: Joint, skewness: Floats | None = None) -> Fit:
     """It takes over the arrays of ``spread``. Without ``skewness`` nothing is borrowed between the rows."""
     se, t, df, p = spread.variance, spread.ratio, spread.df, np.empty_like(spread.df)
 
@@ -127,8 +127,8 @@ def _sandwich_tests(spread: Spread, tested: int, skewness: Floats | None = None)
         p[effect] = t_test_p(t[effect], df[effect])
 
     on_threads([partial(finish, effect) for effect in range(len(p))])
-    joint = p[0] if tested == 1 else joint_p(p[:tested], p[tested])
-    return Fit(spread.estimate[:tested], se[:tested], t[:tested], p[:tested], df[:tested], spread.n, joint)
+    tested, together = joint.tested, joint_p(p[joint.parts], p[joint.means])
+    return Fit(spread.estimate[:tested], se[:tested], t[:tested], p[:tested], df[:tested], spread.n, together)
 
 
 def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Design]) -> list[float]:

@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from ctsdask.core.choices import AGE_MODELS
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, as_list, choose, listing, suggestion
+from ctsdask.core.names import Names, as_list, choose, listing
 from ctsdask.core.notes import note
-from ctsdask.inputs.columns import as_levels, as_numbers, find_level
+from ctsdask.inputs.columns import as_levels, as_numbers
 from ctsdask.inputs.donors import cluster_column
 from ctsdask.kinds.cohort import choose_column, cohort_column, find_column
-from ctsdask.models.meanings import batch_columns, control_score, holds_levels
+from ctsdask.models.factors import Factor, crossed_terms, read_factor
+from ctsdask.models.follow_up import FollowUp, read_follow_up
+from ctsdask.models.meanings import batch_columns, holds_levels
 from ctsdask.readers.samples.chips import rounded_columns
 from ctsdask.readers.samples.keys import name_words
 from ctsdask.readers.samples.phenotypes import age_like
@@ -43,12 +44,13 @@ AWAITED = (
 class Model:
     """A regression's terms, by the sheet's own column names."""
 
-    phenotype: str | None
-    level: str | None
-    baseline: str | None
-    """None where the phenotype is a number."""
+    tested: Factor | None
+    """The phenotype. In a Cox model it has the name of the event, and is a number that stands for the outcome."""
+    interaction: Factor | None
+    """The column whose product with the phenotype is tested. It is among ``covariates``, or is ``age``."""
+    follow_up: FollowUp | None
     chosen_baseline: bool
-    """The user named it."""
+    """The user named the baseline."""
     covariates: tuple[str, ...]
     categorical: frozenset[str]
     age: str | None
@@ -63,9 +65,36 @@ class Model:
     """The published model: no term comes in unasked but age, and all samples count as independent."""
 
     @property
+    def phenotype(self) -> str | None:
+        return self.tested.name if self.tested else None
+
+    @property
+    def baseline(self) -> str | None:
+        """None where the phenotype is a number."""
+        return self.tested.baseline if self.tested else None
+
+    @property
+    def level(self) -> str | None:
+        """The other one, where the phenotype has two."""
+        return self.tested.levels[0] if self.tested and len(self.tested.levels) == 1 else None
+
+    @property
+    def time(self) -> str | None:
+        return self.follow_up.time if self.follow_up else None
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [factor for factor in (self.tested, self.interaction) if factor]
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """Each contrast that is tested, in words, by its label."""
+        return crossed_terms(self.factors)
+
+    @property
     def required(self) -> list[str]:
         """The columns without which a sample is left out."""
-        return [name for name in (self.phenotype, *self.covariates, self.age) if name is not None]
+        return [name for name in (self.phenotype, self.time, *self.covariates, self.age) if name is not None]
 
     @property
     def columns(self) -> list[str]:
@@ -79,6 +108,8 @@ def specify(
     phenotype: str | None,
     *,
     baseline: object = None,
+    interaction: str | None = None,
+    time: str | None = None,
     covariates: Names = None,
     categorical: Names = None,
     age_model: str | None = None,
@@ -88,7 +119,10 @@ def specify(
     batches: Names = None,
     classic: bool = True,
 ) -> Model:
-    """The model that the options ask for, on the ``sheet`` of the chosen samples. Only tests are other than classic."""
+    """The model that the options ask for, on the ``sheet`` of the chosen samples. Only tests are other than classic.
+
+    With ``time`` it is a Cox model, whose event is ``phenotype``.
+    """
     if age_model is not None:
         age_model = choose(age_model, AGE_MODELS, "age model")
     phenotype = None if phenotype is None else choose_column(sheet, phenotype)
@@ -96,6 +130,14 @@ def specify(
     named = list(dict.fromkeys(choose_column(sheet, name) for name in as_list(covariates)))
     if phenotype in named:
         raise InputError(f"{phenotype!r} is the phenotype, so it cannot be a covariate too. Drop it from --covariates.")
+    time, interaction = (None if name is None else choose_column(sheet, name) for name in (time, interaction))
+    if time in named:
+        raise InputError(f"{time!r} is the time, so it cannot be a covariate too. Drop it from --covariates.")
+    if interaction is not None:
+        if interaction in (phenotype, by):
+            role = "the phenotype" if interaction == phenotype else "the same throughout each group of --by"
+            raise InputError(f"{interaction!r} is {role}, so it cannot be the --interaction. Name another column.")
+        named = list(dict.fromkeys([*named, interaction]))
     unused = [name for name in declared if name not in (phenotype, *named)]
     if unused:
         raise InputError(f"--categorical names {listing(unused)}, which the model lacks. Add to --covariates too.")
@@ -126,15 +168,23 @@ def specify(
     ):
         note(f"The samples come from several cohorts, so {cohort!r} is a covariate.")
         named, levelled = list({*named, cohort}), {*levelled, cohort}
-    contrast = (None, None) if phenotype is None else _contrast(sheet[phenotype], baseline, is_levelled(phenotype))
-    technical = [name for name in _batches(sheet, batches, classic) if name not in (phenotype, by)]
+    tested = modifier = follow_up = None
+    if phenotype is not None and time is not None:
+        tested, follow_up = Factor(phenotype), read_follow_up(sheet[time], sheet[phenotype], baseline)
+    elif phenotype is not None:
+        tested = read_factor(sheet[phenotype], baseline, is_levelled(phenotype))
+    if interaction is not None:
+        modifier = read_factor(sheet[interaction], None, interaction in levelled, "interaction's column")
+        levelled |= {interaction} if modifier.levels else set()
+    technical = [name for name in _batches(sheet, batches, classic) if name not in (phenotype, interaction, by)]
     if rounded := rounded_columns(sheet[list({*technical, *named})]):
         note(
             f"A spreadsheet has rounded the ids in {listing(sorted(rounded))}, so chips are merged. Correct the sheet."
         )
     return Model(
-        phenotype,
-        *contrast,
+        tested,
+        modifier,
+        follow_up,
         chosen_baseline=baseline is not None,
         covariates=tuple(sorted(named)),
         categorical=frozenset(levelled),
@@ -185,34 +235,3 @@ def _cohorts(sheet: pd.DataFrame, phenotype: str | None) -> str | None:
     ):
         return None
     return column
-
-
-def _contrast(column: pd.Series, baseline: object, levelled: bool) -> tuple[str | None, str | None]:
-    """The level and the baseline that it is compared with, or neither where the phenotype is a number."""
-    levels = sorted(as_levels(column).dropna().unique())
-    if len(levels) < 2:
-        has = f"only the value {levels[0]!r}" if levels else "no values"
-        raise InputError(f"The phenotype {column.name!r} has {has} in the chosen samples, so there is nothing to test.")
-    numeric = not levelled
-    coded = numeric and len(levels) == 2 and np.ptp(as_numbers(column).dropna()) == 1 and column.name != "age"
-    if numeric and baseline is None and not coded:
-        return None, None
-    if len(levels) > 2:
-        first = (baseline is not None and find_level(baseline, levels)) or max(levels, key=control_score)
-        second = next(level for level in levels if level != first)
-        raise InputError(
-            f"The phenotype {column.name!r} has {len(levels)} levels ({listing(levels)}), and a comparison "
-            f'needs two. Choose them: --where "{column.name}={first},{second}"'
-            + (
-                f', or test a trend with --numeric "{column.name}"'
-                if as_numbers(column).count() == column.count()
-                else ""
-            )
-        )
-    if baseline is not None:
-        base = find_level(baseline, levels)
-        if base is None:
-            raise InputError(f"{column.name!r} has no level {baseline!r}. {suggestion(str(baseline), levels)}")
-    else:
-        base = min(levels, key=lambda level: float(level) if numeric else (-control_score(level), level.casefold()))
-    return next(level for level in levels if level != base), base

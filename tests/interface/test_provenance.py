@@ -103,6 +103,7 @@ def trial(name, parameter, made):
         "exclude": (IDS[:1], IDS[1:2], {}),
         "phenotype": ("diagnosis", "half", {}),
         "baseline": ("case", "control", {}),
+        "interaction": ("half", "side", {}),
         "covariates": ("u", "v", {}),
         "categorical": ("dose", "score", {"covariates": "dose,score"}),
         "numeric": ("dose", "score", {"covariates": "dose,score"}),

@@ -101,7 +101,6 @@ def test_a_group_with_nothing_to_fit_is_left_out_with_a_note(small):
     ("options", "message"),
     [
         ({"phenotype": "agee"}, "no sample sheet column 'agee'. Did you mean 'age'"),
-        ({"phenotype": "arm"}, "3 levels.*--where"),
         ({"phenotype": "diagnosis", "where": "diagnosis=case"}, "only the value 'case'"),
         ({"phenotype": "diagnosis", "baseline": "healthy"}, "no level 'healthy'"),
         ({"covariates": "arm,twin"}, "'arm' and 'twin' are collinear"),

@@ -64,13 +64,12 @@ def test_a_selected_clock_is_tested_as_in_the_whole(ages):
 
 
 def test_options_that_do_not_fit_are_refused_with_a_remedy(cohort, ages):
-    odd = with_columns(ages, weight=np.linspace(50, 90, 80), smoking=["current", "former", "never", "never"] * 20)
+    odd = with_columns(ages, weight=np.linspace(50, 90, 80))
     for call, message in [
         (lambda: cts.accel(ages, measure="delta", covariates="sex"), "no covariates in 'delta'"),
         (lambda: cts.accel(cohort, clocks="hannum"), "No sample has an acceleration"),
         (lambda: cts.diagnose(cohort, clocks="hannum"), "No sample has a DNAm age"),
         (lambda: cts.accel(odd, by="weight"), "make no groups"),
-        (lambda: cts.associate(odd, phenotype="smoking"), "smoking=never,current"),
         (lambda: cts.associate(ages, phenotype="diagnosis", fractions="blood6"), "takes β"),
         (lambda: cts.plots.dnam_ages(cohort), "result of predict"),
     ]:

@@ -13,6 +13,7 @@ from ctsdask.core.options import (
     Covariates,
     Donor,
     Exclude,
+    Interaction,
     Numeric,
     Option,
     Phenotype,
@@ -156,6 +157,7 @@ def associate(
     fractions: Annotated[Fractions, "Adjust the clocks for these; without ``clocks``, test them."] | None = None,
     merge: Merge = None,
     baseline: Baseline = None,
+    interaction: Interaction = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
     numeric: Numeric = None,
@@ -186,7 +188,8 @@ def associate(
     -------
     Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
     tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals; and
-    ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out.
+    ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out. Three or more levels add the
+    dimension ``term``, and ``joint_p`` and ``joint_fdr``.
 
     Examples
     --------

@@ -32,11 +32,10 @@ from ctsdask.methods.clocks.ages import (
 )
 from ctsdask.methods.clocks.options import SCORING, Clocks
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
-from ctsdask.methods.phenotype_test import PhenotypeTest
+from ctsdask.methods.phenotype_test import PhenotypeTest, Variables
 from ctsdask.models.design import Design
 from ctsdask.models.fitters import fit_outcomes
 
-Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 Designs = list[tuple[Positions, Design]]
 """Some of the outcomes, each set with its design."""
 
@@ -145,21 +144,25 @@ def _tested(
     test: PhenotypeTest, values: Floats, dim: str, names: pd.Index, designs: list[Designs] | None = None
 ) -> Variables:
     """``values`` is outcome × sample. Without ``designs`` for each group, all outcomes take the group's own."""
-    arrays = {
-        name: np.full((len(test.groups), len(values)), np.nan) for name in ("estimate", "se", "t", "df", "p", "n")
-    }
+    shape, terms = (len(test.groups), len(values)), len(test.model.terms)
+    arrays = {name: np.full((*shape, terms), np.nan) for name in ("estimate", "se", "t", "df", "p", "fdr")}
+    arrays |= {name: np.full(shape, np.nan) for name in ("n", *["joint_p"] * (terms > 1))}
     for group, shared in enumerate(test.groups.values()):
         for rows, columns in designs[group] if designs else [(np.arange(len(values)), shared)]:
             fit = fit_outcomes(values[rows], columns, test.model.classic)
-            for name, array in arrays.items():
-                array[group, rows] = getattr(fit, name).ravel()
-    untested = np.isnan(arrays["p"]).all(axis=0)
+            for name in arrays.keys() - {"fdr"}:
+                found = getattr(fit, name)
+                if arrays[name].ndim == 3:
+                    found = test.by_term(columns, np.broadcast_to(found, fit.p.shape)).T
+                arrays[name][group, rows] = found
+    untested = np.isnan(arrays["p"]).all(axis=(0, 2))
     if untested.all():
         raise InputError(f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes.")
     if untested.any():
         note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
-    arrays["fdr"] = benjamini_hochberg(arrays["p"].ravel()).reshape(arrays["p"].shape)
-    arrays["n"] = arrays.pop("n").astype(np.int32)
+    for p in arrays.keys() & {"p", "joint_p"}:
+        arrays[p.replace("p", "fdr")] = benjamini_hochberg(arrays[p].ravel()).reshape(arrays[p].shape)
+    arrays["n"] = arrays["n"].astype(np.int32)
     if (too_few := np.array([exposure(values)["too_few"] for exposure in test.exposures]) & ~untested).any():
         arrays["too_few"] = too_few.astype(np.int8)
-    return {name: ((dim,), array) for name, array in arrays.items()}
+    return {name: ((dim, "term")[: array.ndim - 1], array) for name, array in arrays.items()}

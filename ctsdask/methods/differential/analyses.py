@@ -1,7 +1,9 @@
 """The tests of each CpG against a phenotype."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
+from ctsdask.core.choices import VALUES
 from ctsdask.core.errors import InputError
 from ctsdask.core.options import (
     AgeModel,
@@ -14,19 +16,32 @@ from ctsdask.core.options import (
     Covariates,
     Donor,
     Exclude,
+    Interaction,
     Numeric,
+    Option,
     Phenotype,
     Quiet,
     Scheduler,
+    Values,
     Where,
     Workers,
 )
 from ctsdask.core.parameters import Options
-from ctsdask.core.registry import Gives, Takes, analysis
+from ctsdask.core.registry import Gives, PlannedStep, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_ONLY_BETA = (
+    "CellDMC cannot test M-values: a tissue's β is the mean of its cell types' β, weighted by their fractions, and "
+    "that does not hold of M. Leave the values at beta, or test M-values with ewas."
+)
+
+
+def _on_m_values(step: PlannedStep) -> Iterator[str]:
+    if str(step.options.get("values")).casefold() == "m":
+        yield _ONLY_BETA
 
 
 @analysis(
@@ -35,6 +50,7 @@ if TYPE_CHECKING:
     cites=("Zheng et al. 2018, Nature Methods, doi:10.1038/s41592-018-0213-x",),
     chapter="Differential methylation",
     display="cpg_tests",
+    plan_mistakes=_on_m_values,
 )
 def celldmc(
     cohort: Cohort,
@@ -43,6 +59,7 @@ def celldmc(
     fractions: Annotated[Fractions, "The cell types to test in."],
     merge: Merge = None,
     baseline: Baseline = None,
+    interaction: Interaction = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
     numeric: Numeric = None,
@@ -50,6 +67,9 @@ def celldmc(
     donor: Donor = None,
     batches: Batches = None,
     classic: Classic = False,
+    values: Annotated[
+        Values, Option("Only beta, on which cells mix linearly.", choices=VALUES, in_help=False)
+    ] = "beta",
     where: Where = None,
     by: By = None,
     exclude: Exclude = None,
@@ -66,8 +86,8 @@ def celldmc(
     Returns
     -------
     Effects: ``estimate``, ``se``, ``t``, ``df``, ``p`` and ``fdr`` (within each type) by cpg and cell_type;
-    ``n``, ``joint_p`` and ``joint_fdr`` by cpg, as is a classic ``df``; ``detectable`` by cell_type. ``by`` adds the
-    dimension ``cohort``.
+    ``n``, ``joint_p`` and ``joint_fdr`` by cpg, as is a classic ``df``; ``detectable`` by cell_type; the
+    ``correlation`` of the types' estimates. ``by`` adds the dimension ``cohort``, and three or more levels ``term``.
 
     Notes
     -----
@@ -84,6 +104,8 @@ def celldmc(
     options = Options(locals())
     from ctsdask.methods.differential.scan import regress_cpgs
 
+    if values == "m":
+        raise InputError(_ONLY_BETA)
     if fractions is None:
         raise InputError("CellDMC needs cell fractions. Give --fractions, or use ewas for the tissue as a whole.")
     return regress_cpgs("celldmc", cohort, options, by_type=True)
@@ -97,6 +119,7 @@ def ewas(
     fractions: Fractions | None = None,
     merge: Merge = None,
     baseline: Baseline = None,
+    interaction: Interaction = None,
     covariates: Covariates = None,
     categorical: Categorical = None,
     numeric: Numeric = None,
@@ -104,6 +127,7 @@ def ewas(
     donor: Donor = None,
     batches: Batches = None,
     classic: Classic = False,
+    values: Values = "beta",
     where: Where = None,
     by: By = None,
     exclude: Exclude = None,
@@ -119,7 +143,7 @@ def ewas(
     Returns
     -------
     Effects: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``fdr`` and ``n`` by cpg, and the number ``detectable``.
-    ``by`` adds the dimension ``cohort``.
+    ``by`` adds the dimension ``cohort``. Three or more levels add ``term``, and ``joint_p`` and ``joint_fdr`` by cpg.
 
     Examples
     --------

@@ -15,52 +15,69 @@ from ctsdask.core.parameters import Options
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.inputs.fingerprints import kept_fingerprint, variant
 from ctsdask.inputs.probes import kept_rows
+from ctsdask.inputs.values import values_of
 from ctsdask.kernels.tails import benjamini_hochberg
-from ctsdask.kinds.cohort import beta_of
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.methods.phenotype_test import PhenotypeTest
-from ctsdask.models.fitters import cpg_fitters, scan
+from ctsdask.methods.phenotype_test import PhenotypeTest, Variables
+from ctsdask.models.correlation import type_correlation
+from ctsdask.models.design import Design
+from ctsdask.models.fitters import ByRow, Fitter, cpg_fitters, scan
 
 _POWER = 0.8
 
 
 def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type: bool) -> xr.Dataset:
     """The work of ``celldmc``, which tests ``by_type``, and of ``ewas``."""
-    beta = beta_of(cohort)
-    test = PhenotypeTest(cohort, by_type=by_type, **options.given(but=["exclude"]))
+    beta = values_of(cohort, options.values)
+    test = PhenotypeTest(cohort, by_type=by_type, **options.given(but=["exclude", "values"]))
     rows = kept_rows(cohort, options.exclude)
-    fitters = cpg_fitters(beta, rows, list(test.groups.values()), test.model.classic)
+    designs = list(test.groups.values())
+    fitters = cpg_fitters(beta, rows, designs, test.model.classic)
     gathered = scan(beta, rows, [*fitters, *test.exposures], function)
-    fits, marks = (
-        [fitter.finish(each) for fitter, each in zip(fitters, gathered, strict=False)],
-        gathered[len(fitters) :],
-    )
-    values = {name: _stacked([getattr(fit, name) for fit in fits]) for name in vars(fits[0])}
-    values["n"] = values["n"].astype(np.int32)
-    _add_families(values, by_type)
-    untested = int(np.isnan(values["p"]).all(axis=(0, 1)).sum())
+    fits = [_laid_out(test, *each) for each in zip(designs, fitters, gathered, strict=False)]
+    values = {name: _stacked([fit[name] for fit in fits]) for name in fits[0]}
+    joint = by_type or len(test.model.terms) > 1
+    _add_families(values, joint)
+    untested = int(np.isnan(values["p"]).all(axis=(0, 1, 2)).sum())
     if untested:
         note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
 
-    names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if by_type else ())]
-    values["too_few"] = _stacked([each["too_few"] for each in marks]).view(np.int8)
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
+    names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if joint else ())]
+    values["too_few"] = _stacked([each["too_few"] for each in gathered[len(fitters) :]]).view(np.int8)
+    variables: Variables = {}
     for name in names + ["too_few"] * bool(values["too_few"].any()):
         array = values[name]
-        if array.ndim == 3:
-            variables[name] = (("cpg", "cell_type"), array.swapaxes(1, 2)) if by_type else (("cpg",), array[:, 0])
-        else:
-            variables[name] = ("cpg",), array
-    variables["detectable"] = (("cell_type",), values["detectable"]) if by_type else ((), values["detectable"][:, 0])
+        variables[name] = (
+            (("cpg", "cell_type", "term"), np.moveaxis(array, 3, 1)) if array.ndim > 2 else (("cpg",), array)
+        )
+    variables["detectable"] = ("cell_type", "term"), values["detectable"]
+    if by_type:
+        correlations = [test.by_term(each[0], type_correlation(*each)) for each in zip(designs, fitters, strict=True)]
+        variables["correlation"] = ("cell_type", "other_type", "term"), np.moveaxis(np.array(correlations), 1, 3)
+    else:
+        for name, (dims, array) in variables.items():
+            if "cell_type" in dims:
+                variables[name] = (*dims[:-2], "term"), array[..., 0, :]
 
     annotation = cohort.drop_vars([name for name, v in cohort.variables.items() if v.dims != ("cpg",)])
     annotation = annotation if rows is None else annotation.isel(cpg=rows)
     coords: dict[Any, Any] = {name: coord.variable for name, coord in annotation.coords.items()}
     coords["cpg"] = annotation.indexes["cpg"]
     if by_type and test.fractions is not None:
-        coords["cell_type"] = list(test.fractions.table)
+        coords["cell_type"] = coords["other_type"] = list(test.fractions.table)
     own_parameters = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
-    return test.effects(function, variables, coords, outcome="beta", own_parameters=own_parameters)
+    scale = {"values": "m"} if options.values == "m" else {}
+    effects = test.effects(function, variables, coords, outcome="beta", own_parameters=own_parameters | scale)
+    return effects.assign_attrs(scale)
+
+
+def _laid_out(test: PhenotypeTest, design: Design, fitter: Fitter, rows: ByRow) -> dict[str, np.ndarray]:
+    """One group's tests. What is by contrast becomes cell type × term × cpg."""
+    fit, types = vars(fitter.finish(rows)), len({contrast.cell_type for contrast in design.contrasts})
+    for name, array in fit.items():
+        if array.ndim == 2:
+            fit[name] = test.by_term(design, array.reshape(types, -1, array.shape[1]).swapaxes(0, 1)).swapaxes(0, 1)
+    return fit | {"n": fit["n"].astype(np.int32)}
 
 
 def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
@@ -70,7 +87,7 @@ def _stacked(arrays: list[np.ndarray]) -> np.ndarray:
 def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
     """What needs all the CpGs at once."""
     values["fdr"], values["joint_fdr"] = np.empty_like(values["p"]), np.empty_like(values["joint_p"])
-    values["detectable"] = np.empty(values["p"].shape[:2])
+    values["detectable"] = np.empty(values["p"].shape[:3])
 
     def finish_type(index: tuple[int, ...]) -> None:
         values["fdr"][index] = benjamini_hochberg(values["p"][index])
@@ -79,7 +96,7 @@ def _add_families(values: dict[str, np.ndarray], joint: bool) -> None:
     def finish_joint(group: int) -> None:
         values["joint_fdr"][group] = benjamini_hochberg(values["joint_p"][group])
 
-    jobs: list[Callable[[], None]] = [partial(finish_type, index) for index in np.ndindex(values["p"].shape[:2])]
+    jobs: list[Callable[[], None]] = [partial(finish_type, index) for index in np.ndindex(values["p"].shape[:3])]
     on_threads(jobs + [partial(finish_joint, group) for group in range(len(values["p"])) if joint])
 
 
