@@ -48,6 +48,8 @@ class Folds:
     """part × column × column: from a part's Qᵀy in the whole's basis to that in its own."""
     changes: Floats
     """The same for coordinates."""
+    is_mean: bool
+    """The design is an intercept alone, whose fit needs no solver where values are missing."""
 
 
 def factor_folds(matrix: Floats, fold: Positions | None) -> Folds:
@@ -58,7 +60,8 @@ def factor_folds(matrix: Floats, fold: Positions | None) -> Folds:
     bases, extended = np.zeros((2, len(parts), *matrix.shape))
     for number, part in enumerate(parts):
         bases[number][:, part.columns], extended[number][:, part.columns] = part.basis, part.extended
-    return Folds(parts, labels, bases, extended.mT @ bases[-1], bases.mT @ bases[-1])
+    is_mean = matrix.shape[1] == 1 and not np.ptp(matrix)
+    return Folds(parts, labels, bases, extended.mT @ bases[-1], bases.mT @ bases[-1], is_mean)
 
 
 def _part(matrix: Floats, held_out: np.ndarray) -> Part:
@@ -80,7 +83,11 @@ def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator
     rank = np.repeat([[float(len(part.columns))] for part in folds.parts], len(values), axis=1)
     variance, explained = np.ones((*n.shape, tested)), coordinates[..., -1] ** 2 * tested
     gaps = np.flatnonzero(n[-1] < values.shape[1])
-    if gaps.size:
+    if gaps.size and folds.is_mean and not tested:
+        complete = np.array([[len(part.training)] for part in folds.parts])
+        rss = squares - coordinates[..., 0] ** 2 * complete / np.maximum(n, 1)
+        coordinates[..., 0] *= complete / np.maximum(n, 1)
+    elif gaps.size:
         parts = folds.bases, folds.changes, folds.changes.mT @ folds.changes, folds.fold
         solve_rows(values, gaps, *parts, np.eye(tested), coordinates, rss, rank, variance, explained)
     for at, part in enumerate(folds.parts):

@@ -36,6 +36,10 @@ class Matrix:
         if 4 * self.shape[0] * self.shape[1] <= HELD_BYTES and not on_cluster():
             self._held = read_rows(self.beta, self.rows, self._columns)
 
+    @property
+    def is_held(self) -> bool:
+        return self._held is not None
+
     def scan(self, kernel: Kernel[T], label: str | None = None) -> list[T]:
         if self._held is None:
             return map_blocks(partial(_on_samples, self.samples, kernel), self.beta, rows=self.rows, label=label)

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from ctsdask.core.arrays import Float32, Floats, Positions
+from ctsdask.core.arrays import Float32, Floats, Mask, Positions
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.methods.training.path_segment import COSTLY, ROUND, Segment, Trial, solve
@@ -19,7 +19,9 @@ from ctsdask.methods.training.problem import Path, Problem, path_length
 from ctsdask.methods.training.ridge import ridge_path
 
 _PAST_LEAST = 1.05
+_TREND = 6  # the last errors, from which the next are foretold
 _CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
+_LONG_ROUND = 3  # times as many λ and candidates, where each scan has to read the matrix again
 
 
 @dataclass
@@ -45,10 +47,12 @@ class _Fit:
         kept = trial.weights[resume:].any(axis=0) | (count == 0)
         self.rows, self.start = self.rows[kept], trial.weights[resume, kept]
 
-    def widen(self, priority: Float32, factor: Float32) -> None:
+    def widen(self, priority: Float32, factor: Float32, candidates: int) -> None:
         priority = np.where(factor > 0, priority, -1)
         priority[self.rows] = -1
-        count = min(max(_CANDIDATES, len(self.rows)), len(priority))
+        count = max(candidates, len(self.rows))
+        # A few rows more cost less than the solutions that leaving them out would spoil.
+        count = len(priority) if len(priority) - len(self.rows) < 2 * count else count
         best = np.argpartition(priority, -count)[-count:]
         rows = np.concatenate([self.rows, best[priority[best] >= 0]])
         order = np.argsort(rows)
@@ -57,31 +61,33 @@ class _Fit:
 
 def solve_path(problem: Problem, last: float | None = None) -> Path:
     """Along glmnet's path, to where glmnet ends it or it has overfitted, or else down to the λ ``last``."""
-    gradients, ends_early = problem.gradients(), last is None
-    lambdas = problem.lambdas(gradients)
+    lambdas, ends_early = problem.lambdas(), last is None
     if last is not None:
         lambdas = np.append(lambdas[lambdas > last], last)
     if problem.alpha == 0:
         return ridge_path(problem, lambdas, ends_early)
     factor, length = problem.scaling.factor, len(lambdas)
     fits = [_Fit(np.empty(0, dtype=np.intp), np.empty(0)) for _ in problem.parts]
-    priorities = dict(enumerate(gradients.T))
+    priorities = dict(enumerate(problem.gradients.T))
+    stride, candidates = (each * (1 if problem.matrix.is_held else _LONG_ROUND) for each in (ROUND, _CANDIDATES))
     with progress("elastic net", length * len(fits)) as advance:
         while due := {number: fit for number, fit in enumerate(fits) if len(fit.solutions) < length}:
-            on_threads([partial(fit.widen, priorities[number], factor[:, number]) for number, fit in due.items()])
+            on_threads([partial(fit.widen, priorities[n], factor[:, n], candidates) for n, fit in due.items()])
+            reach = min(length, _reach(problem, fits, stride, ends_early))
             doubtful = {number: fit.rows for number, fit in due.items() if len(fit.rows) < problem.usable[number]}
             segments = {
-                n: _segment(problem, n, fit, lambdas[:length], n in doubtful, ends_early) for n, fit in due.items()
+                n: _segment(problem, n, fit, lambdas[:length], reach, n in doubtful, ends_early)
+                for n, fit in due.items()
             }
             solved = problem.matrix.map_jobs(solve, [(segments[number], fit.rows) for number, fit in due.items()])
             trials = dict(zip(due, solved, strict=True))
             exact = {number: len(trial.weights) for number, trial in trials.items()}
             if doubtful:
                 scaled = {number: trials[number].residuals / segments[number].l1[:, None] for number in doubtful}
-                priority, worst = problem.screen(scaled, doubtful)
+                priority, holding = problem.screen(scaled, doubtful)
                 for place, number in enumerate(doubtful):
                     priorities[number] = priority[:, place]
-                    exact[number] = int(np.r_[worst[place, : exact[number]] > 1, True].argmax())
+                    exact[number] = min(exact[number], int(holding[place]))
             for number, fit in due.items():
                 fit.accept(trials[number], exact[number])
             advance(sum(exact.values()))
@@ -100,17 +106,35 @@ def _held_out(problem: Problem, fits: list[_Fit], length: int) -> Floats:
     return held_out
 
 
-def _overfitted(problem: Problem, fits: list[_Fit]) -> int | None:
-    """The length at which the fits have become costly, with the held-out error well past the least."""
+def _errors(problem: Problem, fits: list[_Fit]) -> tuple[Floats, Mask]:
+    """At each λ that all parts have solved: the held-out error, and whether the fit is costly."""
     length = min(len(fit.solutions) for fit in fits)
     errors = np.sqrt(((_held_out(problem, fits, length) - problem.y) ** 2).mean(axis=1))
-    weights = np.array([len(rows) for rows, _ in fits[-1].solutions[:length]])
-    over = (weights * len(problem.y) > COSTLY) & (errors > _PAST_LEAST * np.minimum.accumulate(errors))
+    return errors, np.array([len(rows) for rows, _ in fits[-1].solutions[:length]]) * len(problem.y) > COSTLY
+
+
+def _overfitted(problem: Problem, fits: list[_Fit]) -> int | None:
+    """The length at which the fits have become costly, with the held-out error well past the least."""
+    errors, costly = _errors(problem, fits)
+    over = costly & (errors > _PAST_LEAST * np.minimum.accumulate(errors))
     return int(over.argmax()) + 1 if over.any() else None
 
 
-def _segment(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked: bool, ends_early: bool) -> Segment:
-    penalties = lambdas[len(fit.solutions) :][: ROUND if checked else None] / problem.sds[number]
+def _reach(problem: Problem, fits: list[_Fit], stride: int, ends_early: bool) -> int:
+    """The length that a round aims at. It foretells the path's end, beyond which fits are slow and wasted."""
+    errors, costly = _errors(problem, fits)
+    if ends_early and len(errors) > _TREND and costly[-1] and np.isfinite(errors[-1]):
+        trend = np.polyval(np.polyfit(np.arange(-_TREND, 0), errors[-_TREND:], 2), np.arange(stride))
+        over = trend > _PAST_LEAST * np.minimum(errors.min(), np.minimum.accumulate(trend))
+        stride = int(over.argmax()) + 2 if over.any() else stride
+    return len(errors) + stride
+
+
+def _segment(
+    problem: Problem, number: int, fit: _Fit, lambdas: Floats, reach: int, checked: bool, ends_early: bool
+) -> Segment:
+    planned = max(1, reach - len(fit.solutions))
+    penalties = lambdas[len(fit.solutions) :][: planned if checked else None] / problem.sds[number]
     return Segment(
         part=problem.parts[number],
         coordinates=problem.scaling.coordinates[fit.rows, number],
@@ -119,6 +143,7 @@ def _segment(problem: Problem, number: int, fit: _Fit, lambdas: Floats, checked:
         start=fit.start,
         l1=penalties * problem.alpha,
         l2=penalties * (1 - problem.alpha),
+        planned=planned,
         checked=checked,
         # A fold that has ended of itself, and is still due, goes on for as long as the whole fit did.
         explained=fit.explained if ends_early and path_length(np.array(fit.explained)) is None else None,

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from ctsdask.core.arrays import Float32, Floats, Positions
-from ctsdask.engine.blocks import batches
 from ctsdask.kernels.descent import condensed, descend
 from ctsdask.kernels.features import inputs
 from ctsdask.kernels.folds import Part
@@ -28,6 +28,8 @@ class Segment:
     start: Floats
     l1: Floats
     l2: Floats
+    planned: int
+    """So many λ are solved, and more only while that is cheap."""
     checked: bool
     """Its residuals are wanted, to check the rows that it leaves out."""
     explained: list[float] | None
@@ -53,16 +55,15 @@ def solve(segment: Segment, places: Positions, values: np.ndarray) -> Trial:
     rows, samples = x.shape
     own_x, own_y = condensed(x, segment.y) if samples > _TALL * rows else (x, segment.y)
     weights, explained, start, converged = np.empty((0, rows)), np.empty(0), segment.start, True
-    for span in batches(len(segment.l1), ROUND):
+    edges = [*range(0, segment.planned, ROUND), *range(segment.planned, len(segment.l1), ROUND), len(segment.l1)]
+    for span in starmap(slice, pairwise(edges)):
         found, left, settled = descend(own_x, own_y, start, segment.l1[span], segment.l2[span], samples)
         weights, explained = np.vstack([weights, found]), np.r_[explained, 1 - (left**2).mean(axis=1)]
         start, converged = found[-1], converged and settled
         ended = segment.explained is not None and path_length(np.r_[segment.explained, explained])
         # The folds together may end the path before it gets slower, but condensing again would cost more.
-        if ended or (own_x is x and np.count_nonzero(start) * samples > COSTLY):
+        costly = own_x is x and np.count_nonzero(start) * samples > COSTLY
+        if (ended and not segment.checked) or (costly and span.stop >= segment.planned):
             break
-    if segment.checked and own_x is not x:
-        left = segment.y - weights @ x
-    return Trial(
-        weights, explained, left if segment.checked else left[:0], weights @ made(segment.part.held_out), converged
-    )
+    residuals = segment.y - weights.astype(np.float32) @ x if segment.checked else np.empty((0, samples))
+    return Trial(weights, explained, residuals, weights @ made(segment.part.held_out), converged)

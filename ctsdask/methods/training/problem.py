@@ -1,14 +1,15 @@
 """What the elastic net is asked, glmnet's sequence of penalties, and the answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
 
 from ctsdask.core.arrays import Float32, Floats, Mask, Positions
 from ctsdask.core.errors import InputError
-from ctsdask.kernels.features import Scaling, Screen, learn_scaling
+from ctsdask.kernels.features import Scaling, learn_scaling
 from ctsdask.kernels.folds import Folds
+from ctsdask.kernels.screening import Screen
 from ctsdask.methods.training.matrix import Matrix
 
 _PENALTIES = 100
@@ -44,9 +45,13 @@ class Problem:
         # glmnet scales the response too, which sets what the ridge penalty means.
         self.sds = np.array([y[part.training].std() or 1.0 for part in self.parts])
         matrix.hold()
-        self.scaling = _joined(matrix.scan(partial(_block_scaling, folds), "scaling"))
+        responses = {number: self.response(number)[None] for number in range(len(self.parts))}
+        scalings, gradients = zip(*matrix.scan(partial(_first_scan, folds, responses), "scaling"), strict=True)
+        self.scaling = _joined(scalings)
+        self.gradients: Float32 = np.concatenate(gradients)
+        """row × part: the size of each row's correlation with the response."""
         if allowed is not None:
-            self.scaling.factor[~allowed] = 0
+            self.scaling.factor[~allowed] = self.gradients[~allowed] = 0
         self.usable = np.count_nonzero(self.scaling.factor, axis=0)
         if not self.usable[-1]:
             raise InputError("No CpG can be used: each is constant, or missing in over half of the samples.")
@@ -61,36 +66,15 @@ class Problem:
             predictions[part.held_out] = mean
         return predictions
 
-    def screen(self, residuals: dict[int, Floats], solved: dict[int, Positions]) -> tuple[Float32, Float32]:
+    def screen(self, residuals: dict[int, Floats], solved: dict[int, Positions]) -> tuple[Float32, Positions]:
         """One scan of ``Screen``, for the parts in ``residuals`` (penalty × training sample, over l1)."""
-        numbers, (rows, samples) = list(residuals), self.matrix.shape
-        stacked = np.zeros((samples, len(numbers), max(map(len, residuals.values()))), dtype=np.float32)
-        bases = np.zeros((samples, len(numbers), self.scaling.coordinates.shape[2]), dtype=np.float32)
-        mask = np.zeros((rows, len(numbers)), dtype=bool)
-        for place, number in enumerate(numbers):
-            part = self.parts[number]
-            basis, left = part.basis[part.training], residuals[number].T / len(part.training)
-            left = np.pad(left, ((0, 0), (0, stacked.shape[2] - left.shape[1])), mode="edge")
-            stacked[part.training, place] = left - basis @ (basis.T @ left)
-            bases[:, place, : basis.shape[1]] = part.basis
-            mask[solved.get(number, []), place] = True
-        gaps = np.flatnonzero(self.scaling.observed < samples)
-        factor, coordinates = (
-            self.scaling.factor.take(numbers, axis=1),
-            self.scaling.coordinates[gaps[:, None], numbers],
-        )
-        priorities, worsts = zip(
-            *self.matrix.scan(Screen(stacked, factor, mask, bases, gaps, coordinates)), strict=True
-        )
-        return np.concatenate(priorities), np.max(worsts, axis=0)
+        blocks = self.matrix.scan(Screen.of(self.scaling, self.parts, residuals, solved))
+        priorities, holding = zip(*blocks, strict=True)
+        return np.concatenate(priorities), np.min(holding, axis=0)
 
-    def gradients(self) -> Float32:
-        """row × part: the size of each row's correlation with the response."""
-        return self.screen({number: self.response(number)[None] for number in range(len(self.parts))}, {})[0]
-
-    def lambdas(self, gradients: Float32) -> Floats:
+    def lambdas(self) -> Floats:
         """Down from the least λ at which the fit to all the samples has no weight."""
-        first = float(gradients[:, -1].max()) * self.sds[-1] / max(self.alpha, _LEAST_ALPHA)
+        first = float(self.gradients[:, -1].max()) * self.sds[-1] / max(self.alpha, _LEAST_ALPHA)
         # The margin covers the rounding of float32 gradients, so that the first fit is empty.
         first = max(first * (1 + 2e-6), np.finfo(np.float32).tiny)
         return first * np.geomspace(1, _RANGE_WIDE if len(self.y) < self.usable[-1] else _RANGE_TALL, _PENALTIES)
@@ -103,9 +87,10 @@ def path_length(explained: Floats) -> int | None:
     return int(ended.argmax()) + 1 if ended.any() else None
 
 
-def _block_scaling(folds: Folds, block: np.ndarray, span: slice) -> Scaling:
-    return learn_scaling(block, folds)
+def _first_scan(folds: Folds, responses: dict[int, Floats], block: np.ndarray, span: slice) -> tuple[Scaling, Float32]:
+    scaling = learn_scaling(block, folds)
+    return scaling, Screen.of(scaling, folds.parts, responses, {})(block, slice(0, len(block)))[0]
 
 
-def _joined(blocks: list[Scaling]) -> Scaling:
-    return Scaling(*map(np.concatenate, zip(*(vars(block).values() for block in blocks), strict=True)))
+def _joined(blocks: tuple[Scaling, ...]) -> Scaling:
+    return Scaling(*(np.concatenate([getattr(block, each.name) for block in blocks]) for each in fields(Scaling)))
