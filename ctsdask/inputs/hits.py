@@ -38,6 +38,7 @@ class Hits:
     def chosen_labels(self, of: Description) -> dict[str, list[str]]:
         """For default names: the labels, where they are not simply all that the result was made with."""
         whole = {"cell_type": list(of.panel), "cohort": list(of.sampling.get("groups", {}))}
+        whole["term"] = list(of.terms) if len(of.terms) > 1 else []
         return {dim: names for dim, names in self.labels.items() if names != whole.get(dim)}
 
     def by_direction(self, directions: Names) -> "Hits":
@@ -52,7 +53,7 @@ class Hits:
 
 
 def hits_of(effects: xr.Dataset, fdr: float, cell_types: Names = None) -> Hits:
-    """For each cohort and cell type of ``effects``, the CpGs whose FDR is under ``fdr``."""
+    """For each cohort, cell type and term of ``effects``, the CpGs whose FDR is under ``fdr``."""
     if not 0 < fdr <= 1:
         raise InputError(f"--fdr must be above 0 and at most 1, not {fdr}.")
     about = describe(effects)

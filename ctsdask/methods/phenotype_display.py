@@ -15,12 +15,16 @@ from ctsdask.kinds.description import Description, describe
 from ctsdask.report.section import Entry, Section, cohort_by_cohort
 
 _SANDWICH = "Bell and McCaffrey 2002, Survey Methodology 28:169-181"
+_EFRON = "Efron 1977, Journal of the American Statistical Association 72:557-565"
 _AGE = {None: "a spline from 100 samples up, else linear", "spline": "a natural spline", "linear": "linear"}
 
 
 def subject(about: Description) -> str:
     """Such as "diagnosis (case vs control)"."""
     phenotype = about.phenotype or "the phenotype"
+    if about.time:
+        return f"the time to {phenotype}"
+    phenotype += f" × {about.interaction}" if about.interaction else ""
     return f"{phenotype} ({about.contrast})" if about.contrast else phenotype
 
 
@@ -34,10 +38,30 @@ def adjustments(about: Description) -> str:
     if "age" in terms and "age" not in given.get("covariates", ()) and "age_model" in given:
         terms[terms.index("age")] = f"age ({_AGE[given['age_model']]})"
     within = f", with {joined(about.within_types, 12)} acting within each cell type" if about.within_types else ""
+    if about.within_levels:
+        differing = f"the effects of {joined(about.within_levels, 12)} differing by {about.interaction}"
+        within += f" and {differing}" if within else f", with {differing}"
     return f"The model was adjusted for {joined(terms, 20)}{within}." if terms else "The model had no covariates."
 
 
+def model_sentences(section: Section, about: Description) -> list[str]:
+    """For the methods: what sets the model apart from a regression of β on one contrast."""
+    sentences = ["β was taken to M-values, log₂(β / (1 − β))."] if about.scale == "m" else []
+    if about.time:
+        sentences.append(f"The model was Cox's, with Efron's method for ties{section.cite(_EFRON)}.")
+    if about.interaction:
+        sentences.append(
+            f"The product of {about.phenotype} and {about.interaction} was tested, beside both main effects."
+        )
+    if len(about.terms) > 1:
+        joint = "Simes' combination of each level against the mean" if about.method == "calibrated" else "the F test"
+        sentences.append(f"The terms were {joined(about.terms.values(), 20)}; their joint test was {joint}.")
+    return sentences
+
+
 def _standard_errors(section: Section, about: Description, cpgs: int) -> str:
+    if about.method != "calibrated" and about.time:
+        return "The test was Wald's."
     if about.method != "calibrated":
         # Results that do not name their method are from a release that clustered the classic test.
         clustered = about.parameters.get("donor") and not about.inference
@@ -45,6 +69,8 @@ def _standard_errors(section: Section, about: Description, cpgs: int) -> str:
     clusters, scan = [*filter(None, [about.donor]), *about.clusters], cpgs >= LEAST_TESTS
     kind = f"CR2, clustered by {joined(clusters)}" if clusters else "HC2"
     errors = f"sandwich estimates ({kind}){section.cite(_SANDWICH)}{', moderated across CpGs' if scan else ''}"
+    if about.time:
+        return f"The test was the score test, by regression on the martingale residuals, with {errors}."
     if clusters and scan:
         fit = "generalised least squares, with one correlation within clusters"
         return f"The fit was {fit}, and standard errors were {errors}."
@@ -84,7 +110,7 @@ class Tested:
         methods = cohort_by_cohort({name: by_method(about) for name, (about, _) in models})
         section.remarks += [" ".join(size + methods), *adjusted]
         errors = cohort_by_cohort({name: _standard_errors(section, *model) for name, model in models})
-        section.methods += [opening, *adjusted, *errors]
+        section.methods += [opening, *model_sentences(section, self.about), *adjusted, *errors]
 
 
 def _of_group(entry: Entry, group: str) -> xr.Dataset:

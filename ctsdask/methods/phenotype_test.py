@@ -11,6 +11,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list
 from ctsdask.core.notes import note
 from ctsdask.core.options import Where
+from ctsdask.core.outcomes import outcome_mistake
 from ctsdask.core.provenance import provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.inputs.columns import as_levels
@@ -46,7 +47,8 @@ class PhenotypeTest:
         event: str | None = None,
         **terms: Any,
     ) -> None:
-        _check_kind(phenotype, event, terms)
+        if mistake := outcome_mistake({"phenotype": phenotype, "event": event, **terms}):
+            raise InputError(mistake)
         self.data = data
         self.selection: Selection = select(data, where, by)
         sheet = self.selection.sheet
@@ -189,16 +191,3 @@ class PhenotypeTest:
         donors = as_levels(self.selection.sheet[self.model.donor])
         seen = [set(donors.iloc[columns.samples].dropna()) for columns in self.groups.values()]
         return sum(map(len, seen)) > len(set().union(*seen))
-
-
-def _check_kind(phenotype: str | None, event: str | None, terms: dict[str, Any]) -> None:
-    """A test is of a phenotype, or else of a time and an event."""
-    time = terms.get("time")
-    if (time is None) != (event is None):
-        raise InputError("A Cox model needs both --time, how long each person was followed, and --event.")
-    if phenotype is None and time is None:
-        raise InputError("Say what to test: give --phenotype, or for a Cox model --time and --event.")
-    if phenotype is not None and time is not None:
-        raise InputError("A Cox model has no --phenotype. Drop it, or adjust for that column with --covariates.")
-    if time is not None and terms.get("interaction") is not None:
-        raise InputError("A Cox model takes no --interaction. Fit each group with --by, and compare them with meta.")

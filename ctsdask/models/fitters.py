@@ -18,6 +18,7 @@ from ctsdask.kernels.least_squares import Factored, Fit, factor, fit_block, resi
 from ctsdask.kernels.moderation import LEAST_TESTS, joint_p, moderated
 from ctsdask.kernels.sandwich import Sandwich, Spread, exact_spread, prepare, spread_block
 from ctsdask.kernels.tails import t_test_p
+from ctsdask.models.cox import Cox, null_model, score_design
 from ctsdask.models.design import Design, Joint
 
 _PILOT_CPGS = 1000
@@ -78,21 +79,29 @@ class ModeratedSandwich:
 
 def fit_outcomes(values: Floats, design: Design, classic: bool = False) -> Fit:
     """Of a few outcomes in memory (outcome × the sheet's samples), such as clocks."""
-    fitter: Fitter = LeastSquares(design.factored(values.shape[1])) if classic else OwnSandwich(design)
+    fitter = _fitter(design, values.shape[1], classic, few=True)
     return fitter.finish(fitter(values))
 
 
 def cpg_fitters(beta: xr.DataArray, rows: Positions | None, designs: list[Design], classic: bool) -> list[Fitter]:
     """For testing these ``rows`` of β on each design."""
     rows, width = np.arange(len(beta)) if rows is None else rows, beta.shape[1]
+    few = len(rows) < LEAST_TESTS
+    correlations = [0.0] * len(designs) if classic or few else _correlations(beta, rows, designs)
+    return [_fitter(design, width, classic, few, rho) for design, rho in zip(designs, correlations, strict=True)]
+
+
+def _fitter(design: Design, width: int, classic: bool, few: bool, correlation: float = 0.0) -> Fitter:
+    if design.survival is not None:
+        null = null_model(design)
+        # The score weighs the samples as the estimate does, so it assumes no correlation; the sandwich allows for it.
+        return Cox(null, None if classic else _fitter(score_design(design, null), width, classic, few))
     if classic:
-        return [LeastSquares(design.factored(width)) for design in designs]
-    if len(rows) < LEAST_TESTS:
-        return [OwnSandwich(design) for design in designs]
-    return [
-        ModeratedSandwich(prepare(each.matrix, each.effects, each.clusters, rho, each.places(width)), each.joint)
-        for each, rho in zip(designs, _correlations(beta, rows, designs), strict=True)
-    ]
+        return LeastSquares(design.factored(width))
+    if few:
+        return OwnSandwich(design)
+    prepared = prepare(design.matrix, design.effects, design.clusters, correlation, design.places(width))
+    return ModeratedSandwich(prepared, design.joint)
 
 
 def scan(beta: xr.DataArray, rows: Positions | None, kernels: Sequence[Kernel], label: str) -> list[ByRow]:
@@ -136,7 +145,7 @@ def _correlations(beta: xr.DataArray, rows: Positions, designs: list[Design]) ->
     pilots = {
         place: _Pilot.of(each, Layers.of(each.clusters))
         for place, each in enumerate(designs)
-        if each.clusters is not None
+        if each.clusters is not None and each.survival is None
     }
     found = [0.0] * len(designs)
     if pilots:

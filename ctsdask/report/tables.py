@@ -1,5 +1,6 @@
 """Results as flat tables."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.inputs.annotation import Manifest, annotate
 from ctsdask.inputs.seen import seen_in
 from ctsdask.kinds.cohort import coords_table
-from ctsdask.kinds.description import describe
+from ctsdask.kinds.description import Description, describe
 from ctsdask.kinds.variables import DIMENSIONS
 
 _ROWS_AT_A_TIME = 2**17
@@ -68,16 +69,19 @@ def result_frames(
     ]
     names = [name for name in names if set(result[name].dims) <= set(dims)]
     if "cpg" not in dims:
-        yield _long(result, dims, names, about.contrast)
+        yield _long(result, dims, names, about)
         return
     known = as_frame(annotate(result, annotation=annotation)) if details else pl.DataFrame()
     names = [name for name in names if name not in known.columns]
-    outer, step = dims[: dims.index("cpg")], max(1, _ROWS_AT_A_TIME // result.sizes.get("cell_type", 1))
+    outer, step = (
+        dims[: dims.index("cpg")],
+        max(1, _ROWS_AT_A_TIME // math.prod(result.sizes[dim] for dim in dims[dims.index("cpg") + 1 :])),
+    )
     for index in np.ndindex(*(result.sizes[dim] for dim in outer)):
         for start in range(0, max(result.sizes["cpg"], 1), step):
             part = {dim: slice(place, place + 1) for dim, place in zip(outer, index, strict=True)}
             rows = result.isel({**part, "cpg": slice(start, start + step)})
-            yield _long(rows, dims, names, about.contrast, known.slice(start, step))
+            yield _long(rows, dims, names, about, known.slice(start, step))
 
 
 def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], np.ndarray]:
@@ -88,7 +92,7 @@ def _trained_on(scores: xr.Dataset, by_sample: bool) -> tuple[tuple[str, ...], n
 
 
 def _long(
-    result: xr.Dataset, dims: list[str], names: list[Any], contrast: str | None, by_cpg: Iterable[pl.Series] = ()
+    result: xr.Dataset, dims: list[str], names: list[Any], about: Description, by_cpg: Iterable[pl.Series] = ()
 ) -> pl.DataFrame:
     sizes = {dim: result.sizes[dim] for dim in dims}
     places = dict(zip(dims, np.indices(tuple(sizes.values()), dtype=np.uint32), strict=True))
@@ -100,7 +104,13 @@ def _long(
         else:
             columns.append(_series(name, variable.set_dims(sizes).values.ravel()))
     frame = pl.DataFrame([*columns, *(column.gather(places["cpg"].ravel()) for column in by_cpg)])
-    return frame.with_columns(contrast=pl.lit(contrast)) if contrast else frame
+    if len(about.terms) == 1 and "term" not in frame:
+        frame = frame.with_columns(term=pl.lit(next(iter(about.terms))))
+    if about.terms and "term" in frame:
+        frame = frame.with_columns(contrast=pl.col("term").replace(dict(about.terms)))
+    elif about.contrast:
+        frame = frame.with_columns(contrast=pl.lit(about.contrast))
+    return frame.with_columns(values=pl.lit("m")) if about.scale == "m" else frame
 
 
 def _series(name: Any, values: Any) -> pl.Series:

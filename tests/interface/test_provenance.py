@@ -34,6 +34,7 @@ def cohort(seed):
     columns |= {name: random.permutation(72) % 3 + 1 for name in ("dose", "score")}
     columns |= {name: random.permutation(["p", "q"] * 36) for name in ("half", "side")}
     columns |= {name: [f"{seed}-{each}" for each in random.permutation(72) // 2] for name in ("home", "street")}
+    columns |= {name: random.exponential(size=72) for name in ("days", "weeks")}
     data = data.assign_coords({name: ("sample", values) for name, values in columns.items()})
     data = data.assign_coords(chromosome=("cpg", ["1"] * 300), position=("cpg", np.arange(1, 301) * 900))
     return data.assign_attrs(cohort=f"c{seed}")
@@ -97,6 +98,7 @@ def trial(name, parameter, made):
     genes = pd.DataFrame({"entrez": [7, 8], "chr": "1", "tss": [900, 9000]})
     by_gene = near | {"near": "genes", "annotation": places, "build": "hg19"}
     table = pd.DataFrame({"cpg": IDS, "trait": "height", "study": ["s", "t"] * 150, "p": [1e-9, 1e-9, 1e-3] * 100})
+    cox = {"phenotype": None, "time": "days", "event": "half", "baseline": "p"}
     trials = {
         "where": ("age>25", "age>30", {}),
         "by": ("half", "side", {}),
@@ -104,6 +106,8 @@ def trial(name, parameter, made):
         "phenotype": ("diagnosis", "half", {}),
         "baseline": ("case", "control", {}),
         "interaction": ("half", "side", {}),
+        "time": ("days", "weeks", cox),
+        "event": ("half", "side", cox),
         "covariates": ("u", "v", {}),
         "categorical": ("dose", "score", {"covariates": "dose,score"}),
         "numeric": ("dose", "score", {"covariates": "dose,score"}),

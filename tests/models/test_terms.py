@@ -176,3 +176,30 @@ def test_a_model_that_cannot_be_meant_is_refused(sheet, options, message):
     sheet = sheet.assign(typed=["Never", *sheet["smoking"][1:]], pregnant=pregnant)
     with pytest.raises(cts.InputError, match=message):
         cts.ewas(cohort_of(sheet, cpgs=3), **options)
+
+
+def test_each_term_s_hits_are_replicated_by_that_term_and_compared_with_the_others(sheet):
+    change = 0.04 * (sheet["smoking"] == "current") - 0.03 * (sheet["smoking"] == "former")
+    found = cts.ewas(cohort_of(sheet, change), phenotype="smoking")
+    others = sheet.assign(age=sheet["age"] + 3).rename(index="other-{}".format)
+    whole = cts.validate(found, cohorts=cohort_of(others, change), fdr=1e-3).squeeze("cohort")
+    assert whole["estimate"].sel(term="current", direction="hyper") == pytest.approx(0.04, rel=0.1)
+    assert whole["estimate"].sel(term="former", direction="hypo") == pytest.approx(-0.03, rel=0.1)
+    part = cts.validate(found, cohorts=cohort_of(others, change), where="smoking=never,former", fdr=1e-3)
+    assert part["p"].sel(term="current").isnull().all()
+    assert part["agrees"].sel(term="former", direction="hypo").item()
+    enriched = cts.enrich(found, sets={"planted": list(found["cpg"].values[:20])}, classic=True)
+    assert (enriched["overlap"].sel(term="current").max() == 20).item()
+
+
+def test_tables_and_plots_name_each_term_s_contrast_and_the_scale(sheet):
+    result = cts.ewas(cohort_of(sheet), phenotype="smoking", values="m")
+    table = cts.to_table(result)
+    assert list(table["contrast"][:2]) == ["current vs never", "former vs never"]
+    assert set(table["values"]) == {"m"}
+    assert [axes.get_xlabel() for axes in cts.plots.volcano(result).axes] == [
+        f"ΔM, {each}" for each in table["contrast"][:2]
+    ]
+    assert set(cts.to_table(cts.ewas(cohort_of(sheet), phenotype="diagnosis", interaction="sex"))["term"]) == {
+        "diagnosis:sex"
+    }

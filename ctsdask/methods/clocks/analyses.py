@@ -12,6 +12,7 @@ from ctsdask.core.options import (
     Cohort,
     Covariates,
     Donor,
+    Event,
     Exclude,
     Interaction,
     Numeric,
@@ -20,9 +21,11 @@ from ctsdask.core.options import (
     Quiet,
     Required,
     Scheduler,
+    Time,
     Where,
     Workers,
 )
+from ctsdask.core.outcomes import outcome_mistakes
 from ctsdask.core.parameters import Options
 from ctsdask.core.registry import Gives, Output, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
@@ -148,11 +151,20 @@ def accel(
     return measure_acceleration(data, options)
 
 
-@analysis(takes=Takes.COHORT, gives=Gives.EFFECTS, chapter="Associations", display="associations", held_out=True)
+@analysis(
+    takes=Takes.COHORT,
+    gives=Gives.EFFECTS,
+    chapter="Associations",
+    display="associations",
+    held_out=True,
+    plan_mistakes=outcome_mistakes,
+)
 def associate(
     data: Annotated[Cohort, "A cohort, or the result of ``predict``, ``accel`` or ``deconvolve``."],
     *,
-    phenotype: Phenotype,
+    phenotype: Phenotype | None = None,
+    time: Time = None,
+    event: Event = None,
     clocks: Clocks | None = None,
     fractions: Annotated[Fractions, "Adjust the clocks for these; without ``clocks``, test them."] | None = None,
     merge: Merge = None,
@@ -177,7 +189,7 @@ def associate(
     workers: Workers = None,
     quiet: Quiet = False,
 ) -> "xr.Dataset":
-    """Test clocks or cell fractions against a phenotype, with age in the model.
+    """Test clocks or cell fractions against a phenotype or survival, with age in the model.
 
     DNAm age ~ phenotype + age + covariates is the test of delta, residual and control acceleration alike. With
     ``fractions`` in the model too, it is the test of ieaa. An intrinsic clock is always adjusted for the fractions
@@ -189,7 +201,8 @@ def associate(
     Effects by clock or by cell_type: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``n``, and ``fdr`` over all the
     tests of the call. Clocks also have their ``slope`` on age, and the ``sd`` of their residuals; and
     ``trained_on`` marks any that was trained on this cohort, for ``meta`` to leave out. Three or more levels add the
-    dimension ``term``, and ``joint_p`` and ``joint_fdr``.
+    dimension ``term``, and ``joint_p`` and ``joint_fdr``. With ``time`` and ``event`` the ``estimate`` is a Cox model's
+    log hazard ratio, beside ``events``, ``hazard_ratio`` and ``hazard_ratio_per_sd``, each with ``_low`` and ``_high``.
 
     Examples
     --------

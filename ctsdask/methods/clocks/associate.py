@@ -33,6 +33,7 @@ from ctsdask.methods.clocks.ages import (
 from ctsdask.methods.clocks.options import SCORING, Clocks
 from ctsdask.methods.clocks.own_fractions import designs_by_clock, own_fractions
 from ctsdask.methods.phenotype_test import PhenotypeTest, Variables
+from ctsdask.models.cox import hazard_ratios
 from ctsdask.models.design import Design
 from ctsdask.models.fitters import fit_outcomes
 
@@ -53,6 +54,7 @@ def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
     resolved = resolve_fractions(data, data if fractions is None else fractions, terms.pop("merge", None))
     test = PhenotypeTest(data, phenotype, None, **terms)
     variables = _tested(test, np.ascontiguousarray(resolved.table.T), "cell_type", resolved.table.columns)
+    variables |= _hazard_ratios(test, variables)
     own_parameters = {"tested": resolved.name_options() or None, "subset": variant(data) if "beta" in data else None}
     coords = {"cell_type": list(resolved.table)}
     words = (resolved.label,)
@@ -64,7 +66,7 @@ def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
 
 def _of_clocks(
     data: xr.Dataset,
-    phenotype: str,
+    phenotype: str | None,
     clocks: Clocks | None,
     fractions: FractionsLike | None,
     terms: dict[str, Any],
@@ -105,7 +107,9 @@ def _of_clocks(
     variables = _tested(test, outcomes, "clock", labels.index, designs)
     lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
-    variables["sd"] = ("clock",), np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
+    sd = np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
+    variables["sd"] = ("clock",), np.where(np.isnan(sd), variables["sd"][1], sd) if test.model.time else sd
+    variables |= _hazard_ratios(test, variables)
 
     seen = seen_in(ages, labels.index, sheet.index)
     if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
@@ -115,6 +119,14 @@ def _of_clocks(
     outcome = "dnam_age" if is_age(ages).all() else "score"
     effects = test.effects("associate", variables, coords, outcome=outcome, own_parameters={}, words=words)
     return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
+
+
+def _hazard_ratios(test: PhenotypeTest, variables: Variables) -> Variables:
+    if not test.model.time:
+        return {}
+    dims, sd = variables["sd"]
+    estimate, se, df = (variables[name][1][..., 0] for name in ("estimate", "se", "df"))
+    return {name: (dims, values) for name, values in hazard_ratios(estimate, se, df, sd).items()}
 
 
 def _centred_away(ages: xr.Dataset, test: PhenotypeTest, labels: pd.DataFrame) -> Mask:
@@ -144,9 +156,9 @@ def _tested(
     test: PhenotypeTest, values: Floats, dim: str, names: pd.Index, designs: list[Designs] | None = None
 ) -> Variables:
     """``values`` is outcome × sample. Without ``designs`` for each group, all outcomes take the group's own."""
-    shape, terms = (len(test.groups), len(values)), len(test.model.terms)
+    shape, terms, cox = (len(test.groups), len(values)), len(test.model.terms), bool(test.model.time)
     arrays = {name: np.full((*shape, terms), np.nan) for name in ("estimate", "se", "t", "df", "p", "fdr")}
-    arrays |= {name: np.full(shape, np.nan) for name in ("n", *["joint_p"] * (terms > 1))}
+    arrays |= {name: np.full(shape, np.nan) for name in ("n", *["joint_p"] * (terms > 1), *["events", "sd"] * cox)}
     for group, shared in enumerate(test.groups.values()):
         for rows, columns in designs[group] if designs else [(np.arange(len(values)), shared)]:
             fit = fit_outcomes(values[rows], columns, test.model.classic)
@@ -162,7 +174,7 @@ def _tested(
         note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
     for p in arrays.keys() & {"p", "joint_p"}:
         arrays[p.replace("p", "fdr")] = benjamini_hochberg(arrays[p].ravel()).reshape(arrays[p].shape)
-    arrays["n"] = arrays["n"].astype(np.int32)
+    arrays |= {name: arrays[name].astype(np.int32) for name in arrays.keys() & {"n", "events"}}
     if (too_few := np.array([exposure(values)["too_few"] for exposure in test.exposures]) & ~untested).any():
         arrays["too_few"] = too_few.astype(np.int8)
     return {name: ((dim, "term")[: array.ndim - 1], array) for name, array in arrays.items()}

@@ -75,6 +75,12 @@ def diagnose_clocks(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     parameters = {"probes": None if probes is None else ids_fingerprint(coords["cpg"][more["listed"][1]])}
     if phenotype is not None:
         adjusted = associate(ages, phenotype=phenotype, **terms)
+        if "term" in adjusted.dims:
+            about = describe(adjusted)
+            raise InputError(
+                f"diagnose compares two levels, and {about.phenotype!r} has more. Choose them: "
+                f'--where "{about.phenotype}={about.baseline},{next(iter(about.terms))}". associate tests them all.'
+            )
         with collecting(quiet=True):
             crude = associate(ages, phenotype=phenotype, **{**terms, "age_model": "none"})
         coords["model"] = ["without age", "with age"]

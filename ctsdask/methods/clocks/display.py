@@ -19,6 +19,9 @@ from ctsdask.methods.clocks.marks import remarked, units, untrained
 from ctsdask.methods.phenotype_display import Tested, by_method, subject, with_one_fdr
 from ctsdask.report.section import HITS, Entry, Plot, Section, among, cohort_by_cohort, p_text, span, stacked
 
+_TESTED = ["n", "estimate", "se", "p", "fdr", "joint_p", "trained_on"]
+_HAZARDS = ["events", "sd", *(f"hazard_ratio{per}{end}" for per in ("", "_per_sd") for end in ("", "_low", "_high"))]
+
 
 def _rows(result: xr.Dataset, names: list[str]) -> pd.DataFrame:
     """Those of the variables ``names`` that it has, by clock or cell type and anything else that they are by."""
@@ -127,13 +130,16 @@ def _mean_accelerations(section: Section, table: pd.DataFrame) -> None:
 
 def effect_text(row: pd.Series) -> str:
     what = row["clock"] if "clock" in row else f"the fraction of {row['cell_type']}"
+    what += f" ({row['term']})" if "term" in row else ""
+    if "hazard_ratio_per_sd" in row:
+        return f"{what}, with a hazard ratio of {row['hazard_ratio_per_sd']:.2f} per sd"
     return f"{what} {row['estimate']:+.3g} {row.get('unit', '')}".strip()
 
 
 def associations(section: Section, entries: list[Entry]) -> None:
     tested, tables = Tested(entries), []
     for group, effects in tested.groups():
-        table = _rows(effects, ["n", "estimate", "se", "p", "fdr", "trained_on"]).assign(cohort=group.cohort)
+        table = _rows(effects, [*_TESTED, *_HAZARDS]).assign(cohort=group.cohort)
         tables.append(table.assign(unit=table["clock"].map(units(effects))) if "unit" in effects.coords else table)
     table, about = pd.concat(tables, ignore_index=True), tested.about
     table = with_one_fdr(table, untrained(table))
@@ -147,13 +153,26 @@ def associations(section: Section, entries: list[Entry]) -> None:
         )
     what = {"dnam_age": "DNAm ages", "score": "The clocks' scores"}.get(about.outcome or "", "Cell fractions")
     cited = section.cite(EL_KHOURY) if about.outcome == "dnam_age" else ""
-    tested.explain(section, f"{what} were tested against {about.phenotype}, each in one linear model{cited}.")
+    how = subject(about) if about.time else f"{about.phenotype}, each in one linear model{cited}"
+    tested.explain(section, f"{what} were tested against {how}.")
     if "own FDR" in table:
         section.remarks.append("The FDR is over all the tests in the table. A result's own is within its cohort.")
     if "remark" in table:
         section.remarks.append("A clock's test in a cohort that it was trained on is biased, and does not count.")
-    columns = ["clock", "cell_type", "n", "estimate", "se", "p", "fdr", "own FDR", "unit", "remark"]
-    section.add_table(f"Effect of {subject(about)}.", table, ["cohort", *columns] if len(tables) > 1 else columns)
+    caption, effect = f"Effect of {subject(about)}.", ["estimate", "se"]
+    if about.time:
+        caption, effect = f"Hazard ratios of {about.phenotype}, with 95% intervals.", ["events", "per sd"]
+        table["per sd"] = _intervals(table, "hazard_ratio_per_sd")
+        if "clock" in table:
+            caption, effect = f"{caption} A clock's sd is that of its residuals on age.", [*effect, "sd", "per unit"]
+            table["per unit"] = _intervals(table, "hazard_ratio")
+    columns = ["clock", "cell_type", "term", "n", *effect, "p", "fdr", "own FDR", "joint_p", "unit", "remark"]
+    section.add_table(caption, table, ["cohort", *columns] if len(tables) > 1 else columns)
+
+
+def _intervals(table: pd.DataFrame, name: str) -> list[str]:
+    ratios = table[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
+    return ["-" if np.isnan(ratio) else f"{ratio:#.4g} ({low:#.4g} to {high:#.4g})" for ratio, low, high in ratios]
 
 
 def diagnostics(section: Section, entries: list[Entry]) -> None:

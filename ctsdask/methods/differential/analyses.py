@@ -15,6 +15,7 @@ from ctsdask.core.options import (
     Cohort,
     Covariates,
     Donor,
+    Event,
     Exclude,
     Interaction,
     Numeric,
@@ -22,10 +23,12 @@ from ctsdask.core.options import (
     Phenotype,
     Quiet,
     Scheduler,
+    Time,
     Values,
     Where,
     Workers,
 )
+from ctsdask.core.outcomes import outcome_mistakes
 from ctsdask.core.parameters import Options
 from ctsdask.core.registry import Gives, PlannedStep, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
@@ -111,11 +114,19 @@ def celldmc(
     return regress_cpgs("celldmc", cohort, options, by_type=True)
 
 
-@analysis(takes=Takes.COHORT, gives=Gives.CPG_EFFECTS, chapter="Differential methylation", display="cpg_tests")
+@analysis(
+    takes=Takes.COHORT,
+    gives=Gives.CPG_EFFECTS,
+    chapter="Differential methylation",
+    display="cpg_tests",
+    plan_mistakes=outcome_mistakes,
+)
 def ewas(
     cohort: Cohort,
     *,
-    phenotype: Phenotype,
+    phenotype: Phenotype | None = None,
+    time: Time = None,
+    event: Event = None,
     fractions: Fractions | None = None,
     merge: Merge = None,
     baseline: Baseline = None,
@@ -135,15 +146,17 @@ def ewas(
     workers: Workers = None,
     quiet: Quiet = False,
 ) -> "xr.Dataset":
-    """Test each CpG against a phenotype, in the tissue as a whole.
+    """Test each CpG against a phenotype or survival, in the tissue as a whole.
 
     Each CpG is fitted on the samples that it has, adjusted for age, batches, and any fractions and covariates. By
     default the standard errors hold under unequal and skewed noise; with ``classic`` the fit is that of R's lm.
+    With ``time`` and ``event`` each CpG is a term of a Cox model with Efron's ties, as in R's coxph.
 
     Returns
     -------
     Effects: ``estimate``, ``se``, ``t``, ``df``, ``p``, ``fdr`` and ``n`` by cpg, and the number ``detectable``.
     ``by`` adds the dimension ``cohort``. Three or more levels add ``term``, and ``joint_p`` and ``joint_fdr`` by cpg.
+    A Cox model's ``estimate`` is the log hazard ratio per unit; it adds ``events``, ``sd`` and ``hazard_ratio_per_sd``.
 
     Examples
     --------

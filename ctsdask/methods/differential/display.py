@@ -27,14 +27,20 @@ def cpg_tests(section: Section, entries: list[Entry]) -> None:
         if "joint_p" in effects:
             joint.add(effects["joint_p"].values)
     about, several = tested.about, len(groups) > 1
-    tally.report(f"Against {subject(about)}, {among(group.cohort for group in groups)}", several)
+    scale = "in M-values, " if about.scale == "m" else ""
+    tally.report(f"Against {subject(about)}, {scale}{among(group.cohort for group in groups)}", several)
     if "cell_type" in about.dims:
         tested.explain(section, f"Each CpG was tested against {about.phenotype} within each cell type by CellDMC.")
+    elif about.time:
+        tested.explain(section, f"Each CpG was tested against {subject(about)}.")
     else:
         tested.explain(section, f"Each CpG was regressed on {about.phenotype}.")
     if joint.tests:
         together = ", with the FDR over all the cohorts" if several else ""
-        section.remarks.append(f"Joint test across cell types: {counted(joint.hits(), 'hit')}{together}.")
+        across = " and ".join(
+            words for dim, words in (("cell_type", "cell types"), ("term", "terms")) if dim in about.dims
+        )
+        section.remarks.append(f"Joint test across {across}: {counted(joint.hits(), 'hit')}{together}.")
     add_cpg_pictures(section, groups)
 
 

@@ -1,4 +1,4 @@
-"""Figures of tests by CpG: from ``celldmc``, ``ewas`` or their ``meta``. Each has a panel a cell type."""
+"""Figures of tests by CpG: from ``celldmc``, ``ewas`` or their ``meta``. Each has a panel a cell type and term."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctsdask.inputs.annotation import places
 from ctsdask.kernels.tails import median_inflation
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.methods.differential.counts import by_cell_type
+from ctsdask.methods.differential.counts import by_cell_type, column_labels
 from ctsdask.report.style import BLUE, GREY, SKY, VERMILION, literal, panels
 
 if TYPE_CHECKING:
@@ -58,6 +58,10 @@ def _titled(axes: Axes, name: str, figure: str) -> None:
     axes.set_title(figure, fontsize=9, loc="right")
 
 
+def _log_p_label(effects: xr.Dataset) -> str:
+    return f"{_LOG_P}, of M-values" if describe(effects).scale == "m" else _LOG_P
+
+
 def qq(effects: xr.Dataset) -> Figure:
     """The p-values against those expected with no effect, whose 95% band is grey; and their inflation λ.
 
@@ -82,7 +86,7 @@ def qq(effects: xr.Dataset) -> Figure:
         axes.plot(expected, expected, color=GREY, linewidth=0.8)
         _dots(axes, expected, _log(ordered[ranks - 1]), BLUE)
         _titled(axes, name, f"λ = {median_inflation(ordered):.2f}")
-        axes.set(xlabel=f"Expected {_LOG_P}", ylabel=f"Observed {_LOG_P}")
+        axes.set(xlabel=f"Expected {_LOG_P}", ylabel=f"Observed {_log_p_label(effects)}")
     return figure
 
 
@@ -100,7 +104,8 @@ def volcano(effects: xr.Dataset) -> Figure:
     """
     types = list(by_cell_type(effects))
     figure, grid = panels(len(types))
-    for axes, (name, estimate, p, fdr) in zip(grid, types, strict=True):
+    about = describe(effects)
+    for axes, (name, estimate, p, fdr), (_, term) in zip(grid, types, column_labels(effects), strict=True):
         height, hit = _log(p), fdr < SIGNIFICANT
         shown = _thinned(estimate, height)
         for colour, chosen in (("#BBBBBB", ~hit), (BLUE, hit & (estimate < 0)), (VERMILION, hit & (estimate > 0))):
@@ -109,7 +114,9 @@ def volcano(effects: xr.Dataset) -> Figure:
         _threshold(axes, p, fdr)
         _titled(axes, name, f"{hit.sum():,} hits")
         axes.locator_params("x", nbins=4)
-        axes.set(xlabel=literal(f"Δβ, {describe(effects).contrast or 'the effect'}", 34), ylabel=_LOG_P)
+        contrast = about.terms.get(term, about.contrast or "the effect")
+        label = about.effect_name if about.time else f"{about.effect_name}, {contrast}"
+        axes.set(xlabel=literal(label.replace(" × ", "\n× "), 68 if about.interaction else 34), ylabel=_LOG_P)
     return figure
 
 
@@ -149,7 +156,7 @@ def manhattan(effects: xr.Dataset) -> Figure:
         _titled(
             axes, name, f"{unplaced:,} CpGs without a position are left out" if unplaced and axes is grid[0] else ""
         )
-        axes.set(ylabel=_LOG_P)
+        axes.set(ylabel=_log_p_label(effects))
         axes.margins(x=0.01)
     grid[-1].set_xticks(starts + lengths / 2, [_CHROMOSOMES[place] for place in lengths.index], fontsize=8)
     grid[-1].set_xlabel("Chromosome")

@@ -40,9 +40,14 @@ def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type
     _add_families(values, joint)
     untested = int(np.isnan(values["p"]).all(axis=(0, 1, 2)).sum())
     if untested:
-        note(f"Not tested, being constant or having too few values: {counted(untested, 'CpG')}.")
+        lacking = "events" if test.model.time else "values"
+        note(f"Not tested, being constant or having too few {lacking}: {counted(untested, 'CpG')}.")
 
     names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if joint else ())]
+    if test.model.time:
+        values["events"] = values["events"].astype(np.int32)
+        values["hazard_ratio_per_sd"] = np.exp(values["estimate"][:, 0, 0] * values["sd"])
+        names += ["events", "sd", "hazard_ratio_per_sd"]
     values["too_few"] = _stacked([each["too_few"] for each in gathered[len(fitters) :]]).view(np.int8)
     variables: Variables = {}
     for name in names + ["too_few"] * bool(values["too_few"].any()):

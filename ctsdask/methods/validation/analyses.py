@@ -14,8 +14,10 @@ from ctsdask.core.options import (
     Classic,
     Covariates,
     Donor,
+    Event,
     HitFdr,
     HitTypes,
+    Interaction,
     Numeric,
     Option,
     Phenotype,
@@ -23,6 +25,7 @@ from ctsdask.core.options import (
     Refers,
     SavedResult,
     Scheduler,
+    Time,
     Where,
     Workers,
 )
@@ -99,6 +102,9 @@ def validate(
     controls: Controls = None,
     cohorts: OtherCohorts = None,
     phenotype: Annotated[Phenotype, "Replication: what to test; by default that of the result."] | None = None,
+    interaction: Annotated[Interaction, "Replication: the interaction's column; by default that of the result."] = None,
+    time: Annotated[Time, "Replication: a Cox model's time; by default that of the result."] = None,
+    event: Annotated[Event, "Replication: its event; by default that of the result."] = None,
     fractions: Annotated[Fractions, "Replication: adjust for these cell fractions."] | None = None,
     merge: Merge = None,
     baseline: Baseline = None,
@@ -130,7 +136,8 @@ def validate(
     -------
     Specificity: ``r`` and ``n`` by cohort and clock; by clock the ``estimate`` of the target's lead, ``se``, ``t``,
     ``df``, ``p`` and ``fdr``.
-    Replication: Effects on the sets' mean β by cohort, cell_type and direction, with ``r``, ``hits`` and ``agrees``.
+    Replication: Effects on the sets' mean β by cohort, cell_type, term and direction, with ``r``, ``hits`` and
+    ``agrees``.
     Overlap: by ``pair``, what ``enrich`` gives, and ``concordant`` and ``concordance_p``.
 
     Examples

@@ -43,13 +43,13 @@ def _replication(section: Section, result: xr.Dataset, table: pd.DataFrame) -> N
         f"{counted(table['p'].count(), 'test')}, at {HITS}."
     )
     table["agrees"] = np.where(table["p"].isna(), "-", np.where(table["agrees"], "yes", "no"))
-    columns = ["cohort", "cell_type", "direction", "hits", "estimate", "r", "p", "fdr", "agrees"]
+    columns = ["cohort", "cell_type", "term", "direction", "hits", "estimate", "r", "p", "fdr", "agrees"]
     section.add_table(f"Mean β of the hits against {subject(describe(result))}.", table, columns, long=True)
 
 
 def _overlap(section: Section, result: xr.Dataset, table: pd.DataFrame) -> None:
     found, pairs = (table["fdr"] < SIGNIFICANT).sum(), counted(table["p"].count(), "pair")
     section.findings.append(f"{found:,} of {pairs} of hit lists overlap beyond chance, at {HITS}.")
-    columns = ["cohort_a", "cell_type_a", "cohort_b", "cell_type_b", "hits_a", "hits_b"]
+    columns = ["cohort_a", "cell_type_a", "term_a", "cohort_b", "cell_type_b", "term_b", "hits_a", "hits_b"]
     columns += ["overlap", "expected", "fdr", "concordant", "shared_regions", "expected_regions"]
     section.add_table("Hits in common, among the CpGs that both tested.", table, columns, long=True)

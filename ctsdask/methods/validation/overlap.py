@@ -1,7 +1,7 @@
 """Whether cohorts, or cell types, have the same hits, in the same direction."""
 
 import hashlib
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -46,23 +46,21 @@ def overlap(
     # Cell types are matched by name, and nothing is pooled, so the panels may differ.
     signs, _ = compare(stack.cohorts, [*allowed(allow), "panel"])
     cohorts = iter(zip(stack.cohorts, signs, strict=True))
-    sides: list[tuple[str, str]] = []
+    sides: list[tuple[str, str, str]] = []
     parts = []
     for effects in opened:
         hits = hits_of(effects, fdr, cell_type)
         same = hits.cpgs.equals(stack.cpgs.indexes["cpg"])
         rows = slice(None) if same else locate(stack.cpgs, hits.cpgs)
-        types = hits.labels.get("cell_type", [""])
+        types = list(product(hits.labels.get("cell_type", [""]), hits.labels.get("term", [""])))
         for own in np.hsplit(hits.states, effects.sizes.get("cohort", 1)):
             cohort, sign = next(cohorts)
-            sides += [(cohort.name, name) for name in types]
+            sides += [(cohort.name, *labels) for labels in types]
             parts.append(np.full((stack.cpgs.sizes["cpg"], len(types)), UNTESTED, np.int8))
             parts[-1][rows] = own if sign > 0 else _REVERSED[own]
-    pairs = [
-        (one, other)
-        for one, other in combinations(range(len(sides)), 2)
-        if sides[one][0] == sides[other][0] or sides[one][1].casefold() == sides[other][1].casefold()
-    ]
+    # The two of a pair differ in one thing only: the cohort, the cell type or the term.
+    keys = np.array([(cohort, kind.casefold(), term.casefold()) for cohort, kind, term in sides])
+    pairs = [(one, other) for one, other in combinations(range(len(sides)), 2) if (keys[one] != keys[other]).sum() == 1]
     if not pairs:
         raise InputError(
             "There is nothing to compare. Give several cohorts, or a result with several cell types; or add --in STORE."
@@ -87,8 +85,8 @@ def overlap(
     values["fdr"] = benjamini_hochberg(values["p"])
     values = {name: values[name] for name in sorted(values, key=_LAST.count)}
 
-    labels = pd.DataFrame(sides, columns=["cohort", "cell_type"])
-    labels = labels if "cell_type" in stack.labels else labels[["cohort"]]
+    labels = pd.DataFrame(sides, columns=["cohort", "cell_type", "term"])
+    labels = labels.loc[:, labels.ne("").any()]
     coords = {
         f"{name}_{end}": ("pair", labels[name].to_numpy(object)[rows])
         for end, rows in (("a", one), ("b", other))
@@ -97,7 +95,7 @@ def overlap(
     inference = "classic" if places is None else "calibrated"
     parameters = {
         "of": [describe(each).name for each in opened],
-        "sides": [list(side) for side in sides],
+        "sides": [list(side if side[2] else side[:2]) for side in sides],
         "fdr": fdr,
         "inference": inference,
     }

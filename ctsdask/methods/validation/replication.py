@@ -9,7 +9,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError, within
-from ctsdask.core.names import Names
+from ctsdask.core.names import Names, listing
 from ctsdask.core.notes import note
 from ctsdask.core.result_names import default_name, spelt
 from ctsdask.engine.blocks import map_blocks
@@ -27,7 +27,7 @@ from ctsdask.methods.validation.results import correlation, group_names, make_va
 from ctsdask.models.fitters import fit_outcomes
 from ctsdask.models.sampling import Sampled, are_opposite, check_independent
 
-_FITTED = ("estimate", "se", "t", "df", "p", "n")
+_FITTED = ("estimate", "se", "t", "df", "p")
 
 
 def replication(
@@ -49,9 +49,14 @@ def replication(
     hits = hits_of(effects.isel(cohort=0, missing_dims="ignore", drop=True), fdr, cell_type).by_direction("hyper,hypo")
     if not (hits.states >= HYPER).any():
         raise InputError(f"There are no hits at an FDR of {fdr:g}, so there is nothing to replicate. Raise --fdr.")
-    if inherited := phenotype is None and "baseline" not in terms:
-        terms["baseline"] = found.about.baseline
-    phenotype = phenotype or found.about.phenotype or _phenotype_of_table(found)
+    if inherited := phenotype is None and not terms.keys() & {"baseline", "event"}:
+        terms["baseline"] = found.about.parameters.get("baseline") if found.about.time else found.about.baseline
+    if phenotype is None and (found.about.time or terms.keys() & {"time", "event"}):
+        terms = {"time": found.about.time, "event": found.about.phenotype if found.about.time else None} | terms
+    elif phenotype is None:
+        terms = {"interaction": found.about.interaction} | terms
+        phenotype = found.about.phenotype or _phenotype_of_table(found)
+    sets = [found.about.terms.get(labels.get("term", "")) for labels in hits.query_labels()]
     groups, rows, inputs, contrasts = [], [], [], set()
     for cohort in opened(cohorts):
         name = cohort_name(cohort)
@@ -64,13 +69,21 @@ def replication(
             means, counts = _set_means(cohort, hits)
         inputs.append(about.fingerprint)
         contrasts.add(str(about.contrast))
-        expected = np.resize([1, -1], hits.states.shape[1]) * _sign(found.contrast, about.contrast_in(), name)
+        expected, tested = np.resize([1, -1], len(sets)), list(test.model.terms.values())
+        if len(found.about.terms) <= 1 and len(tested) == 1:
+            expected, places = expected * _sign(found.contrast, about.contrast_in(), name), np.zeros(len(sets), int)
+        else:
+            places = _own_terms([each or " vs ".join(found.contrast) for each in sets], tested, name)
+        own = places, np.arange(len(sets))
         for label, columns in test.groups.items():
             fit = fit_outcomes(means, columns, test.model.classic)
-            r = correlation(means[:, columns.samples], columns.matrix[:, -1])
+            arrays = {key: np.broadcast_to(getattr(fit, key), fit.p.shape) for key in _FITTED}
+            arrays["r"] = np.array(
+                [correlation(means[:, columns.samples], x) for x in columns.matrix.T[-columns.tested :]]
+            )
             groups.append((name, label))
-            row = {key: getattr(fit, key).ravel() for key in _FITTED}
-            rows.append(row | {"r": r, "hits": counts, "agrees": row["estimate"] * expected > 0})
+            row = {key: np.where(places < 0, np.nan, test.by_term(columns, each)[own]) for key, each in arrays.items()}
+            rows.append(row | {"n": fit.n, "hits": counts, "agrees": row["estimate"] * expected > 0})
     values = {key: np.array([row[key] for row in rows]) for key in rows[0]}
     values["n"] = values["n"].astype(np.int32)
     values["fdr"] = benjamini_hochberg(values["p"].ravel()).reshape(values["p"].shape)
@@ -86,7 +99,7 @@ def replication(
     coords = {"cohort": parameters["cohorts"], **hits.labels}
     made_of = {"effects": effects_fingerprint(effects), "cohorts": inputs}
     model = str(about.name).removeprefix("validate-")
-    model = model.replace(spelt("baseline", found.about.baseline), "", 1) if inherited else model
+    model = model.replace(spelt("baseline", terms.get("baseline")), "", 1) if inherited else model
     words = ["replication", found.about.name, *(["against", model] if model != found.about.phenotype else [])]
     named = hits.chosen_labels(found.about) | {"direction": None, "fdr": None if fdr == SIGNIFICANT else fdr}
     return make_validation(
@@ -96,7 +109,10 @@ def replication(
         parameters,
         made_of,
         name=default_name(words, named | {"cohorts": parameters["cohorts"]}),
-        phenotype=phenotype,
+        phenotype=about.phenotype,
+        time=about.time,
+        interaction=about.interaction,
+        terms={term: found.about.terms.get(term, term) for term in hits.labels.get("term", ())},
         inference=about.inference,
         contrast=", ".join(sorted(contrasts)),
     )
@@ -106,6 +122,18 @@ def _phenotype_of_table(found: Sampled) -> str:
     if found.contrast != ("per year",):
         raise InputError("The table does not say which column its effects are of. Name that with --phenotype.")
     return "age"
+
+
+def _own_terms(sets: list[str], tested: list[str], name: str) -> Positions:
+    """For the contrast of each set of hits, its place among those ``tested`` here; −1 where it has none."""
+    folded = [contrast.casefold() for contrast in tested]
+    places = np.array([folded.index(each.casefold()) if each.casefold() in folded else -1 for each in sets])
+    if lacking := list(dict.fromkeys(each for each, place in zip(sets, places, strict=True) if place < 0)):
+        problem = f"The hits of {listing(lacking)} have no test in {name}, whose contrasts are {listing(tested)}."
+        if (places < 0).all():
+            raise InputError(f"{problem} Choose two levels with --where, or give the levels the same names.")
+        note(problem)
+    return places
 
 
 def _sign(found: tuple[str, ...], tested: tuple[str, ...], name: str) -> int:
