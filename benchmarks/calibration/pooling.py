@@ -23,6 +23,11 @@ class Study:
     missing: float = 0.0
     planted: float = 0.03
     effect: float = 6.0
+    bias: float | Sequence[float] = 0.0
+    inflation: float | Sequence[float] = 1.0
+    """The mean and sd of each cohort's null z."""
+    correct: str | None = None
+    """The classic test is not corrected."""
 
     def __call__(self, random: np.random.Generator) -> Iterator[Outcome]:
         shape, planted = (len(self.se), self.tests), random.random(self.tests) < self.planted
@@ -32,6 +37,7 @@ class Study:
         present = random.random(shape) >= self.missing
         present[random.integers(len(self.se), size=self.tests), np.arange(self.tests)] = True
         mean = planted * random.choice([-1, 1], self.tests) * self.effect / np.sqrt((present / spread**2).sum(axis=0))
+        mean, spread = mean + np.reshape(self.bias, (-1, 1)) * sigma, spread * np.reshape(self.inflation, (-1, 1))
         finite, unit = np.minimum(df, 1e12), random.lognormal(-4, 0.7, self.tests)
         arrays = {
             "estimate": np.where(present, random.normal(mean, spread), np.nan) * unit,
@@ -43,7 +49,7 @@ class Study:
             {"cohort": [f"c{at}" for at in range(shape[0])], self.dim: [f"cg{at:08d}" for at in range(self.tests)]},
         )
         for classic in (False, True):
-            pooled = cts.meta(effects, classic=classic, quiet=True)
+            pooled = cts.meta(effects, classic=classic, correct=None if classic else self.correct, quiet=True)
             yield pooled["p"], pooled["fdr"], planted
 
 
@@ -68,6 +74,7 @@ _TWELVE = (20, 24, 30, 36, 45, 60, 75, 90, 140, 220, 350, 700)
 # Tests that are not by CpG learn nothing from each other, so one call stands for 5,000 calls with one test.
 _ALONE = {"tests": 5000, "dim": "measure", "planted": 0.3}
 _SPARSE = {"tests": 400_000, "planted": 5e-5, "effect": 8.0}
+_BIASED = {"se": [1] * 5, "tau": 0.0, "df": 100, "bias": (0.4, 0.3, 0.2, 0.3, 0), "inflation": (1.4, 1.2, 1, 1.3, 1.1)}
 
 SCENARIOS = [
     Scenario("O1", "`meta`, 20,000 CpGs, se ≈ 1: 5 cohorts with τ = 1", Study([1] * 5, 1.0), 60),
@@ -91,4 +98,7 @@ SCENARIOS = [
     ),
     Scenario("V13", "One test in 12 cohorts of 20 to 700, τ = 1", _of_sizes(_TWELVE, 1.0, **_ALONE), 200),
     Scenario("V14", "400,000 CpGs, 2 cohorts, τ = 0; 20 effects of 8 se", Study([1, 1], 0.0, 200, **_SPARSE), 20),
+    Scenario("X1", "`--correct bacon`: 5 cohorts whose null z have means to 0.4 and sd to 1.4", Study(**_BIASED, correct="bacon"), 60),
+    Scenario("X2", "`--correct gc`: the same, with means of 0", Study(**_BIASED | {"bias": 0.0}, correct="gc"), 60),
+    Scenario("X3", "`--correct bacon` where nothing needs it: as V01", Study([1] * 5, 0.0, correct="bacon"), 60),
 ]

@@ -44,6 +44,14 @@ HartungKnapp = Annotated[
         more='In R, ``test = "knha"``. Unless ``classic``, it never narrows an interval.',
     ),
 ]
+Correct = Annotated[
+    str | None,
+    Option(
+        "First correct each cohort's inflation by genomic control, or its bias and inflation by bacon.",
+        more="It is done in each cell type, and needs whole results by CpG.",
+        choices=("gc", "bacon"),
+    ),
+]
 LeaveOneOut = Annotated[bool, Option("Pool again without each cohort in turn.")]
 Subgroups = Annotated[
     str | os.PathLike[str] | Mapping[str, Any] | None,
@@ -98,6 +106,7 @@ def meta(
     model: Model = "reml",
     classic: Classic = False,
     hartung_knapp: HartungKnapp = False,
+    correct: Correct = None,
     leave_one_out: LeaveOneOut = False,
     subgroups: Subgroups = None,
     per_sd: PerSd = False,
@@ -125,6 +134,10 @@ def meta(
     ``loo_p``, and by cohort ``without_estimate``, ``without_se`` and ``without_p``. In a large result, ``direction``
     and what is by CpG and cohort are lazy, and read the inputs again. The attribute ``inference`` is
     ``"calibrated"`` or ``"classic"``.
+
+    Results of ``celldmc`` are also pooled with their cell types together, in ``joint_estimate``, ``joint_se``,
+    ``joint_widening``, ``correlation``, ``joint_p`` and ``joint_fdr``. ``correct`` adds ``null_mean``, ``null_sd`` and
+    ``inflation_after`` by cohort.
 
     Examples
     --------

@@ -22,6 +22,7 @@ _TAU2 = {
     "all tests": "its posterior, with a prior fitted to the CpGs by restricted likelihood",
     "each test": "the confidence distribution that Cochran's Q gives it",
 }
+_BACON = "van Iterson et al. 2017, Genome Biology, doi:10.1186/s13059-016-1131-9"
 _COLUMNS = (
     *("clock", "cell_type", "subgroup", "k", "estimate", "ci_low", "ci_high", "p", "fdr", "i2"),
     *("direction", "loo_p", "subgroup_p", "unit", "remark"),
@@ -66,7 +67,27 @@ def _of_cpgs(section: Section, result: xr.Dataset, lead: str) -> None:
     for place, name in enumerate(result.indexes.get("subgroup", [""])):
         tally.add(result.isel(subgroup=place, missing_dims="ignore"), {"subgroup": name}, aside=place > 0)
     tally.report(lead)
-    section.add_grid("Inflation (λ) in each cohort.", _by_cohort(result["inflation"]))
+    if "joint_fdr" in result:
+        hits = int((result["joint_fdr"].isel(subgroup=0, missing_dims="ignore") < SIGNIFICANT).sum())
+        across = joined([name for dim, name in (("cell_type", "cell types"), ("term", "terms")) if dim in result.dims])
+        section.remarks.append(f"Joint test across {across}: {counted(hits, 'hit')}.")
+    if "inflation_after" in result:
+        _correction(section, result)
+    else:
+        section.add_grid("Inflation (λ) in each cohort.", _by_cohort(result["inflation"]))
+
+
+def _correction(section: Section, result: xr.Dataset) -> None:
+    bacon = describe(result).parameters["correct"] == "bacon"
+    names = {"inflation": "λ before", "inflation_after": "λ after"}
+    names |= {"null_mean": "bias of z", "null_sd": "factor of se"} if bacon else {}
+    table = result[list(names)].reset_coords(drop=True).to_dataframe().dropna().round(2).rename(columns=names)
+    method = "bacon" if bacon else "genomic control"
+    before, after = (f"{table[name].min():.2f} to {table[name].max():.2f}" for name in ("λ before", "λ after"))
+    section.remarks.append(f"Corrected by {method}: the cohorts' λ was {before}, and is now {after}.")
+    what = f"bias and inflation were corrected by bacon{section.cite(_BACON)}" if bacon else f"inflation was corrected by {method}"
+    section.methods.append(f"Before pooling, each cohort's {what}{', in each cell type' * ('cell_type' in result.dims)}.")
+    section.add_table(f"Inflation (λ) in each cohort, before and after {method}.", table.reset_index(), long=True)
 
 
 def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:

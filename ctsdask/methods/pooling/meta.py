@@ -22,9 +22,8 @@ from ctsdask.kernels.pooling import averages_over_tau2
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
-from ctsdask.methods.pooling.blocks import Pooling, given, on_demand, pool_rows, selections
-from ctsdask.methods.pooling.joint import Joint, correlations
-from ctsdask.methods.pooling.priors import fit_priors, heterogeneity_source, read_sample
+from ctsdask.methods.pooling.blocks import Pooling, on_demand, pool_rows
+from ctsdask.methods.pooling.priors import heterogeneity_source
 from ctsdask.methods.pooling.stack import Cohort, Stack
 from ctsdask.methods.pooling.subgroups import ALL, subgroup_column, subgroup_labels
 
@@ -35,7 +34,6 @@ _NOT_BY = {"joint_p": ("cell_type", "term"), "joint_fdr": ("cell_type", "term"),
 def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     """The work of ``meta``."""
     classic, leave_one_out, min_cohorts = bool(options.classic), bool(options.leave_one_out), options.min_cohorts
-    test: dict[str, Any] = {"model": options.model, "classic": classic, "hartung_knapp": bool(options.hartung_knapp)}
     allow = comparable.allowed(options.allow)
     stack = Stack(open_effects(effects, options.result, subgroup_column(options.subgroups)))
     cohorts = stack.cohorts
@@ -56,23 +54,18 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     by_cpg = "cpg" in stack.cpgs.dims
     if options.exclude and not by_cpg:
         raise InputError("--exclude leaves out CpGs, and these effects are not of CpGs.")
+    if options.correct and not by_cpg:
+        raise InputError("--correct learns from the CpGs that have no effect, and these effects are not of CpGs.")
     kept = kept_rows(stack.cpgs, options.exclude)
     cpgs = stack.cpgs if kept is None else stack.cpgs.isel(cpg=kept)
     rows = np.arange(cpgs.sizes.get("cpg", 1)) if kept is None else kept
     levels = sorted(set(labels))
     groups = np.array([[True] * len(cohorts), *([label == level for label in labels] for level in levels)])
-    reader, averaging = stack.reader(signs[:, None] / scales), averages_over_tau2(**test)
-    # Tests of clocks or fractions are few and strongly correlated, so they learn nothing from each other.
-    correlation, priors, joint = correlations(stack), {}, None
-    if by_cpg and (averaging or correlation is not None):
-        sample = read_sample(reader, rows)
-        priors = fit_priors(sample, selections(groups, leave_one_out)) if averaging else {}
-        if correlation is not None:
-            joint = Joint.axes_of(correlation, sample.block)
-            joint = joint.fitted(joint.turn(sample.block), groups, test, sample.share)
-    pooling = Pooling(test, groups, leave_one_out, min_cohorts, priors, joint)
+    reader = stack.reader(signs[:, None] / scales)
+    pooling = Pooling.prepare(stack, reader, rows, groups, options)
+    test, joint, correction = pooling.options, pooling.joint, pooling.correction
     method: dict[str, Any] = {"inference": "classic" if classic else "calibrated"}
-    method |= {"heterogeneity": heterogeneity_source(priors, groups[0])} if averaging else {}
+    method |= {"heterogeneity": heterogeneity_source(pooling.priors, groups[0])} if averages_over_tau2(**test) else {}
     values, histograms = pool_rows(pooling, reader, rows)
     _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)
     values["fdr"] = _fdr(values["p"].reshape(len(rows) if by_cpg else len(values["p"]), -1))
@@ -84,6 +77,7 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     parameters |= {"per_sd": bool(options.per_sd), "min_cohorts": int(min_cohorts)}
     parameters |= {"baseline": None if options.baseline is None else str(options.baseline)}
     parameters |= {"allow": allow, "kept_cpgs": kept_fingerprint(stack.cpgs, kept)}
+    parameters |= {"correct": options.correct} if correction else {}
     inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
     record = provenance("meta", parameters, inputs | {"cpgs": ids_fingerprint(cpgs.indexes["cpg"]) if by_cpg else None})
 
@@ -99,13 +93,17 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
 
     for name in dict.fromkeys([*_ORDER, *values]):
         add(name, "subgroup", values[name])
-    later = {"cohort_estimate": partial(given, "estimate"), "cohort_se": partial(given, "se")}
+    later = {f"cohort_{name}": partial(pooling.given, name) for name in ("estimate", "se")}
     later |= {f"without_{name}": partial(pooling.without, name) for name in ("estimate", "se", "p") if leave_one_out}
     token = record["fingerprint"]
     add("direction", "subgroup", on_demand(pooling.direction, reader, rows, (*shape, len(groups)), token, object))
     for name, kernel in later.items():
         add(name, "cohort", on_demand(kernel, reader, rows, (*shape, len(cohorts)), f"{token}/{name}"))
     by_cohort = {"inflation": inflation(histograms)} if by_cpg else {}
+    if correction:
+        found = {"inflation": correction.inflation, "null_mean": correction.mean, "null_sd": correction.sd}
+        by_cohort = {name: array[:, : correction.labels] for name, array in found.items()}
+        by_cohort["inflation_after"] = inflation(histograms)
     by_cohort |= {name: stack.by_cohort(name) for name in ("slope", "sd") if "clock" in stack.labels}
     if (trained := comparable.trained_on(stack)).any():
         by_cohort["trained_on"] = trained.astype(float)

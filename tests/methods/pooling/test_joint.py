@@ -86,3 +86,15 @@ def test_subgroups_are_pooled_as_if_alone_and_too_few_cohorts_give_nothing():
     strict = cts.meta(results, min_cohorts=4)
     assert strict["joint_p"].isnull().sum() == 10
     assert strict["joint_estimate"][:10].isnull().all()
+
+
+def test_a_correction_keeps_the_precise_sum_of_the_types():
+    truth = np.zeros((6000, 4))
+    results, _ = drawn(truth)
+    plain = cts.meta(results, model="fixed")
+    for each in results:  # A batch moves all the types alike, which hardly shows in any one of them.
+        each["estimate"] = 1.3 * each["estimate"] + 0.1 * each["se"].isel(cell_type=0, drop=True)
+    z = whitened(corrected := cts.meta(results, model="fixed", correct="bacon"), truth)
+    assert np.abs(z.mean(axis=0)).max() < 0.15 < np.abs(whitened(cts.meta(results, model="fixed"), truth).mean(0)).max()
+    assert 0.85 < z.var(axis=0).min() < z.var(axis=0).max() < 1.12
+    np.testing.assert_allclose(corrected["correlation"], plain["correlation"], atol=0.03)
