@@ -98,7 +98,12 @@ SCENARIOS = [
     ),
     Scenario("V13", "One test in 12 cohorts of 20 to 700, τ = 1", _of_sizes(_TWELVE, 1.0, **_ALONE), 200),
     Scenario("V14", "400,000 CpGs, 2 cohorts, τ = 0; 20 effects of 8 se", Study([1, 1], 0.0, 200, **_SPARSE), 20),
-    Scenario("X1", "`--correct bacon`: 5 cohorts whose null z have means to 0.4 and sd to 1.4", Study(**_BIASED, correct="bacon"), 60),
+    Scenario(
+        "X1",
+        "`--correct bacon`: 5 cohorts whose null z have means to 0.4 and sd to 1.4",
+        Study(**_BIASED, correct="bacon"),
+        60,
+    ),
     Scenario("X2", "`--correct gc`: the same, with means of 0", Study(**_BIASED | {"bias": 0.0}, correct="gc"), 60),
     Scenario("X3", "`--correct bacon` where nothing needs it: as V01", Study([1] * 5, 0.0, correct="bacon"), 60),
 ]

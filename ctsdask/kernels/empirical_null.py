@@ -1,7 +1,7 @@
 """bacon's empirical null (van Iterson et al. 2017): the middle one of three normal distributions of z.
 
-The model and its priors are the paper's. Its posterior is sharp, so EM on a histogram stands in for Gibbs sampling.
-Arrays are histogram × component × bin.
+The priors are the documented defaults of the R package. The posterior is sharp, so EM on a histogram
+stands in for Gibbs sampling. Arrays are histogram × component × bin.
 """
 
 import numpy as np

@@ -28,6 +28,7 @@ _KEYS = {
     "cell_type": ("celltype",),
     "clock": ("clock",),
     "measure": ("measure",),
+    "term": ("term",),
 }
 # limma's B is a log-odds, so it comes after logFC.
 _NUMBERS = {
@@ -46,7 +47,8 @@ _NUMBERS = {
     "sd": ("sd",),
     "trained_on": ("trainedon",),
 }
-_LABELS = {"contrast": ("contrast",), "unit": ("unit",), "relative": ("relative",), "subgroup": ("subgroup",)}
+_LABELS = {name: (name,) for name in ("contrast", "unit", "relative", "subgroup")} | {"values": ("values", "scale")}
+_SCALES = {"beta": "beta", "β": "beta", "m": "m", "mvalue": "m", "mvalues": "m"}
 _MOST_CELLS_A_ROW = 200
 
 
@@ -63,6 +65,10 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
     keys = [key for key in _KEYS if key in table]
     if "cpg" in keys and _is_row_number(table, alone=len(keys) == 1):
         keys.remove("cpg")
+    if "term" in keys and table["term"].nunique() < 2:  # R's broom names the one term of any model.
+        keys.remove("term")
+    if "term" in keys and "contrast" in table:
+        table = replace(table, columns=table.columns.assign(contrast=_of_each_level(table)))
     codes, coords = {}, {}
     for key in keys:
         codes[key], coords[key] = _coded(table, key)
@@ -92,7 +98,32 @@ def read_effects(source: FilePath | pd.DataFrame, label: str | None = None) -> x
             [str(x).lower() == "true" for x in _by_key(table, "relative", "clock", codes, coords)],
         )
     name = table_name(source)
-    return xr.Dataset(variables, coords, Description(kind="effects", name=name, cohort=name, labels=labels).to_attrs())
+    kind: Any = "pinpointed" if "lfsr" in map(plain_header, table.all_headers) else "effects"
+    about = Description(kind=kind, name=name, cohort=name, labels=labels, values=_scale(table))
+    return xr.Dataset(variables, coords, about.to_attrs())
+
+
+def _of_each_level(table: Table) -> np.ndarray:
+    """The contrast that the terms share: "each level vs never" for "current vs never"."""
+    codes, pairs = pd.MultiIndex.from_frame(table.columns[["term", "contrast"]].fillna("")).factorize()
+    shared = []
+    for term, contrast in pairs:
+        factors = contrast.split(" × ")
+        levels = zip(term.split(":", len(factors) - 1), factors, strict=False)
+        words = [
+            f"each level{each.removeprefix(own)}" if each.startswith(f"{own} vs ") else each for own, each in levels
+        ]
+        shared.append(" × ".join(words) or None)
+    return np.array(shared, object)[codes]
+
+
+def _scale(table: Table) -> str | None:
+    """A column of that name which holds anything else is not about the scale."""
+    stated = table["values"].dropna().unique() if "values" in table else ()
+    scales = {_SCALES.get(each.casefold().replace("-", "").replace(" ", "")) for each in stated}
+    if {"beta", "m"} <= scales:
+        raise InputError(f"{table.where} has effects both on β and on M-values. Keep the rows of one.")
+    return scales.pop() if len(scales) == 1 else None
 
 
 def has_effects(source: FilePath | pd.DataFrame) -> bool:

@@ -23,7 +23,7 @@ from ctsdask.kinds.description import Description, make_result
 from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1
-NUMBERS = ("estimate", "se", "df", "n", "slope", "sd", "trained_on")
+NUMBERS = ("estimate", "se", "df", "n", "events", "slope", "sd", "trained_on")
 _KEY = b"ctsdask-summary"
 _GROUP_CPGS = 4096
 
@@ -51,13 +51,18 @@ class _About(BaseModel):
     members: list[str] | None = None
     tissue: str | None = None
     outcome: str | None = None
+    values: Literal["beta", "m"] | None = None
     phenotype: str | None = None
+    time: str | None = None
+    interaction: str | None = None
+    terms: dict[str, str] | None = None
     level: str | None = None
     baseline: str | None = None
     contrast: str | None = None
     phenotype_unit: str | None = None
     inference: Literal["calibrated", "classic"] | None = None
     covariates: list[str] | None = None
+    latent: dict[str, int] | None = None
     panel: list[str] | None = None
     samples: int | None = None
     by: str | None = None
@@ -70,7 +75,7 @@ class _Header(BaseModel):
     software: str = __version__
     about: _About
     by_cpg: bool
-    keys: dict[Literal["cohort", "cell_type", "clock", "measure"], list[str]]
+    keys: dict[Literal["cohort", "cell_type", "clock", "measure", "term"], list[str]]
     unit: list[str] | None = None
     relative: list[bool] | None = None
     correlation: list[float | None] | None = None

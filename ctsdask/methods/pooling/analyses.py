@@ -62,10 +62,14 @@ Subgroups = Annotated[
         refers=Refers.LABEL | Refers.FILE,
     ),
 ]
-PerSd = Annotated[bool, Option("Divide each clock's effect by its standard deviation in the cohort.")]
+PerSd = Annotated[bool, Option("Give each clock's effect per standard deviation of it in the cohort.")]
 PooledBaseline = Annotated[
     Baseline,
     Option("The level to compare with; by default the first cohort's. Opposite contrasts are reversed.", "LEVEL"),
+]
+TableValues = Annotated[
+    str | None,
+    Option("The scale of the tables that do not state theirs. Scales are never mixed.", choices=choices.VALUES),
 ]
 MinCohorts = Annotated[int, Option("Give no estimate for a test that fewer cohorts have.", "K")]
 Allow = Annotated[
@@ -111,6 +115,7 @@ def meta(
     subgroups: Subgroups = None,
     per_sd: PerSd = False,
     baseline: PooledBaseline = None,
+    values: TableValues = None,
     min_cohorts: MinCohorts = 1,
     exclude: Exclude = None,
     allow: Allow = None,

@@ -9,28 +9,72 @@ import pandas as pd
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.choices import DIFFERENCES
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, as_list, choose, find_name, listing
+from ctsdask.core.names import Names, as_list, choose, listing
 from ctsdask.core.notes import note
+from ctsdask.methods.pooling.contrasts import align_contrasts
 from ctsdask.methods.pooling.stack import Cohort, Stack
-from ctsdask.models.sampling import are_opposite, check_independent
+from ctsdask.models.sampling import check_independent
 
 
 def allowed(allow: Names) -> list[str]:
     return sorted({choose(name, DIFFERENCES, "difference to allow") for name in as_list(allow)})
 
 
-def compare(cohorts: list[Cohort], allow: Collection[str], baseline: object = None) -> tuple[Floats, dict[str, Any]]:
-    """Refuse effects that are not comparable. Returns +1 or −1 for each cohort, and their common contrast."""
-    _check_alike(cohorts, allow)
-    aligned = _align_contrasts(cohorts, baseline, allow)
+def compare(
+    stack: Stack, allow: Collection[str], baseline: object, values: str | None
+) -> tuple[Floats, dict[str, Any]]:
+    """Refuse effects that are not comparable. Returns +1 or −1 for each cohort, and their common contrast and scale."""
+    _check_alike(stack.cohorts, allow)
+    if values and "cpg" not in stack.cpgs.dims:
+        raise InputError("--values gives the scale of CpGs, and these effects are not of CpGs.")
+    scale = _common_scale(stack.cohorts, values) if "cpg" in stack.cpgs.dims else None
+    signs, contrast = align_contrasts(stack, baseline, allow)
     if "overlap" not in allow:
-        check_independent({cohort.name: cohort.sampled for cohort in cohorts})
-    return aligned
+        check_independent({cohort.name: cohort.sampled for cohort in stack.cohorts})
+    return signs, contrast | {"values": scale if scale == "m" or values else None}
+
+
+def _common_scale(cohorts: list[Cohort], values: str | None) -> str | None:
+    """``values`` is that of the tables which do not state one."""
+    # Our own tables state their contrast, and their scale if it is not β.
+    scales = {each.name: each.about.scale or values or ("beta" if each.sampled.contrast else None) for each in cohorts}
+    on_m = [name for name, scale in scales.items() if scale == "m"]
+    if on_m and (on_beta := [name for name, scale in scales.items() if scale == "beta"]):
+        raise InputError(
+            f"The effects are on M-values in {listing(on_m)} but on β in {listing(on_beta)}, and one cannot be "
+            "converted into the other. Test every cohort with the same --values."
+        )
+    if on_m and (unknown := [name for name, scale in scales.items() if scale is None]):
+        raise InputError(
+            f"The effects are on M-values in {listing(on_m)}, and the scale of {listing(unknown)} is not stated. "
+            "If that is M-values too, add --values m."
+        )
+    found = next(filter(None, scales.values()), None)
+    if values and found != values:
+        raise InputError(f"--values {values} is for tables that do not state their scale, and all these state another.")
+    return found
+
+
+def is_cox(cohort: Cohort) -> bool:
+    return bool(cohort.about.time) or cohort.sampled.contrast == ("log hazard ratio",)
+
+
+def _model(cohort: Cohort) -> str | None:
+    return "a Cox model" if is_cox(cohort) else "a linear model" if cohort.sampled.contrast else None
+
+
+def _outcome(cohort: Cohort) -> str | None:
+    """Ages and other scores are matched by their names and units."""
+    return "dnam_age" if cohort.about.outcome == "score" else cohort.about.outcome
 
 
 def _check_alike(cohorts: list[Cohort], allow: Collection[str]) -> None:
-    if found := _difference(cohorts, lambda cohort: cohort.about.outcome):
+    if found := _difference(cohorts, _outcome):
         raise InputError(f"The outcome is {found}. Give results of one analysis.")
+    if found := _difference(cohorts, _model):
+        raise InputError(f"The effects are of {found}. Give results of one analysis.")
+    if "phenotype" not in allow and (found := _difference(cohorts, lambda cohort: cohort.about.interaction)):
+        raise InputError(f"The interaction is with {found}. If these name one thing, add --allow phenotype.")
     if "phenotype" not in allow and (found := _difference(cohorts, lambda cohort: cohort.about.phenotype)):
         raise InputError(f"The phenotype is {found}. If these are two names for one thing, add --allow phenotype.")
     if "panel" not in allow and (found := _difference(cohorts, _panel)):
@@ -69,40 +113,13 @@ def _panel(cohort: Cohort) -> str | None:
     return _listed(cohort.small.indexes.get("cell_type")) if ours else None
 
 
-def _align_contrasts(cohorts: list[Cohort], baseline: object, allow: Collection[str]) -> tuple[Floats, dict[str, Any]]:
-    contrasts = [cohort.sampled.contrast for cohort in cohorts]
-    stated = [(cohort.name, each) for cohort, each in zip(cohorts, contrasts, strict=True) if each]
-    name, target = stated[0] if stated else ("", ())
-    if baseline is not None:
-        if len(target) < 2 or find_name(str(baseline), target) is None:
-            raise InputError(
-                f"--baseline {baseline} is not a level of the contrast, which is {' vs '.join(target) or 'not stated'}."
-            )
-        target = target if find_name(str(baseline), target) == target[1] else target[::-1]
-    wanted, signs = [word.casefold() for word in target], np.ones(len(cohorts))
-    for place, (cohort, contrast) in enumerate(zip(cohorts, contrasts, strict=True)):
-        words = [word.casefold() for word in contrast]
-        if words and sorted(words) != sorted(wanted) and ("phenotype" not in allow or len(words) != len(wanted)):
-            remedy = "If they mean the same, add --allow phenotype." if len(words) == len(wanted) else "Code it alike."
-            raise InputError(
-                f"The contrast is {' vs '.join(target)!r} in {name!r} but {' vs '.join(contrast)!r} in "
-                f"{cohort.name!r}. {remedy}"
-            )
-        if are_opposite(contrast, target):
-            signs[place] = -1
-    if turned := [cohort.name for cohort, sign in zip(cohorts, signs, strict=True) if sign < 0]:
-        note(f"Reversed the effects of {listing(turned)}, so that all are {' vs '.join(target)}.")
-    levels = dict(zip(("level", "baseline"), target, strict=True)) if len(target) == 2 else {}
-    return signs, {"contrast": " vs ".join(target) or None, **levels}
-
-
 def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:
     """The ``unit`` of each clock and whether it is ``relative``, on which the cohorts must agree."""
     coords: dict[Hashable, Any] = {}
-    for name in ("unit", "relative") if list(stack.labels) == ["clock"] else ():
-        table = pd.DataFrame(
-            stack.by_cohort(name, object), [cohort.name for cohort in stack.cohorts], stack.labels["clock"]
-        )
+    for name in ("unit", "relative") if stack.labels.keys() - {"term"} == {"clock"} else ():
+        by_term = stack.by_cohort(name, object).reshape(len(stack.cohorts), stack.shape[0], -1)
+        own = np.take_along_axis(by_term, pd.notna(by_term).argmax(axis=2, keepdims=True), axis=2)[..., 0]
+        table = pd.DataFrame(own, [cohort.name for cohort in stack.cohorts], stack.labels["clock"])
         for clock, column in table.items():
             distinct = column.dropna().drop_duplicates()
             if len(distinct) > 1 and not per_sd:
@@ -114,7 +131,7 @@ def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:
         if table.notna().any(axis=None):
             unknown = "" if name == "unit" else False
             coords[name] = "clock", [next(iter(column.dropna()), unknown) for _, column in table.items()]
-    if per_sd:
+    if per_sd and "clock" in stack.labels:
         return coords | {"unit": ("clock", ["sd"] * len(stack.labels["clock"]))}
     if any(relative := coords.get("relative", ("", []))[1]):
         names = listing(np.array(stack.labels["clock"])[relative])
@@ -125,13 +142,14 @@ def clock_coords(stack: Stack, per_sd: bool) -> dict[Hashable, Any]:
     return coords
 
 
-def standard_deviations(stack: Stack) -> Floats:
-    """Each clock's standard deviation in each cohort (cohort × clock)."""
-    lacking = [cohort.name for cohort in stack.cohorts if "sd" not in cohort.small or "clock" not in cohort.small.dims]
+def units_per_sd(stack: Stack) -> Floats:
+    """What to divide each effect by (cohort × label). A clock is the outcome, but in a Cox model the predictor."""
+    cox = any(map(is_cox, stack.cohorts))
+    lacking = [each.name for each in stack.cohorts if "sd" not in each.small or not (cox or "clock" in each.small.dims)]
     if lacking:
         raise InputError(f"--per-sd needs each clock's sd, which associate gives and {listing(lacking)} lack.")
     sd = stack.by_cohort("sd")
-    return np.where(sd > 0, sd, np.nan)
+    return np.where(sd > 0, sd, np.nan) ** (-1 if cox else 1)
 
 
 def trained_on(stack: Stack) -> Mask:

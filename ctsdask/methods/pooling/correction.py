@@ -68,5 +68,8 @@ def _histograms(joint: Joint | None, rows: Rows) -> np.ndarray:
     block = rows.read()
     counts = [z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])]
     for turned in joint.turn(block) if joint else ():
-        counts += [z_histogram(estimate, se, turned.df, 1) for estimate, se in zip(*(each.swapaxes(0, 1) for each in turned[:2]), strict=True)]
+        counts += [
+            z_histogram(estimate, se, turned.df, 1)
+            for estimate, se in zip(*(each.swapaxes(0, 1) for each in turned[:2]), strict=True)
+        ]
     return np.concatenate(counts, axis=1)

@@ -22,9 +22,10 @@ _TAU2 = {
     "all tests": "its posterior, with a prior fitted to the CpGs by restricted likelihood",
     "each test": "the confidence distribution that Cochran's Q gives it",
 }
-_BACON = "van Iterson et al. 2017, Genome Biology, doi:10.1186/s13059-016-1131-9"
+_BACON = "van Iterson et al. 2017, Genome Biology 18:19"
 _COLUMNS = (
-    *("clock", "cell_type", "subgroup", "k", "estimate", "ci_low", "ci_high", "p", "fdr", "i2"),
+    *("clock", "cell_type", "term", "subgroup", "k", "estimate", "ci_low", "ci_high"),
+    *("hazard_ratio", "hazard_ratio_per_sd", "p", "fdr", "joint_p", "i2"),
     *("direction", "loo_p", "subgroup_p", "unit", "remark"),
 )
 
@@ -85,8 +86,14 @@ def _correction(section: Section, result: xr.Dataset) -> None:
     method = "bacon" if bacon else "genomic control"
     before, after = (f"{table[name].min():.2f} to {table[name].max():.2f}" for name in ("λ before", "λ after"))
     section.remarks.append(f"Corrected by {method}: the cohorts' λ was {before}, and is now {after}.")
-    what = f"bias and inflation were corrected by bacon{section.cite(_BACON)}" if bacon else f"inflation was corrected by {method}"
-    section.methods.append(f"Before pooling, each cohort's {what}{', in each cell type' * ('cell_type' in result.dims)}.")
+    what = (
+        f"bias and inflation were corrected by bacon{section.cite(_BACON)}"
+        if bacon
+        else f"inflation was corrected by {method}"
+    )
+    section.methods.append(
+        f"Before pooling, each cohort's {what}{', in each cell type' * ('cell_type' in result.dims)}."
+    )
     section.add_table(f"Inflation (λ) in each cohort, before and after {method}.", table.reset_index(), long=True)
 
 
@@ -109,6 +116,9 @@ def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
 
 
 def _by_cohort(array: xr.DataArray) -> pd.DataFrame:
+    if array.ndim > 2:
+        by_term = {term: _by_cohort(array.sel(term=term)) for term in array.indexes["term"]}
+        return pd.concat(by_term, names=["term"])
     return pd.DataFrame(array.transpose("cohort", ...).rename("λ").to_pandas()).round(2)
 
 
@@ -116,11 +126,12 @@ def _training_remarks(pooled: xr.Dataset) -> dict[str, str]:
     """By clock: whether the cohorts that it was trained on are pooled."""
     if "trained_on" not in pooled:
         return {}
-    trained = pooled["trained_on"] > 0
+    terms = [dim for dim in pooled.dims if dim == "term"]
+    trained, given = (pooled["trained_on"] > 0).any(terms), pooled["cohort_estimate"].notnull().any(terms)
     cohorts, remarks = pooled.indexes["cohort"], {}
     for clock in pooled.indexes["clock"][trained.any("cohort").values]:
         own = trained.sel(clock=clock).values
-        used = pooled["cohort_estimate"].sel(clock=clock).notnull().values[own].any()
+        used = given.sel(clock=clock).values[own].any()
         remarks[clock] = f"{'with' if used else 'without'} {', '.join(cohorts[own])}, which it was trained on"
     return remarks
 
@@ -134,8 +145,12 @@ def shared_summary(header: dict[str, Any], path: object) -> str:
         **header["keys"],
         "kept": sorted({f"{k}={v}" for g in groups.values() for k, v in g["shared"].items()}),
     }
+    if "latent" in fields:
+        fields["latent"] = [f"{label} {count}".strip() for label, count in fields["latent"].items()]
     rows = [
-        (key, ", ".join(value) if isinstance(value, list) else str(value)) for key, value in fields.items() if value
+        (key, ", ".join(value) if isinstance(value, list | dict) else str(value))
+        for key, value in fields.items()
+        if value
     ]
     correlation = " the correlation of the cell types' estimates," if "correlation" in header else ""
     return (

@@ -104,7 +104,7 @@ class Joint:
         if any(model and model.options["classic"] for model in self.models[group]):
             joint = simes(chdtrc(types, found["chi_square"]))
         else:
-            joint = joint_p(simes(p.reshape(cpgs, -1))[None], simes(found["bulk_p"]))
+            joint = joint_p(simes(p.reshape(cpgs, -1))[None], simes(found["bulk_p"])[None])
         return {f"joint_{name}": found[name].ravel() for name in ("estimate", "se", "widening")} | {"joint_p": joint}
 
     @property

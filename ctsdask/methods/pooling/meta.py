@@ -23,12 +23,13 @@ from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
 from ctsdask.methods.pooling.blocks import Pooling, on_demand, pool_rows
+from ctsdask.methods.pooling.joint import simes
 from ctsdask.methods.pooling.priors import heterogeneity_source
 from ctsdask.methods.pooling.stack import Cohort, Stack
 from ctsdask.methods.pooling.subgroups import ALL, subgroup_column, subgroup_labels
 
 _ORDER = ("estimate", "se", "t", "df", "p", "fdr", "n", "ci_low", "ci_high", "tau2", "q", "q_p", "i2", "k")
-_NOT_BY = {"joint_p": ("cell_type", "term"), "joint_fdr": ("cell_type", "term"), "joint_widening": ("cell_type",)}
+_RATIOS = {"": "estimate", "_low": "ci_low", "_high": "ci_high"}
 
 
 def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
@@ -43,8 +44,8 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
         )
     if not 1 <= min_cohorts <= len(cohorts):
         raise InputError(f"--min-cohorts must be from 1 to {len(cohorts)}, the number of cohorts, not {min_cohorts}.")
-    signs, contrast = comparable.compare(cohorts, allow, options.baseline)
-    scales = comparable.standard_deviations(stack) if options.per_sd else np.ones(int(np.prod(stack.shape)))
+    signs, contrast = comparable.compare(stack, allow, options.baseline, options.values)
+    scales = comparable.units_per_sd(stack) if options.per_sd else np.ones(int(np.prod(stack.shape)))
     scales = scales * (outside := comparable.outside_training(stack, allow))
     coords = comparable.clock_coords(stack, options.per_sd) | stack.labels
     labels = subgroup_labels(cohorts, options.subgroups)
@@ -69,6 +70,12 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     values, histograms = pool_rows(pooling, reader, rows)
     _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)
     values["fdr"] = _fdr(values["p"].reshape(len(rows) if by_cpg else len(values["p"]), -1))
+    if "term" in stack.labels and not (by_cpg and "cell_type" in stack.labels):
+        by_term = values["p"].reshape(-1, stack.shape[-1], len(groups))
+        values["joint_p"] = np.column_stack([simes(by_term[..., group]) for group in range(len(groups))])
+    if not by_cpg and any(map(comparable.is_cox, cohorts)):
+        ratio = "hazard_ratio_per_sd" if options.per_sd else "hazard_ratio"
+        values |= {ratio + end: np.exp(values[name]) for end, name in _RATIOS.items()}
     if "joint_p" in values:
         values["joint_fdr"] = _fdr(values["joint_p"])
 
@@ -77,7 +84,7 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     parameters |= {"per_sd": bool(options.per_sd), "min_cohorts": int(min_cohorts)}
     parameters |= {"baseline": None if options.baseline is None else str(options.baseline)}
     parameters |= {"allow": allow, "kept_cpgs": kept_fingerprint(stack.cpgs, kept)}
-    parameters |= {"correct": options.correct} if correction else {}
+    parameters |= {name: value for name in ("correct", "values") if (value := getattr(options, name))}
     inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
     record = provenance("meta", parameters, inputs | {"cpgs": ids_fingerprint(cpgs.indexes["cpg"]) if by_cpg else None})
 
@@ -85,7 +92,7 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     keys, shape, variables = ("cpg", *stack.labels), (len(rows), *stack.shape), {}
 
     def add(name: str, last: str, array: Any) -> None:
-        sizes = {dim: size for dim, size in zip(keys, shape, strict=True) if dim not in _NOT_BY.get(name, ())}
+        sizes = {dim: size for dim, size in zip(keys, shape, strict=True) if dim not in _lacks(name, by_cpg)}
         dims, array = (*sizes, last), array.reshape(*sizes.values(), -1)
         if last == "subgroup" and array.shape[-1] == 1:
             dims, array = dims[:-1], array[..., 0]
@@ -136,14 +143,21 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     return make_result(about, variables, coords)
 
 
+def _lacks(name: str, by_cpg: bool) -> list[str]:
+    """The dimensions of the estimate that a variable does not have."""
+    if name in ("joint_p", "joint_fdr"):
+        return ["cell_type", "term"] if by_cpg else ["term"]
+    return ["cell_type"] if name == "joint_widening" else []
+
+
 def _agreed(cohorts: list[Cohort]) -> dict[str, Any]:
     """The fields of their descriptions on which the cohorts that say anything agree, or have been allowed to differ."""
     agreed = {}
-    for key in ("outcome", "phenotype", "phenotype_unit", "panel", "tissue", "covariates"):
+    for key in ("outcome", "phenotype", "phenotype_unit", "time", "interaction", "panel", "tissue", "covariates"):
         said = [value for cohort in cohorts if (value := getattr(cohort.about, key)) not in (None, ())]
         if said and (key not in ("tissue", "covariates") or all(each == said[0] for each in said)):
             agreed[key] = said[0]
-    return agreed
+    return agreed | ({"outcome": "score"} if any(cohort.about.outcome == "score" for cohort in cohorts) else {})
 
 
 def _note_freedom(cohorts: list[Cohort]) -> None:

@@ -75,9 +75,12 @@ def forest(
         whole = one.isel(subgroup=0, missing_dims="ignore")
         name = ", ".join(literal(one[dim].item(), 24) for dim in dims)
         axes.set_title(f"{name}\np = {whole['p'].item():.2g}, I² = {whole['i2'].item():.0%}", fontsize=10)
-        outcome = {"beta": "β", "fraction": "fraction"}.get(about.outcome or "", "effect")
+        outcome = {"beta": "β", "m": "M", "fraction": "fraction"}.get(about.scale or about.outcome or "", "effect")
         unit = one["unit"].item() if "unit" in one.coords else outcome
-        axes.set_xlabel(literal(", ".join(filter(None, [unit, about.contrast]))), fontsize=9)
+        words = (
+            f"log hazard ratio per {unit}" if about.time else ", ".join(filter(None, [unit, describe(one).contrast]))
+        )
+        axes.set_xlabel(literal(words), fontsize=9)
     return figure
 
 

@@ -37,6 +37,8 @@ class Cohort:
     """Its variables and coordinates that do not run along ``cpg``."""
     has: frozenset[str]
     """Which of the numbers it gives."""
+    one_term: bool = False
+    """It compares two levels, where other cohorts have a term for each of several."""
 
     @property
     def about(self) -> Description:
@@ -169,6 +171,8 @@ class Stack:
         self._df_by_test = False
         for effects in inputs:
             self._add(effects)
+        if "term" in self._dims:
+            self._label_single_terms()
         counts = Counter(cohort.name for cohort in self.cohorts)
         names = [_longer_name(cohort) if counts[cohort.name] > 1 else cohort.name for cohort in self.cohorts]
         self.cohorts = [
@@ -180,13 +184,13 @@ class Stack:
         dims = sorted(
             (str(dim) for dim in effects["estimate"].dims if dim != "cohort"), key=lambda dim: (dim != "cpg", dim)
         )
-        if self.cohorts and dims != self._dims:
+        if self.cohorts and {*dims, "term"} != {*self._dims, "term"}:
             theirs, ours = (" and ".join(each) or "nothing" for each in (self._dims, dims))
             raise InputError(
                 f"{self.cohorts[0].name!r} has effects by {theirs}, and {called!r} by {ours}. "
                 "Give results of one analysis."
             )
-        self._dims = dims
+        self._dims = max(self._dims, dims, key=len)
         for dim, index in effects.indexes.items():
             if dim != "cpg" and index.astype(str).str.casefold().has_duplicates:
                 raise InputError(f"{called!r} has a {dim} twice. Keep one of each.")
@@ -208,6 +212,20 @@ class Stack:
             one = small.isel(cohort=place, missing_dims="ignore")
             self.cohorts.append(Cohort(label or called, Sampled(about, label), one, frozenset(arrays)))
         self._inputs.append((_Input(arrays, slice(first, len(self.cohorts))), which))
+
+    def _label_single_terms(self) -> None:
+        """A cohort that has only two of the levels gives the term of the one that is not the others' baseline."""
+        several = next(cohort for cohort in self.cohorts if "term" in cohort.small.dims)
+        baseline = several.sampled.contrast[-1].casefold() if several.sampled.contrast else None
+        for place, cohort in enumerate(self.cohorts):
+            if "term" not in cohort.small.dims:
+                levels = cohort.sampled.contrast
+                if len(levels) != 2 or len(several.sampled.contrast) != 2 or " × " in several.sampled.contrast[1]:
+                    raise InputError(
+                        f"{several.name!r} has several terms, and {cohort.name!r} has one effect. Code them alike."
+                    )
+                small = cohort.small.assign_coords(term=[levels[levels[0].casefold() == baseline]])
+                self.cohorts[place] = replace(cohort, small=small, one_term=True)
 
     def _on_sorted_cpgs(self, numbers: xr.Dataset, called: str) -> tuple[xr.Dataset, int]:
         """``numbers`` sorted by CpG, and which list of CpGs they have. Cohorts of one array mostly share one."""

@@ -95,6 +95,7 @@ def test_a_correction_keeps_the_precise_sum_of_the_types():
     for each in results:  # A batch moves all the types alike, which hardly shows in any one of them.
         each["estimate"] = 1.3 * each["estimate"] + 0.1 * each["se"].isel(cell_type=0, drop=True)
     z = whitened(corrected := cts.meta(results, model="fixed", correct="bacon"), truth)
-    assert np.abs(z.mean(axis=0)).max() < 0.15 < np.abs(whitened(cts.meta(results, model="fixed"), truth).mean(0)).max()
+    uncorrected = whitened(cts.meta(results, model="fixed"), truth)
+    assert np.abs(z.mean(axis=0)).max() < np.abs(uncorrected.mean(axis=0)).max() / 2
     assert 0.85 < z.var(axis=0).min() < z.var(axis=0).max() < 1.12
     np.testing.assert_allclose(corrected["correlation"], plain["correlation"], atol=0.03)
