@@ -84,7 +84,10 @@ SCENARIOS = [
     Scenario("YS1", "Cox EWAS, 100 deaths in 300; real noise that grows with age, and unrecorded frailty", ageing, 40),
     Scenario("YS2", "20 deaths in 200, 7 columns, normal noise", partial(few_deaths, noise=data.normal_noise), 40),
     Scenario(
-        "YS3", "The same with real noise, outliers of 10 sd, 10% missing", partial(few_deaths, noise=data.real_noise), 30
+        "YS3",
+        "The same with real noise, outliers of 10 sd, 10% missing",
+        partial(few_deaths, noise=data.real_noise),
+        30,
     ),
     Scenario("YS4", "40 deaths in 120 donors × 2, real noise", twice, 30),
     Scenario("YS5", "80 deaths in 240, real noise; the 30 chips go with death", on_chips, 30),

@@ -78,7 +78,9 @@ def m_values(rng: Rng) -> Iterator[Outcome]:
     size = 5 * np.log(odds).std(axis=1) / np.linalg.norm(x - x.mean()) * rng.choice([-1, 1], len(beta))
     odds = odds * np.exp(np.outer(chosen * size, x))
     for classic in (False, True):
-        result = cts.ewas(as_cohort(odds / (1 + odds), {"x": x}), phenotype="x", values="m", classic=classic, quiet=True)
+        result = cts.ewas(
+            as_cohort(odds / (1 + odds), {"x": x}), phenotype="x", values="m", classic=classic, quiet=True
+        )
         yield result["p"].values, result["fdr"].values, chosen
 
 
@@ -102,7 +104,10 @@ def clock_levels(rng: Rng) -> Iterator[Outcome]:
 
 SCENARIOS = [
     Scenario(
-        "Y1", "EWAS, real noise, levels of 160, 90 and 50; the last one's sd doubled in a tenth of the CpGs", smokers, 25
+        "Y1",
+        "EWAS, real noise, levels of 160, 90 and 50; the last one's sd doubled in a tenth of the CpGs",
+        smokers,
+        25,
     ),
     Scenario("Y2", "Its joint test", partial(smokers, joint=True), 50),
     Scenario("Y3", "As Y1, by CellDMC with 3 types", partial(smokers, types=3), 10),
@@ -110,6 +115,8 @@ SCENARIOS = [
     Scenario("Y5", "Horvath's clock in 100 people of 4 random levels, the joint test", clock_levels, 1000, 0.05),
     Scenario("Y6", "EWAS of disease × sex, real noise; cases are 10 years older, and age acts in men", by_sex, 40),
     Scenario("Y7", "The same by CellDMC with 3 types", partial(by_sex, types=3), 15),
-    Scenario("Y8", "EWAS of group × visit, real noise; 20 + 40 donors × 3 with their own slopes, 10% missing", visits, 40),
+    Scenario(
+        "Y8", "EWAS of group × visit, real noise; 20 + 40 donors × 3 with their own slopes, 10% missing", visits, 40
+    ),
     Scenario("Y9", "EWAS of M-values on the arthritis cohort, labels permuted 20:80", m_values, 300),
 ]

@@ -23,7 +23,7 @@ def subject(about: Description) -> str:
     """Such as "diagnosis (case vs control)"."""
     phenotype = about.phenotype or "the phenotype"
     if about.time:
-        return f"the time to {phenotype}"
+        return f"survival ({about.time} and {phenotype})"
     phenotype += f" × {about.interaction}" if about.interaction else ""
     return f"{phenotype} ({about.contrast})" if about.contrast else phenotype
 

@@ -161,7 +161,7 @@ def associations(section: Section, entries: list[Entry]) -> None:
         section.remarks.append("A clock's test in a cohort that it was trained on is biased, and does not count.")
     caption, effect = f"Effect of {subject(about)}.", ["estimate", "se"]
     if about.time:
-        caption, effect = f"Hazard ratios of {about.phenotype}, with 95% intervals.", ["events", "per sd"]
+        caption, effect = "Hazard ratios, with 95% intervals.", ["events", "per sd"]
         table["per sd"] = _intervals(table, "hazard_ratio_per_sd")
         if "clock" in table:
             caption, effect = f"{caption} A clock's sd is that of its residuals on age.", [*effect, "sd", "per unit"]

@@ -54,7 +54,7 @@ def _threshold(axes: Axes, p: Floats, fdr: Floats) -> None:
 
 
 def _titled(axes: Axes, name: str, figure: str) -> None:
-    axes.set_title(literal(name, 22), fontsize=10, loc="left")
+    axes.set_title("\n".join(literal(part, 22) for part in name.split(", ", 1)), fontsize=10, loc="left")
     axes.set_title(figure, fontsize=9, loc="right")
 
 
@@ -116,7 +116,7 @@ def volcano(effects: xr.Dataset) -> Figure:
         axes.locator_params("x", nbins=4)
         contrast = about.terms.get(term, about.contrast or "the effect")
         label = about.effect_name if about.time else f"{about.effect_name}, {contrast}"
-        axes.set(xlabel=literal(label.replace(" × ", "\n× "), 68 if about.interaction else 34), ylabel=_LOG_P)
+        axes.set(xlabel="\n× ".join(literal(part, 34) for part in label.split(" × ")), ylabel=_LOG_P)
     return figure
 
 
