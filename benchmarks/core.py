@@ -11,6 +11,7 @@ import pandas as pd
 
 import ctsdask as cts
 from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
+from ctsdask.catalog.clocks import clock_names
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.blocks import iter_blocks, map_blocks
 from ctsdask.methods.simulation.simulate import true_reference
@@ -90,7 +91,7 @@ def clocks_store(bench: Bench, cpgs: int) -> Path:
 
 def array_ids(cpgs: int) -> pd.Index:
     """With every bundled clock's CpGs, which sort among the others as on a real array."""
-    needed = pd.Index([cpg for name in cts.list_clocks().index for cpg in cts.load_clock(name).cpgs]).unique()
+    needed = pd.Index([cpg for name in clock_names() for cpg in cts.load_clock(name).cpgs]).unique()
     numbers = np.random.default_rng(0).choice(28_000_000, cpgs, replace=False)
     return needed.append("cg" + pd.Index(numbers).astype(str).str.zfill(8)).unique()[: max(cpgs, len(needed))]
 

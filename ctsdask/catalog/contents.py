@@ -7,28 +7,40 @@ from pathlib import Path
 import pandas as pd
 
 from ctsdask.catalog.arrays import ARRAYS, array_files
-from ctsdask.catalog.clocks import clock_names, load_clock
+from ctsdask.catalog.clocks import published_fields, published_names
+from ctsdask.catalog.downloaded_clocks import DOWNLOADED
 from ctsdask.catalog.downloads import fetch, fetch_path, registry
 from ctsdask.catalog.references import REFERENCES
 from ctsdask.core.errors import DownloadError
 from ctsdask.core.notes import note
 from ctsdask.files.paths import make_folder, replacing
 
-_CLOCK_FIELDS = ("description", "target", "unit", "tissues", "training_ages", "array", "citation", "terms", "source")
+_CLOCK_FIELDS = (
+    "cpgs",
+    "description",
+    "target",
+    "unit",
+    "tissues",
+    "training_ages",
+    "array",
+    "citation",
+    "terms",
+    "source",
+    "is_age",
+    "bundled",
+)
 
 
 def list_clocks() -> pd.DataFrame:
-    """The bundled clocks, by name.
+    """The published clocks and scores, by name. Those not ``bundled`` are downloaded on first use.
 
     Examples
     --------
     >>> int(cts.list_clocks().loc["horvath2013", "cpgs"])
     353
     """
-    rows = {
-        clock.name: {"cpgs": len(clock.cpgs), **{field: getattr(clock, field) for field in _CLOCK_FIELDS}}
-        for clock in map(load_clock, clock_names())
-    }
+    known = {name: published_fields(name) | {"bundled": name not in DOWNLOADED} for name in published_names()}
+    rows = {name: {field: fields[field] for field in _CLOCK_FIELDS} for name, fields in known.items()}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("clock")
 
 

@@ -88,6 +88,11 @@ _TYPE_NAMES = {
     "IC": "immune",
     "Endothelial and Stromal": "endothelial_stromal",
     "Microglial": "microglia",
+    "Bcell": "b",
+    "Gran": "granulocyte",
+    "Leukocytes": "leukocyte",
+    "Epithelial cells": "epithelial",
+    "Trophoblasts": "trophoblast",
 }
 _BLOOD9 = {kind: [f"{kind}_naive", f"{kind}_memory"] for kind in ("b", "cd4t", "cd8t")}
 _BLOOD3 = {"granulocyte": ["neutrophil", "eosinophil"], "lymphocyte": ["b", "nk", "cd4t", "cd8t"]}
@@ -147,6 +152,22 @@ def _episcore(file: str) -> Reference:
     return Reference(table.drop(columns="weight"), weights=table["weight"])
 
 
+def _matrix(name: str, method: str = "rpc") -> Reference:
+    return Reference(_renamed(_objects(f"{name}.rda")[name]), method=method)
+
+
+def _unilife() -> Reference:
+    """Its columns are seven types of cord blood, and twelve of adults, whose names start with "a"."""
+    table = _objects("centUniLIFE.m.rda")["centUniLIFE.m"]
+    profiles = _renamed(table.rename(columns=lambda name: name.removeprefix("a")))
+    names = [own if name.startswith("a") else f"cord_{own}" for name, own in zip(table, profiles, strict=True)]
+    return Reference(profiles.set_axis(names, axis=1))
+
+
+def _saliva() -> Reference:
+    return Reference(_renamed(pd.read_csv(fetch("saliva.txt"), sep=" ")), method="cp")
+
+
 def _bundled(name: str) -> Reference:
     with as_file(files(__package__) / "data" / f"{name}.csv") as path:
         return Reference(pd.read_csv(path, index_col="cpg"))
@@ -159,6 +180,10 @@ _HIBED = "Zhang et al. 2023, doi:10.3389/fnins.2023.1198243; HiBED (GPL-3)"
 _EPISCORE = "Zhu et al. 2022, doi:10.1038/s41592-022-01412-7; EpiSCORE (GPL-2)"
 _REINIUS = "Reinius et al. 2012, doi:10.1371/journal.pone.0041361; biolearn (BSD-3-Clause)"
 _SALAS = "Salas et al. 2018, doi:10.1186/s13059-018-1448-7; biolearn (BSD-3-Clause)"
+_UNILIFE = "Guo et al. 2025, doi:10.1186/s13073-025-01489-7; EpiDISH (GPL-2)"
+_GERVIN = "Gervin et al. 2019, doi:10.1186/s13148-019-0717-y; FlowSorted.CordBloodCombined.450k (GPL-3)"
+_MIDDLETON = "Middleton et al. 2021, doi:10.1080/15592294.2021.1890874; ewastools (public domain)"
+_YUAN = "Yuan et al. 2021, doi:10.1186/s12864-020-07186-6; planet (GPL-2)"
 _BLOOD, _BRAIN, _LINING = ("blood",), ("brain",), ("buccal", "saliva", "cervix", "breast")
 
 REFERENCES: dict[str, Published] = {
@@ -172,6 +197,16 @@ REFERENCES: dict[str, Published] = {
     ),
     "blood6": Published(_BLOOD, "6 types, for EPIC", _SALAS, partial(_bundled, "blood6"), bundled=True),
     "blood6-450k": Published(_BLOOD, "6 types, for 450K", _REINIUS, partial(_bundled, "blood6-450k"), bundled=True),
+    "cord-blood": Published(
+        ("cord blood",),
+        "7 types, with nucleated red cells",
+        _GERVIN,
+        partial(_matrix, "FlowSorted.CordBloodCombined.450k.compTable", "cp"),
+    ),
+    "blood19": Published(("blood", "cord blood"), "19 types, for any age from birth", _UNILIFE, _unilife),
+    "saliva": Published(("saliva",), "leukocytes and epithelial cells", _MIDDLETON, _saliva),
+    "placenta-first": Published(("placenta",), "6 types, first trimester", _YUAN, partial(_matrix, "plCellCpGsFirst")),
+    "placenta-third": Published(("placenta",), "6 types, at term", _YUAN, partial(_matrix, "plCellCpGsThird")),
     "hibed3": Published(_BRAIN, "neuronal, glial, endothelial and stromal", _HIBED, partial(_hibed, False)),
     "hibed7": Published(_BRAIN, "hibed3 split into 7 types", _HIBED, partial(_hibed, True)),
     "epithelial3": Published(_LINING, "epithelial, fibroblast, immune", _HEPIDISH, partial(_epidish, "centEpiFibIC")),

@@ -14,11 +14,18 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, find_name
 from ctsdask.core.notes import note
 from ctsdask.files.paths import FilePath, split_worksheet
-from ctsdask.kinds.clock import Clock, LogLinear
+from ctsdask.kinds.clock import Clock, names_an_age
+from ctsdask.kinds.clock_steps import Logistic, LogLinear, OutputStep
 from ctsdask.readers.weights import Weights, read_weights
 
-_ANSWERS = ("weights", "transform", "input")
-_TRANSFORMS = {"none": [], "horvath": [LogLinear()]}
+_ANSWERS = ("weights", "transform", "input", "unit", "target")
+_HORVATH = LogLinear(), "then Horvath's transform"
+_TRANSFORMS: dict[str, tuple[OutputStep | None, str]] = {
+    "none": (None, "with no transform"),
+    "horvath": _HORVATH,
+    "log-linear": _HORVATH,
+    "logistic": (Logistic(), "taken as log odds"),
+}
 _INPUTS = ("beta", "z")
 _PLAUSIBLE_AGES = (10, 150)
 _ROUNDING = 0.01  # of the largest weight
@@ -27,37 +34,56 @@ _ROUNDING = 0.01  # of the largest weight
 def split_answers(clock: FilePath) -> tuple[str, dict[str, str]]:
     """``table.csv#transform=horvath`` is the file ``table.csv``, and an answer to what it leaves open."""
     path, answers = os.fspath(clock), {}
-    while found := re.fullmatch(r"(?s)(.+)#(\w+)=([^#/\\]*)", path):
+    while found := re.fullmatch(r"(?si)(.+)#(\w+)=((?<=#unit=)[^#]*|(?<=#target=)[^#]*|[^#/\\]*)", path):
         path, answers[choose(found[2], _ANSWERS, "option of a table of weights")] = found[1], found[3]
     return path, answers
 
 
-def clock_of_table(given: FilePath, published: Sequence[Clock]) -> Clock:
-    """A table with the weights of one of the ``published`` clocks is that clock, unless the user says otherwise."""
+def clock_of_table(given: FilePath, published: Sequence[Clock], taken: Sequence[str]) -> Clock:
+    """A table with the weights of one of the ``published`` clocks is that clock, unless the user says otherwise.
+
+    It never gets one of the ``taken`` names.
+    """
     path, answers = split_answers(given)
     table = read_weights(path, answers.get("weights"), lambda weights: _same_weights(weights, published))
     file, worksheet = split_worksheet(path)
     stem = "-".join(filter(None, [Path(file).name.partition(".")[0], worksheet, answers.get("weights")]))
-    name = f"own-{stem}" if not stem or find_name(stem, [clock.name for clock in published]) else stem
+    name = f"own-{stem}" if not stem or find_name(stem, taken) else stem
 
+    stated: dict[str, Any] = {key: answers[key].strip() for key in ("unit", "target") if key in answers}
+    if re.fullmatch(r"(?i)(y|yr|year)s?", stated.get("unit", "")):
+        stated["unit"] = "years"
+    if not all(stated.values()):
+        raise InputError(f"In {given}, a unit or target is empty. Write it out, as in '#target=bmi#unit=kg/m2'.")
     if (same := _same_weights(table.weights, published)) and not {"transform", "input"} & set(answers):
+        if any(value.casefold() != getattr(same, key).casefold() for key, value in stated.items()):
+            raise InputError(
+                f"{path} has the weights of {same.name}, which gives {same.target} in {same.unit}. Leave out the unit "
+                "and target, or state the transform too, such as '#transform=none'."
+            )
         return _as_published(table, same, name, path)
 
     weights, intercept = _on_beta(table, answers.get("input"), given)
-    if "transform" not in answers:
-        _check_gives_years(weights, intercept, table.fill, given)
-    transform = choose(answers.get("transform", "none"), _TRANSFORMS, "transform")
-    how = "then Horvath's transform" if _TRANSFORMS[transform] else "with no transform"
-    start = "(it has no intercept) " if table.intercept is None and not intercept else f"{intercept:g} + "
-    note(f"{path} is taken to give age in years, as {start}Σ weight · β, {how}.")
-    return Clock(
+    step, how = _TRANSFORMS[choose(answers.get("transform", "none"), _TRANSFORMS, "transform")]
+    if isinstance(step, Logistic):
+        stated = {"unit": "probability", "is_age": False} | stated
+    elif "target" in stated and not names_an_age(stated["target"]):
+        stated["is_age"] = False
+    clock = Clock(
         name=name,
         intercept=intercept,
         cpgs=weights.index.tolist(),
         weights=weights.tolist(),
         fill=None if table.fill is None else _listed(table.fill),
-        output=list(_TRANSFORMS[transform]),
+        output=[step] if step else [],
+        **stated,
     )
+    if "transform" not in answers and clock.is_age and clock.unit == "years":
+        _check_gives_years(weights, intercept, table.fill, given)
+    start = "(it has no intercept) " if table.intercept is None and not intercept else f"{intercept:g} + "
+    what = f"{clock.target} in {clock.unit}" if clock.is_age else f"a score ({clock.unit})"
+    note(f"{path} is taken to give {what}, as {start}Σ weight · β, {how}.")
+    return clock
 
 
 def _listed(values: pd.Series) -> list[float | None]:
@@ -114,5 +140,5 @@ def _check_gives_years(weights: pd.Series, intercept: float, fill: pd.Series | N
         raise InputError(
             f"For a typical sample {given} gives {typical:.3g}, which hardly is an age in years. If it was fitted to "
             f"Horvath's transform of age, give it as '{given}#transform=horvath'; to take the sum as it is, as "
-            f"'{given}#transform=none'. A clock file can state other transforms and units."
+            f"'{given}#transform=none'. If it is a score of something else, say what: '{given}#target=bmi'."
         )

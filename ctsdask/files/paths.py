@@ -35,7 +35,7 @@ def split_worksheet(path: FilePath) -> tuple[FilePath, str | None]:
 
     What follows the name of a clock's table, such as ``#transform=horvath``, is part of neither.
     """
-    plain = re.sub(r"(?i)(#(weights|transform|input)=[^#]*)+$", "", text := os.fspath(path))
+    plain = re.sub(r"(?i)(#(weights|transform|input|unit|target)=[^#]*)+$", "", text := os.fspath(path))
     found = re.fullmatch(r"(?is)(.+?\.(?:xls[xmb]?|ods|rds|rda|rdata))#([^/\\]+)", plain)
     if found:
         return found[1], found[2]

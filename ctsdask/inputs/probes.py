@@ -10,6 +10,7 @@ import xarray as xr
 
 from ctsdask.catalog.arrays import ARRAYS, array_probes
 from ctsdask.catalog.downloads import fetch
+from ctsdask.catalog.typical import cohort_means
 from ctsdask.core.arrays import Mask, Positions
 from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
@@ -23,7 +24,8 @@ from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store
 
 PROBE_LISTS = {name: f"the {array.title} array" for name, array in ARRAYS.items()} | {
-    "27k": "the probes that the 27K and 450K arrays share, as Horvath chose them"
+    "27k": "the probes that the 27K and 450K arrays share, as Horvath chose them",
+    "full27k": "the whole 27K array",
 }
 
 
@@ -69,6 +71,8 @@ def probe_ids(source: Any, what: str) -> pd.Index:
         if array := ARRAYS.get(str(source).casefold()):
             ids = array_probes(array).index
             return ids[~ids.str.startswith("ctl")]
+        if str(source).casefold() == "full27k":
+            return pd.Index(cohort_means("MethylationDataExample55.rda").index)
         if str(source).casefold() == "27k":
             return read_probe_list(fetch("probeAnnotation21kdatMethUsed.csv"))
     elif isinstance(source, Iterable) and not isinstance(source, pd.DataFrame | xr.Dataset):

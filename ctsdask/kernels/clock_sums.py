@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctsdask.core.arrays import Floats
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.least_squares import Factored, residuals
 
 _LEAST_DF = 3
@@ -22,28 +22,28 @@ class Sums:
     """Σ |weight|, likewise."""
     count: Floats
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(
-            self.total + other.total, self.weight + other.weight, self.size + other.size, self.count + other.count
-        )
 
-
-def weighted_sums(inputs: np.ndarray, weights: Floats, fill: bool) -> tuple[Sums, Floats]:
-    """The sums of ``inputs`` (cpg × sample), and each CpG's mean, which is NaN where no sample has a value.
+def weighted_sums(inputs: np.ndarray, weights: Floats, fill: bool) -> tuple[Floats, Floats]:
+    """The fields of ``Sums`` (field × clock × sample) from ``weights`` (clock × cpg) and ``inputs`` (cpg × sample).
+    And each CpG's mean, which is NaN where no sample has a value.
 
     A missing input counts as 0 or, with ``fill``, as its CpG's mean if there is one.
     """
-    observed = np.isfinite(inputs)
-    factors = np.stack([weights, np.abs(weights), np.ones(len(weights))])
-    if observed.all():
-        whole = np.repeat(factors.sum(axis=1, keepdims=True), inputs.shape[1], axis=1)
-        return Sums(weights @ inputs, *whole), inputs.sum(axis=1) / max(inputs.shape[1], 1)
-    known, seen = np.where(observed, inputs, 0).astype(float, copy=False), observed.astype(float)
-    total, counts = weights @ known, seen.sum(axis=1)
-    means = known.sum(axis=1) / np.maximum(counts, 1)
-    if fill:
-        total += (weights * means) @ (1 - seen)
-    return Sums(total, *(factors @ seen)), np.where(counts > 0, means, np.nan)
+    factors = np.stack([weights, np.abs(weights), np.ones(weights.shape)])
+    sums = np.empty((4, len(weights), inputs.shape[1]))
+    known, counts = inputs.astype(float), np.full(len(inputs), inputs.shape[1])
+    totals = known @ np.ones(inputs.shape[1])
+    sums[1:] = factors.sum(axis=2, keepdims=True)
+    if (gaps := np.flatnonzero(~np.isfinite(totals))).size:
+        holed = known[gaps]
+        missing = ~np.isfinite(holed)
+        holed[missing] = 0
+        totals[gaps], counts[gaps] = holed.sum(axis=1), counts[gaps] - np.count_nonzero(missing, axis=1)
+        known[gaps] = np.where(missing, (totals[gaps] / np.maximum(counts[gaps], 1))[:, None], holed) if fill else holed
+        whole = np.delete(factors, gaps, axis=2).sum(axis=2, keepdims=True)
+        sums[1:] = whole + factors[:, :, gaps] @ (~missing).astype(float)
+    sums[0] = weights @ known
+    return sums, np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
 def standardised(beta: np.ndarray, design: Factored) -> Floats:
@@ -67,3 +67,15 @@ def sample_moments(beta: np.ndarray) -> Floats:
         moments[1] += sums
         moments[2] += np.einsum("ij,ij->j", tile, tile)
     return moments
+
+
+def quantile_normalised(samples: np.ndarray, wanted: Positions, standard: Floats) -> Floats:
+    """The ``wanted`` columns of ``samples`` (sample × cpg, complete), each as the value of its rank in ``standard``.
+
+    ``standard`` ascends. Tied values share their mean rank, and one between two ranks takes the mean of their values.
+    """
+    chosen, ordered = samples[:, wanted], np.sort(samples, axis=1)
+    twice = np.array(
+        [row.searchsorted(own) + row.searchsorted(own, "right") - 1 for row, own in zip(ordered, chosen, strict=True)]
+    )
+    return (standard[twice // 2] + standard[(twice + 1) // 2]) / 2

@@ -33,7 +33,10 @@ VERSION = 2
 
 NO_UNIT = "arbitrary units"
 _TIME_UNIT = re.compile(r"(y|yr|year|mo|month|wk|week|d|day)s?", re.IGNORECASE)
-_AN_AGE = re.compile(r"\bage\b", re.IGNORECASE)
+
+
+def names_an_age(target: str) -> bool:
+    return "age" in re.split(r"[\W_]+", target.casefold())
 
 
 class _TrainedOn(BaseModel):
@@ -112,7 +115,7 @@ class Clock(Part):
     @model_validator(mode="after")
     def _says_whether_it_is_an_age(self) -> Self:
         given = set(self.model_fields_set)
-        timed = _TIME_UNIT.fullmatch(self.unit.strip()) if "unit" in given else _AN_AGE.search(self.target)
+        timed = _TIME_UNIT.fullmatch(self.unit.strip()) if "unit" in given else names_an_age(self.target)
         is_age = self.is_age if "is_age" in given else bool(timed)
         settled: dict[str, Any] = {"is_age": is_age}
         if not is_age:
@@ -127,9 +130,8 @@ class Clock(Part):
 
     @model_validator(mode="after")
     def _has_one_of_each_by_cpg(self) -> Self:
-        training = self.input.training if isinstance(self.input, Standardise) else None
-        by_cpg = [self.weights, self.fill or self.cpgs, *([training.sd, *training.means.values()] if training else [])]
-        if {len(set(self.cpgs)), *map(len, by_cpg)} != {len(self.cpgs)}:
+        counts = {len(set(self.cpgs)), len(self.weights), len(self.fill or self.cpgs)}
+        if counts != {len(self.cpgs)} or not self.input.fits(self.cpgs):
             raise ValueError("each CpG must be listed once, with one weight and one of each other value")
         if not any(self.weights):
             raise ValueError("all weights are 0")

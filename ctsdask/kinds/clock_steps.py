@@ -22,6 +22,10 @@ class _Step(Part):
     since: ClassVar[int] = 1
     """The first version of the clock file that has this step."""
 
+    def fits(self, cpgs: list[str]) -> bool:
+        """Whether it has a value for each of a clock's CpGs, where it needs one."""
+        return True
+
 
 class Plain(_Step):
     """β as it is."""
@@ -58,11 +62,47 @@ class Standardise(_Step):
     """Columns of the sample sheet that are regressed out too."""
     training: Training | None = None
 
+    def fits(self, cpgs: list[str]) -> bool:
+        by_cpg = [self.training.sd, *self.training.means.values()] if self.training else []
+        return all(len(values) == len(cpgs) for values in by_cpg)
+
 
 class ScaleSample(_Step):
     """Each sample's z-scores, from its mean and sd over the whole array."""
 
     step: Literal["scale_sample"] = "scale_sample"
+
+
+class QuantileNormalise(_Step):
+    """Each sample's values at these CpGs, the clock's among them, take the values of the same ranks in ``means``."""
+
+    since = 2
+    step: Literal["quantile_normalise"] = "quantile_normalise"
+    cpgs: list[str] = Field(repr=False)
+    means: list[float] = Field(repr=False)
+
+    def fits(self, cpgs: list[str]) -> bool:
+        own = set(self.cpgs)
+        return len(own) == len(self.cpgs) == len(self.means) and own.issuperset(cpgs)
+
+
+class Mean(_Step):
+    """In place of the sum, the mean of weight · (β − baseline) over the CpGs that the sample has."""
+
+    since = 2
+    step: Literal["mean"] = "mean"
+    baseline: list[float] = Field(repr=False)
+
+    def fits(self, cpgs: list[str]) -> bool:
+        return len(self.baseline) == len(cpgs)
+
+
+class Quantile(_Step):
+    """In place of the sum, a quantile of weight · β over the CpGs that the sample has."""
+
+    since = 2
+    step: Literal["quantile"] = "quantile"
+    q: float = Field(ge=0, le=1)
 
 
 class LogLinear(_Step):
@@ -96,5 +136,7 @@ class Logistic(_Step):
         return np.where(value < 0, small, 1) / (1 + small)
 
 
-InputStep = Annotated[Plain | Standardise | ScaleSample, Field(discriminator="step")]
+InputStep = Annotated[
+    Plain | Standardise | ScaleSample | QuantileNormalise | Mean | Quantile, Field(discriminator="step")
+]
 OutputStep = Annotated[LogLinear | Rescale | Logistic, Field(discriminator="step")]

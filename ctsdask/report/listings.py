@@ -1,9 +1,11 @@
 """What ``info`` and ``catalog`` print."""
 
+import textwrap
 from typing import Any
 
 import pandas as pd
 
+from ctsdask.catalog.trait_scores import FAMILIES
 from ctsdask.core.names import counted
 from ctsdask.report.section import cell
 from ctsdask.report.text import aligned
@@ -45,9 +47,25 @@ def _parameters(result: dict[str, Any]) -> str:
 
 
 def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:
+    family = clocks.index.str.partition("-").get_level_values(0)
     clock_rows = [
-        (row.Index, row.cpgs, ", ".join(row.tissues) or "any", _span(row.training_ages), row.unit, row.description)
-        for row in clocks.itertuples()
+        (
+            row.Index,
+            row.cpgs,
+            ", ".join(row.tissues) or "any",
+            _span(row.training_ages),
+            row.unit,
+            row.description + " (download)" * (not row.bundled),
+        )
+        for row in clocks[~family.isin(FAMILIES)].itertuples()
+    ]
+    families = [
+        textwrap.fill(
+            f"{fields['description']}, from blood. '{name}' is all of: {', '.join(clocks.index[family == name])}",
+            120,
+            break_on_hyphens=False,
+        )
+        for name, fields in FAMILIES.items()
     ]
     reference_rows = [
         (row.Index, ", ".join(row.tissues), "bundled" if row.bundled else "download", row.description)
@@ -56,6 +74,7 @@ def catalog_summary(clocks: pd.DataFrame, references: pd.DataFrame) -> str:
     return "\n\n".join(
         [
             aligned(["clock", "CpGs", "tissue", "trained on ages", "unit", "what it is"], clock_rows),
+            *families,
             aligned(["reference", "tissue", "comes as", "what it is"], reference_rows),
             "Citations and terms of use: ctsdask catalog --json",
         ]

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ctsdask.catalog.clocks import clock_names
+from ctsdask.catalog.clocks import published_names
 from ctsdask.catalog.references import REFERENCES
+from ctsdask.catalog.trait_scores import FAMILIES
 from ctsdask.core.names import as_list, find_name, listing, suggestion
 from ctsdask.core.options import Option, Refers
 from ctsdask.core.parameters import Parameter
@@ -80,7 +81,7 @@ class Linker:
             return next(map(Made, self.scope.needed(trained, own, place)), item)
         if Refers.COHORT in option.refers and (cohort := find_name(item, self.scope.plan.cohorts)):
             return opened(cohort)
-        words = [*option.words, *(clock_names() if Refers.CLOCK in option.refers else [])]
+        words = [*option.words, *([*published_names(), *FAMILIES] if Refers.CLOCK in option.refers else [])]
         words += REFERENCES if Refers.REFERENCE in option.refers else []
         if word := find_name(item, words):
             return word

@@ -7,12 +7,13 @@ import pytest
 import xarray as xr
 
 import ctsdask as cts
+from ctsdask.catalog.clocks import clock_names
 from ctsdask.catalog.downloads import fetch, registry
 from ctsdask.kinds.clock import Standardise
 from ctsdask.methods.clocks.ages import predicted
 from tests.catalog.fixtures.peer_ages import made_up_beta
 
-NAMES = list(cts.list_clocks().index)
+NAMES = [name for name in clock_names() if name not in ("epitoc2", "stemtoc")]  # test_published_scores.py has those
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def complete():
 
 def test_every_bundled_clock_agrees_with_omniage(complete):
     theirs = pd.read_csv(Path(__file__).with_name("fixtures") / "peer_ages.csv", index_col=0)
-    ours = predicted(cts.predict(complete, clocks="all", sorted=True)).to_pandas()
+    ours = predicted(cts.predict(complete, clocks="all", sorted=True)).to_pandas()[NAMES]
     assert sorted(theirs) == NAMES
     assert len(NAMES) >= 20
     np.testing.assert_allclose(ours, theirs[NAMES], rtol=1e-6, atol=1e-6)

@@ -164,7 +164,31 @@ def test_clocks_one_under_another_are_not_merged(written):
         cts.load_clock(written(f"Model,cpg,weight\nx,{A},30\nx,{B},30\ny,{C},30\n"))
 
 
-@pytest.mark.parametrize("answer", ["transform=log", "transfrom=none", "weights=none", "input=z"])
+@pytest.mark.parametrize(
+    ("answers", "variable", "unit", "transform"),
+    [
+        ("#unit=kg/m2#target=bmi", "score", "kg/m2", np.asarray),
+        ("#target=pack years#unit=years", "score", "years", np.asarray),
+        ("#target=smoking", "score", "arbitrary units", np.asarray),
+        ("#transform=logistic", "score", "probability", lambda y: 1 / (1 + np.exp(-y))),
+        ("#unit=weeks#target=gestational age", "dnam_age", "weeks", np.asarray),
+        ("#unit=Years#transform=log-linear", "dnam_age", "years", lambda y: 21 * y + 20),
+    ],
+)
+def test_a_table_takes_a_unit_a_target_and_a_transform(answers, variable, unit, transform, cohort, written):
+    result = cts.predict(cohort, clocks=written(f"cpg,weight\nintercept,1\n{A},2\n") + answers)
+    np.testing.assert_allclose(result[variable].values[:, 0], transform(1 + 2 * cohort["beta"].sel(cpg=A)))
+    assert (result["unit"].item(), result["clock"].item()) == (unit, "mine")
+
+
+def test_a_published_scores_table_is_that_score_and_keeps_its_unit(written):
+    path = written(table_of("mccartney-bmi").to_csv())
+    assert not cts.load_clock(path).is_age
+    with pytest.raises(cts.InputError, match="weights of mccartney-bmi"):
+        cts.load_clock(f"{path}#unit=years")
+
+
+@pytest.mark.parametrize("answer", ["transform=log", "unit=", "transfrom=none", "weights=none", "input=z"])
 def test_an_answer_that_does_not_fit_is_refused(answer, written):
     with pytest.raises(cts.InputError):
         cts.load_clock(written(f"cpg,weight\nintercept,40\n{A},3\n") + f"#{answer}")

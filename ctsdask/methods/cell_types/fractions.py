@@ -100,6 +100,8 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
     store = describe(cohort).store
     saved = saved_names(store) if store else []
     if isinstance(given, str):
+        if store and find_name(given, saved):  # It may have been saved before a reference took its name.
+            return open_result(store, given)
         if find_name(given, REFERENCES):
             if "beta" not in cohort:
                 raise InputError(
@@ -107,8 +109,6 @@ def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset 
                     "place, or the result of deconvolve as fractions."
                 )
             return deconvolve(cohort, reference=given)
-        if store and find_name(given, saved):
-            return open_result(store, given)
     if not isinstance(given, list) and exists(given):
         return os.fspath(given)
     columns = [find_column(sheet, name) for name in as_list(given if isinstance(given, list) else str(given))]

@@ -71,9 +71,12 @@ class Filler:
             sources += self._typical(clock, own, means, tissues)
 
         values, errors, counts = np.full(len(weights), np.nan), np.zeros(len(weights)), []
+        drift = 0.0
         for source in sorted(sources, key=lambda source: (not source.fit, source.distance)):
             taken = gap & np.isnan(values) & ~np.isnan(source.values)
             values[taken], errors[taken] = source.values[taken], 0 if source.fit else source.distance
+            if not source.fit:
+                drift += _drift(weights, means - source.values) * np.abs(weights[taken]).sum()
             counts += [f"{taken.sum():,} from {source.name}"] if taken.any() else []
         if (unknown := gap & np.isnan(values)).any():
             values[unknown], errors[unknown] = 0.5, 0.35
@@ -81,7 +84,7 @@ class Filler:
 
         guessed = errors > 0
         worst = np.abs(weights[guessed]) @ np.maximum(values[guessed], 1 - values[guessed])
-        doubt = min(_SDS * np.linalg.norm(weights * errors), worst)
+        doubt = min(max(_SDS * float(np.linalg.norm(weights * errors)), abs(drift)), worst)
         cpgs = [cpg for cpg, guess in zip(clock.cpgs, guessed, strict=True) if guess]
         cause = f"{counted(len(cpgs), 'CpG')} ({listing(cpgs, 3)}) {self._why_guessed(sources, described, tissues)}"
         return Filling(float(weights[gap] @ values[gap]), float(doubt), ", ".join(counts), cause)
@@ -122,6 +125,17 @@ class Filler:
             return f"with no known value that suits these samples of {described}"
         recognised = any(source.fit and source.distance for source in sources)
         return "with no known value that suits these samples" + " (a column 'tissue' may help)" * (not recognised)
+
+
+def _drift(weights: Floats, differences: Floats) -> float:
+    """How far a source's values move the sum, per unit of weight, at the CpGs that the cohort has.
+
+    Over the thousands of CpGs of a PC clock, this outgrows errors that are independent.
+    """
+    known = ~np.isnan(differences) & (weights != 0)
+    if known.sum() < _LEAST_COMPARED:
+        return 0
+    return float(weights[known] @ differences[known] / np.abs(weights[known]).sum())
 
 
 def judge_gap(clock: Clock, filling: Filling, shift: float, strict: bool) -> str:

@@ -17,8 +17,9 @@ Clocks = Annotated[
     Option(
         "Such as neu-in,horvath2013, or all.",
         "NAME|FILE,...",
-        more='Names from the catalog, files or ``Clock`` objects. With ``"all"``, every bundled clock is tried, and '
-        "one that cannot be scored gives its reason instead of an error.",
+        more='Names from the catalog, files or ``Clock`` objects. With ``"all"``, every bundled clock of ageing is '
+        "tried, and one that cannot be scored gives its reason instead of an error. ``mccartney`` and ``gadd`` each "
+        "stand for a family of scores.",
         many="list",
         refers=Refers.CLOCK | Refers.FILE,
         words=("all",),

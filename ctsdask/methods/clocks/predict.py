@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import clock_names, load_clock
+from ctsdask.catalog.clocks import clock_names, is_published, load_clock, members
+from ctsdask.catalog.downloaded_clocks import DOWNLOADED
 from ctsdask.catalog.tissues import named_tissue, note_other_tissue
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import DownloadError, InputError
@@ -24,7 +25,7 @@ from ctsdask.inputs.fingerprints import cohort_inputs, kept_fingerprint, variant
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import Selection, select, split
 from ctsdask.inputs.seen import seen_by
-from ctsdask.kernels.clock_sums import Sums, sample_moments
+from ctsdask.kernels.clock_sums import sample_moments
 from ctsdask.kinds.clock import Clock, Plain, ScaleSample, Standardise
 from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
 from ctsdask.kinds.description import Description
@@ -33,11 +34,11 @@ from ctsdask.methods.cell_types.fractions import optional_fractions
 from ctsdask.methods.clocks.ages import prediction_variables
 from ctsdask.methods.clocks.analyses import predict
 from ctsdask.methods.clocks.gaps import Filler, Filling, judge_gap
+from ctsdask.methods.clocks.input_steps import Group, scoring_of
 from ctsdask.methods.clocks.intrinsic import Standardiser, fractions_used
 from ctsdask.methods.clocks.options import Clocks
-from ctsdask.methods.clocks.scoring import Scoring, predictions, score
+from ctsdask.methods.clocks.scoring import Scored, Scoring, predictions, score
 
-_WHOLE_ARRAY = 20_000  # CpGs; the smallest array has 27,578
 _OUTSIDE_AGES = 0.1
 
 
@@ -60,7 +61,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
         errors = []
         for prefix, samples in groups.items():
             try:
-                jobs.append((column, _job(clock, samples, prefix, standardiser, missing != "drop", scale)))
+                jobs.append((column, scoring_of(clock, Group(samples, prefix, standardiser, missing != "drop", scale))))
             except (InputError, DownloadError) as error:
                 errors.append(error)
                 reason[samples, column] = str(error)
@@ -70,16 +71,19 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     scaled = any(isinstance(job.clock.input, ScaleSample) for _, job in jobs)
     moments = sum(map_blocks(_block_moments, beta_of(cohort), rows=kept, label="sample means")) if scaled else None
     scored, filler, filled = _sums(cohort, [job for _, job in jobs], kept, options.normalise), Filler(), []
-    for (column, job), (sums, means) in zip(jobs, scored, strict=True):
-        cells = job.samples, column
+    for (column, job), found in zip(jobs, scored, strict=True):
+        sums, cells = found.sums, (job.samples, column)
         coverage[cells] = np.minimum(sums.size / np.abs(job.clock.weights).sum(), 1).round(12)
         counts[cells] = sums.count / len(job.clock.cpgs)
-        reason[cells] = _coverage_reasons(coverage[cells], options.min_coverage)
+        reason[cells] = _coverage_reasons(coverage[cells], found.background, options.min_coverage)
         covered = job.samples[reason[cells] == ""]
         if not covered.size:
             continue
         tissue = named_tissue(cohort, selection.sheet.iloc[job.samples])
-        filling = filler.filling(job.clock, means, tissue) if job.fill else Filling()
+        filling = filler.filling(job.clock, found.means, tissue) if job.fill and found.means is not None else Filling()
+        if job.whole and (lacking := len(job.clock.cpgs) - int(sums.count.max())):
+            rule = "are left out" if job.whole.fill is None else "take the cohort's means, or else the clock's own"
+            note(f"{job.clock.name}: every sample lacks at least {lacking:,} of its CpGs, which {rule}.")
         ages[cells], shift = predictions(job, sums, moments, filling.total, filling.doubt)
         if refusal := judge_gap(job.clock, filling, shift, strict=missing == "fill"):
             reason[covered, column] = refusal
@@ -127,7 +131,7 @@ def predict_ages(cohort: xr.Dataset, options: Options) -> xr.Dataset:
     }
     defaults = inspect.signature(predict).parameters
     rest = {key: value for key, value in parameters.items() if value != getattr(defaults.get(key), "default", None)}
-    rest |= {"subset": variant(cohort), "own": [clock.fingerprint for clock in loaded if not _is_bundled(clock)]}
+    rest |= {"subset": variant(cohort), "own": [clock.fingerprint for clock in loaded if not is_published(clock)]}
     columns = [*selection.columns, *grouping, *(given.columns if given else [])]
     inputs = cohort_inputs(cohort, selection.sheet, columns) | (given.inputs() if given else {})
     inputs["clocks"] = {clock.name: clock.fingerprint for clock in loaded}
@@ -151,17 +155,13 @@ def load_clocks(clocks: Clocks) -> tuple[list[Clock], set[str]]:
     items = [clocks] if isinstance(clocks, str | os.PathLike | Clock) else list(clocks)
     named = [item for item in items if not (isinstance(item, str) and item.casefold() == "all")]
     loaded: dict[str, Clock] = {}
-    for clock in map(load_clock, named):
-        if loaded.setdefault(clock.name, clock).fingerprint != clock.fingerprint:
+    for clock in (load_clock(member) for item in named for member in members(item)):
+        if (first := loaded.setdefault(clock.name, clock)) is not clock and first.fingerprint != clock.fingerprint:
             raise InputError(f"Two different clocks are called {clock.name!r}. Change the name of one.")
     optional = [name for name in clock_names() if name not in loaded and len(named) < len(items)]
     if not (loaded or optional):
         raise InputError(f"Name a clock, or 'all': {listing(clock_names(), 40)}.")
     return [*loaded.values(), *map(load_clock, optional)], set(optional)
-
-
-def _is_bundled(clock: Clock) -> bool:
-    return clock.name in clock_names() and clock is load_clock(clock.name)
 
 
 def _groups(selection: Selection, sorted_cells: bool) -> tuple[dict[str, Positions], list[str]]:
@@ -178,22 +178,7 @@ def _groups(selection: Selection, sorted_cells: bool) -> tuple[dict[str, Positio
     return split(selection.chosen, "In " + labels.agg(", ".join, axis=1) + ": "), columns
 
 
-def _job(clock: Clock, samples: Positions, prefix: str, standardiser: Standardiser, fill: bool, scale: str) -> Scoring:
-    if isinstance(clock.input, Standardise):
-        if scale == "training":
-            return standardiser.as_trained(clock, clock.input, samples)
-        return standardiser.within_cohort(clock, clock.input, samples, prefix)
-    if isinstance(clock.input, ScaleSample) and (cpgs := standardiser.cohort.sizes["cpg"]) < _WHOLE_ARRAY:
-        raise InputError(
-            f"{clock.name} scales each sample by its mean and sd over the whole array, and this cohort has only "
-            f"{counted(cpgs, 'CpG')}. Ingest all the probes."
-        )
-    return Scoring(clock, samples, fill)
-
-
-def _sums(
-    cohort: xr.Dataset, jobs: list[Scoring], kept: Positions | None, normalise: bool
-) -> list[tuple[Sums, Floats]]:
+def _sums(cohort: xr.Dataset, jobs: list[Scoring], kept: Positions | None, normalise: bool) -> list[Scored]:
     if not normalise:
         return score(cohort, jobs, kept)
     from ctsdask.methods.clocks.normalisation import normalised, standard_values
@@ -215,17 +200,21 @@ def _block_moments(block: np.ndarray, span: slice) -> Floats:
     return sample_moments(block)
 
 
-def _coverage_reasons(coverage: Floats, least: float) -> np.ndarray:
+def _coverage_reasons(coverage: Floats, background: Floats | None, least: float) -> np.ndarray:
     reasons = np.full(len(coverage), "", dtype=object)
-    low = (coverage < least) | (coverage == 0)
-    reasons[low] = [
-        f"has {np.floor(share * 100):.0f}% of the clock's weight, and --min-coverage asks for {least:.0%}"
-        for share in coverage[low]
-    ]
+    for shares, whole in ((background, "the probes that it is normalised on"), (coverage, "the clock's weight")):
+        if shares is not None:
+            low = (shares < least) | (shares == 0)
+            reasons[low] = [
+                f"has {np.floor(share * 100):.0f}% of {whole}, and --min-coverage asks for {least:.0%}"
+                for share in shares[low]
+            ]
     return reasons
 
 
 def _note_caveats(clock: Clock, chosen: xr.Dataset, recorded: Floats, reasons: np.ndarray, seen: bool) -> None:
+    if clock.name in DOWNLOADED and is_published(clock):
+        note(f"{clock.name}: {clock.terms}")
     failed = np.flatnonzero(reasons != "")
     if failed.size:
         first = f"{chosen.indexes['sample'][failed[0]]}: {reasons[failed[0]]}"

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import load_clock
-from ctsdask.catalog.references import REFERENCES
+from ctsdask.catalog.clocks import load_clock, members
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.names import as_list, counted, listing
@@ -35,6 +34,7 @@ from ctsdask.methods.cohorts.identity import (
     probe_kinds,
     tally,
 )
+from ctsdask.methods.cohorts.reference_choice import suited_references
 from ctsdask.methods.cohorts.suitability import clock_findings, reference_findings
 from ctsdask.readers.matrices.gather import FILE_COLUMN
 from ctsdask.readers.samples.chips import rounded_columns
@@ -77,12 +77,13 @@ def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
     tissue = tissues.pop() if len(tissues) == 1 else None
     references: list[ReferenceLike] = []
     if reference is None:
-        references.extend([name for name, entry in REFERENCES.items() if tissue in entry.tissues][:1])
+        references.extend(suited_references(tissue, described, sheet))
     else:
         references.extend(reference if isinstance(reference, list) else [reference])
     if clocks is None:
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
-    loaded = list(map(load_clock, as_list(clocks) if isinstance(clocks, str) else clocks))
+    named = as_list(clocks) if isinstance(clocks, str) else clocks
+    loaded = [load_clock(member) for item in named for member in members(item)]
     age = pd.Series(recorded_age(sheet), sheet.index)
     # First, so that a mistyped name does not wait for the scan.
     fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured)]

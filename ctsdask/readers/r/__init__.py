@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from ctsdask.files.paths import FilePath, local, split_worksheet
 from ctsdask.readers.files import EXTENSIONS, kind_of, open_bytes, reading
 from ctsdask.readers.r.frames import READINGS
 from ctsdask.readers.r.objects import Experiment, Unread, by_name
-from ctsdask.readers.r.parser import pairs, parse
+from ctsdask.readers.r.parser import pairs, parse, parts
 
 # The serialised bytes, the arrays in this machine's byte order, and room for their labels and for copies.
 _COPIES = 4
@@ -40,6 +41,12 @@ def read_r(path: FilePath) -> dict[str, object]:
         return by_name(
             list(pairs(node)) if named else [(re.sub(EXTENSIONS, "", Path(split_worksheet(path)[0]).name), node)]
         )
+
+
+def read_r_objects(path: FilePath) -> dict[str, Any]:
+    """The lists, data frames and environments of a published ``.rda`` file. An environment is a dict, as a list is."""
+    found = {name: (by_name([(name, node)])[name], node) for name, node in pairs(parse(_load(path)))}
+    return {name: by_name(parts(node)) if isinstance(value, Unread) else value for name, (value, node) in found.items()}
 
 
 def read_r_table(path: FilePath, *, of_samples: bool = False) -> pd.DataFrame:
