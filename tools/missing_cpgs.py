@@ -14,6 +14,7 @@ import xarray as xr
 
 import ctsdask as cts
 from ctsdask.catalog import typical
+from ctsdask.catalog.clocks import clock_names
 from ctsdask.core.choices import MISSING_RULES
 
 _MOST_SAMPLES = 40
@@ -98,7 +99,7 @@ def guess_errors(cohorts: dict[str, pd.DataFrame], draws: int = 100) -> pd.Serie
 
     Every clock of years that is filled from blood, on each cohort of another tissue that has 50 of its CpGs.
     """
-    clocks = [cts.load_clock(name) for name in cts.list_clocks().index]
+    clocks = [cts.load_clock(name) for name in clock_names()]
     usable = [clock for clock in clocks if clock.fill_tissue and clock.unit == "years" and clock.input.step == "beta"]
     parts = [
         shifts(beta, part, "colon", "fill", draws, size).mean(axis=1)
