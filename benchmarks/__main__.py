@@ -12,6 +12,7 @@ from benchmarks.harness import Bench, Row
 # Each is a module here, whose ``rows(bench)`` yields its rows of the table.
 SUITES = [
     "core",
+    "scores",
     "shapes",
     "pooling",
     "enrichment",
