@@ -97,7 +97,7 @@ def _summed(cohort: xr.Dataset, jobs: dict[int, Scoring], kept: Positions | None
     by_team = np.split(places, np.cumsum(list(map(len, lists)))[:-1])
     tasks = [_task([jobs[n] for n in team], own, beta.shape[1]) for team, own in zip(teams, by_team, strict=True)]
     parts = map_blocks(partial(_block_sums, tasks), beta, rows=read, label="predict") if read.size else []
-    results = {}
+    results: dict[int, Scored] = {}
     for number, team in enumerate(teams):
         total, means = np.zeros((4, len(team), len(jobs[team[0]].samples))), np.full(len(lists[number]), np.nan)
         for which, sums, own_means in (part[number] for part in parts if number in part):
