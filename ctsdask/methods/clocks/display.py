@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import clock_names, load_clock
+from ctsdask.catalog.clocks import published_fields, published_names
 from ctsdask.core.names import counted, joined, listing
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
@@ -83,7 +83,8 @@ def _accuracy(result: xr.Dataset) -> pd.DataFrame:
 
 
 def _prediction(section: Section, what: str, given: dict[str, Any]) -> list[str]:
-    cited = section.cite(*(load_clock(name).citation for name in given["clocks"] if name in clock_names()))
+    published = [published_fields(name) for name in given["clocks"] if name in published_names()]
+    cited = section.cite(*dict.fromkeys(fields["citation"] for fields in published))
     rule = "counted as 0" if given["missing"] == "drop" else "took the cohort's mean, or the tissue's"
     return [
         f"{what} were predicted by {joined(given['clocks'], 30)}{cited}.",

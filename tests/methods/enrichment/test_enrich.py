@@ -186,7 +186,8 @@ def test_the_catalogs_pair_and_the_atlas_give_the_same_sets(tmp_path):
 
 
 def test_the_background_is_never_assumed(store):
-    for query, message in ((IDS[:9], "A list does not say"), ("hep", "EPIC array")):
+    of_epic = cts.Clock(name="mine", cpgs=["cg00000001"], weights=[1], array="EPIC")
+    for query, message in ((IDS[:9], "A list does not say"), (of_epic, "EPIC array")):
         with pytest.raises(cts.InputError, match=message):
             cts.enrich(query, sets={"a": IDS[:5]})
     assert cts.enrich(IDS[:9], sets={"a": IDS[:5]}, background=store)["background"] == 600
