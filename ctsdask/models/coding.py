@@ -41,9 +41,9 @@ def covariate_terms(model: Model, values: pd.DataFrame, prefix: str) -> list[Ter
 
 def absorbed_by_people(model: Model, values: pd.DataFrame, name: str) -> str | None:
     """The covariate that gives each person a term, if there is one and ``name`` does not vary within people."""
-    levelled = model.categorical & set(model.covariates) - {name}
+    levelled = model.categorical & set(model.covariates)
     people = next((each for each in sorted(levelled) if each == model.donor or names_donors(each)), None)
-    return people if people and values.groupby(people)[name].nunique().max() == 1 else None
+    return people if people not in (None, name) and values.groupby(people)[name].nunique().max() == 1 else None
 
 
 def coded(model: Model, column: pd.Series) -> pd.Series:

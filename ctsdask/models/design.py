@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import counted, listing
+from ctsdask.core.names import counted
 from ctsdask.core.notes import note
 from ctsdask.inputs.columns import as_levels
 from ctsdask.inputs.samples import Selection
-from ctsdask.kernels.least_squares import Factored, dependent_columns, factor
-from ctsdask.kernels.sandwich import prepare
+from ctsdask.kernels.least_squares import Factored, factor
 from ctsdask.models.adjustments import (
     Adjustments,
     Term,
@@ -24,13 +23,9 @@ from ctsdask.models.adjustments import (
     add_subtypes,
     add_within_levels,
     add_within_types,
-    confounded,
-    products,
 )
 from ctsdask.models.coding import (
-    LEAST_DF,
     NothingToFit,
-    absorbed_by_people,
     coded,
     complete_samples,
     covariate_terms,
@@ -38,14 +33,13 @@ from ctsdask.models.coding import (
     fraction_terms,
     survival_of,
 )
+from ctsdask.models.design_checks import INTERCEPT, check_estimable, check_events, check_testable
 from ctsdask.models.follow_up import Survival
 from ctsdask.models.meanings import names_batches
 from ctsdask.models.terms import Model
-from ctsdask.models.tested import Tested, check_crossed
+from ctsdask.models.tested import Coding, tested_columns
 
 T = TypeVar("T")
-
-_INTERCEPT = "the intercept"
 
 
 class Contrast(NamedTuple):
@@ -82,7 +76,7 @@ class Design:
     """Of the tested cell types, in CellDMC."""
     added: dict[str, list[str]] = field(default_factory=dict)
     """Columns that are ``batches`` or ``clusters``, or act ``within_types`` or ``within_levels``; the ``unmerged``."""
-    coding: Tested | None = None
+    coding: Coding | None = None
     """Of the phenotype, or of its interaction."""
     survival: Survival | None = None
     """In a Cox model. The one tested column then only stands for the outcome, and is not in the fit."""
@@ -176,30 +170,21 @@ def build_design(
     values = pd.DataFrame({name: coded(model, sheet[name]) for name in model.required}, index=sheet.index)
     samples = complete_samples(values, fractions, samples, model, prefix)
     values = values.iloc[samples]
-    terms = [(_INTERCEPT, np.ones((len(samples), 1)))]
+    terms = [(INTERCEPT, np.ones((len(samples), 1)))]
     if fractions is not None:
         fractions = fractions.iloc[samples]
         terms += fraction_terms(fractions, by_type, prefix)
     covariates = covariate_terms(model, values, prefix)
     terms += covariates
     if model.tested is None:
-        _check(Design.of(terms, {}, samples), model, by_type)
+        check_estimable(Design.of(terms, {}, samples), model, by_type)
         return Design.of(terms, {}, samples)
     survival = None if model.follow_up is None else survival_of(model.follow_up, values)
     if survival is not None:
         values = values.assign(**{model.tested.name: survival.log_rank_scores})
     types = fractions if by_type else None
-    phenotype = whole = Tested.of(model.tested, values[model.tested.name], prefix)
-    modifier = None
-    if model.interaction is not None:
-        modifier = Tested.of(model.interaction, values[model.interaction.name], prefix)
-        check_crossed(values, model.tested, model.interaction)
-        whole = phenotype.crossed(modifier)
-        if not absorbed_by_people(model, values, model.tested.name):
-            terms.append((model.tested.name, phenotype.columns))
-        if types is not None:  # One type's is the rest of the main effect.
-            for each, main in zip(model.factors, (phenotype, modifier), strict=True):
-                terms.append((f"{each.name} in each cell type", products(main.columns, types.to_numpy()[:, 1:])))
+    whole, modifier, main_effects = tested_columns(model, values, types, prefix)
+    terms += main_effects
     weights = {None: 1.0} if types is None else {str(name): f.to_numpy() for name, f in types.items()}
     tested = {
         Contrast(term, name): (x * weight)[:, None]
@@ -208,15 +193,15 @@ def build_design(
     }
     finished = partial(Design.of, tested=tested, samples=samples, coding=whole, survival=survival)
     columns = finished(terms)
-    _check(columns, model, by_type)
+    check_estimable(columns, model, by_type)
     if model.classic and not model.batches:
-        return columns
+        return check_events(columns)
 
     design, sheet = Adjustments(terms, columns.matrix[:, -len(tested) :]), sheet.iloc[samples]
     if model.classic:
         for name in model.batches:
             add_batch(design, as_levels(sheet[name]), model.tested.name)
-        return finished(design.terms, added=design.added)
+        return check_events(finished(design.terms, added=design.added))
     donors = None if model.donor is None else donor_clusters(sheet[model.donor], prefix)
     cohorts = None if model.cohort is None else sheet[model.cohort]
     of_interest = pd.DataFrame(whole.columns, sheet.index)
@@ -233,61 +218,9 @@ def build_design(
         add_within_levels(design, (model.interaction.name, modifier.columns), others, shares, donors, prefix)
     means = panels[0].mean(axis=0) if by_type else None
     final = finished(design.terms, clusters=clusters, mean_fractions=means, added=design.added)
-    _check_testable(final, replace(columns, clusters=donors), model, prefix)
-    return final
-
-
-def _check_testable(design: Design, plain: Design, model: Model, prefix: str) -> None:
-    """An effect that one sample or cluster decides has no test. ``plain`` is the design before batches came in."""
-
-    def untestable(each: Design) -> Mask:
-        return np.isnan(prepare(each.matrix, np.eye(each.tested), each.clusters).seen)
-
-    lost, why = (
-        untestable(design),
-        f"rests on one {'donor' if model.donor else 'sample'}, whose own noise nothing shows",
-    )
-    if lost.all():
-        technical = design.added.get("clusters", []) + design.added.get("batches", [])
-        if technical and not untestable(plain).all():
-            raise InputError(confounded(str(model.phenotype), technical[0]))
-        remedy = "merge cell types with --merge" if design.contrasts[0].cell_type else "drop a covariate"
-        raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
-    if lost.any():
-        names = [contrast for contrast, gone in zip(design.contrasts, lost, strict=True) if gone]
-        remedies = ["merge that type into another"] * bool(names[0].cell_type)
-        remedies += ["leave that level out with --where"] * (len(model.terms) > 1)
-        remedy = ", or ".join(remedies).capitalize()
-        note(f"{prefix}There is no test of {listing(names)}, which {why}, and so no joint test. {remedy}.")
+    check_testable(final, replace(columns, clusters=donors), model, prefix)
+    return check_events(final)
 
 
 def _is_technical(name: str, model: Model) -> bool:
     return name in (*model.batches, model.donor, model.cohort) or names_batches(name)
-
-
-def _check(design: Design, model: Model, by_type: bool) -> None:
-    matrix, names = design.matrix, design.names
-    remedy = "Drop a covariate" + (", merge cell types with --merge," if by_type else "")
-    samples, columns = matrix.shape
-    if samples < columns + LEAST_DF:
-        raise NothingToFit(
-            f"{counted(samples, 'sample')} are too few for a model with {columns} columns "
-            f"({listing(dict.fromkeys(names[1:]), 12)}); it needs {columns + LEAST_DF}. {remedy} or add samples."
-        )
-    if design.survival is not None and (events := int(design.survival.events.sum())) <= columns:
-        raise NothingToFit(
-            f"{counted(events, 'event')} are too few for a Cox model with {columns - 1} columns "
-            f"({listing(dict.fromkeys(names[1:-1]), 12)} beside what is tested). {remedy}."
-        )
-    dependent = [names[column] for column in dependent_columns(matrix)]
-    culprits = [name for name in dict.fromkeys(dependent) if name != _INTERCEPT]
-    if culprits:
-        if model.phenotype and dependent[-1] in map(str, design.contrasts):
-            for batch in filter(names_batches, culprits[:-1]):
-                raise InputError(f"{confounded(model.phenotype, batch)} Take it out of --covariates too.")
-        if model.age in culprits:
-            remedy += " or leave age out with --age-model none,"
-        raise InputError(
-            f"{listing(culprits, 8)} are collinear in these {counted(samples, 'sample')}, so their effects cannot "
-            f"be told apart. {remedy} or choose samples in which they vary separately."
-        )

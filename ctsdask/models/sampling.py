@@ -91,7 +91,11 @@ class Sampled:
             shared = {name: value for name, value in self.group["shared"].items() if name in sheet}
             sheet = sheet[matching(sheet, about.where)[0] & matching(sheet, shared)[0]]
             needed = [name for name in about.covariates or () if name not in about.batches]
-            people = _people(sheet.dropna(subset=[about.phenotype, *needed]), about.sampling["donor"], self.cohorts)
+            people = _people(
+                sheet.dropna(subset=[about.phenotype, *filter(None, [about.time]), *needed]),
+                about.sampling["donor"],
+                self.cohorts,
+            )
         except (CtsdaskError, KeyError):
             return None
         return people if _fingerprints(people) == self.group["fingerprints"] else None

@@ -173,8 +173,11 @@ def specify(
         tested, follow_up = Factor(phenotype), read_follow_up(sheet[time], sheet[phenotype], baseline)
     elif phenotype is not None:
         tested = read_factor(sheet[phenotype], baseline, is_levelled(phenotype))
+        if phenotype in amounts and len(tested.levels) > 1:
+            raise InputError(f"--numeric tests {phenotype!r} as a trend, which has no --baseline. Drop one of the two.")
     if interaction is not None:
         modifier = read_factor(sheet[interaction], None, interaction in levelled, "interaction's column")
+        modifier = Factor(interaction) if interaction in amounts else modifier
         levelled |= {interaction} if modifier.levels else set()
     technical = [name for name in _batches(sheet, batches, classic) if name not in (phenotype, interaction, by)]
     if rounded := rounded_columns(sheet[list({*technical, *named})]):

@@ -9,13 +9,14 @@ import pandas as pd
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
-from ctsdask.models.adjustments import products
-from ctsdask.models.coding import NothingToFit
+from ctsdask.models.adjustments import Term, products
+from ctsdask.models.coding import NothingToFit, absorbed_by_people
 from ctsdask.models.factors import Factor
+from ctsdask.models.terms import Model
 
 
 @dataclass(frozen=True)
-class Tested:
+class Coding:
     """In one group of samples, which may lack some of the levels."""
 
     terms: list[str]
@@ -27,7 +28,7 @@ class Tested:
     """comparison × term: each level against the mean of all. Unlike the terms, they do not depend on the baseline."""
 
     @classmethod
-    def of(cls, factor: Factor, values: pd.Series, prefix: str = "") -> "Tested":
+    def of(cls, factor: Factor, values: pd.Series, prefix: str = "") -> "Coding":
         if values.nunique() == 1:
             raise NothingToFit(f"{factor.name!r} is the same in all {counted(len(values), 'sample')} that can be used.")
         if factor.baseline is None:
@@ -51,9 +52,9 @@ class Tested:
             np.ones((1, 1)) if len(levels) == 1 else np.eye(len(levels) + 1)[:, 1:] - shares,
         )
 
-    def crossed(self, other: "Tested") -> "Tested":
+    def crossed(self, other: "Coding") -> "Coding":
         sides = self.sides[:, None, :, None] & other.sides[None, :, None, :]
-        return Tested(
+        return Coding(
             [":".join(pair) for pair in product(self.terms, other.terms)],
             products(self.columns, other.columns),
             sides.reshape(-1, 4, len(self.columns)),
@@ -61,7 +62,26 @@ class Tested:
         )
 
 
-def check_crossed(values: pd.DataFrame, one: Factor, other: Factor) -> None:
+def tested_columns(
+    model: Model, values: pd.DataFrame, types: pd.DataFrame | None, prefix: str
+) -> tuple[Coding, Coding | None, list[Term]]:
+    """What is tested; and of an interaction its column, and the main effects that are not among the covariates.
+
+    ``types`` has the fractions of the cell types within which the test is made.
+    """
+    phenotype, *others = (Coding.of(factor, values[factor.name], prefix) for factor in model.factors)
+    if not others:
+        return phenotype, None, []
+    _check_crossed(values, *model.factors)
+    name = model.factors[0].name
+    main_effects = [] if absorbed_by_people(model, values, name) else [(name, phenotype.columns)]
+    if types is not None:  # The first type's is what the others leave of the main effect.
+        for factor, main in zip(model.factors, (phenotype, *others), strict=True):
+            main_effects.append((f"{factor.name} in each cell type", products(main.columns, types.to_numpy()[:, 1:])))
+    return phenotype.crossed(others[0]), others[0], main_effects
+
+
+def _check_crossed(values: pd.DataFrame, one: Factor, other: Factor) -> None:
     """An interaction of levels needs samples with each pair of them."""
     if one.baseline is not None and other.baseline is not None:
         counts = values.groupby([one.name, other.name]).size().unstack(fill_value=0).stack()

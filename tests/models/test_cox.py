@@ -148,11 +148,12 @@ def test_the_event_can_be_written_in_any_way(levels, baseline):
         ({"time": "sex"}, "takes numbers"),
         ({"time": "since"}, "negative in 3 samples"),
         ({"where": "death=0"}, "0 events"),
+        ({"event": "rare", "batches": "cause", "covariates": "sex"}, "6 events are too few .* it needs 7"),
     ],
 )
 def test_an_outcome_that_is_not_clear_is_refused(options, message):
     codes = np.arange(SAMPLES)
-    cohort = survivors(status=codes % 2 + 1, censored=codes % 2, cause=codes % 3, since=codes - 3)
+    cohort = survivors(status=codes % 2 + 1, censored=codes % 2, cause=codes % 3, since=codes - 3, rare=codes < 6)
     cohort = cohort.assign_coords(date=("sample", pd.date_range("2020-01-01", periods=SAMPLES)))
     with pytest.raises(cts.InputError, match=message):
         cts.ewas(cohort, **COX | options)

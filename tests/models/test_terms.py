@@ -166,6 +166,7 @@ def test_the_smallest_cell_decides_how_few_people_an_effect_rests_on(sheet):
     [
         ({"phenotype": "typed"}, "'Never' and 'never', which differ only in letter case"),
         ({"phenotype": "code", "categorical": "code"}, "60 levels"),
+        ({"phenotype": "dose", "numeric": "dose", "baseline": 0}, "has no --baseline"),
         ({"phenotype": "sex", "interaction": "sex"}, "is the phenotype"),
         ({"phenotype": "smoking", "interaction": "sex", "by": "sex"}, "each group of --by"),
         ({"phenotype": "sex", "interaction": "pregnant"}, "both sex = male and pregnant = yes"),
@@ -173,7 +174,7 @@ def test_the_smallest_cell_decides_how_few_people_an_effect_rests_on(sheet):
 )
 def test_a_model_that_cannot_be_meant_is_refused(sheet, options, message):
     pregnant = np.where((sheet["sex"] == "female") & (sheet["age"] < 50), "yes", "no")
-    sheet = sheet.assign(typed=["Never", *sheet["smoking"][1:]], pregnant=pregnant)
+    sheet = sheet.assign(typed=["Never", *sheet["smoking"][1:]], pregnant=pregnant, dose=sheet["code"] % 3)
     with pytest.raises(cts.InputError, match=message):
         cts.ewas(cohort_of(sheet, cpgs=3), **options)
 
@@ -203,3 +204,12 @@ def test_tables_and_plots_name_each_term_s_contrast_and_the_scale(sheet):
     assert set(cts.to_table(cts.ewas(cohort_of(sheet), phenotype="diagnosis", interaction="sex"))["term"]) == {
         "diagnosis:sex"
     }
+
+
+def test_visits_that_are_levels_are_replicated_as_levels(sheet):
+    sheet = sheet.assign(visit=np.arange(SAMPLES) % 3)
+    change = 0.08 * (sheet["diagnosis"] == "case") * (sheet["visit"] == 2)
+    found = cts.ewas(cohort_of(sheet, change), phenotype="diagnosis", interaction="visit", categorical="visit")
+    others = cohort_of(sheet.assign(age=sheet["age"] + 3).rename(index="other-{}".format), change)
+    again = cts.validate(found, cohorts=others, fdr=1e-3).sel(term="diagnosis:2", direction="hyper")
+    assert again["estimate"].item() == pytest.approx(0.08, rel=0.1)

@@ -9,7 +9,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError, within
-from ctsdask.core.names import Names, listing
+from ctsdask.core.names import Names, as_list, listing
 from ctsdask.core.notes import note
 from ctsdask.core.result_names import default_name, spelt
 from ctsdask.engine.blocks import map_blocks
@@ -55,6 +55,8 @@ def replication(
         terms = {"time": found.about.time, "event": found.about.phenotype if found.about.time else None} | terms
     elif phenotype is None:
         terms = {"interaction": found.about.interaction} | terms
+        if terms["interaction"] in found.about.parameters.get("categorical", ()):
+            terms["categorical"] = [*as_list(terms.get("categorical")), terms["interaction"]]
         phenotype = found.about.phenotype or _phenotype_of_table(found)
     sets = [found.about.terms.get(labels.get("term", "")) for labels in hits.query_labels()]
     groups, rows, inputs, contrasts = [], [], [], set()
