@@ -15,6 +15,7 @@ import pandas as pd
 from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import choose
 from ctsdask.core.notes import note
+from ctsdask.engine.steps import lacking
 from ctsdask.files.cloud import without_secrets
 from ctsdask.files.paths import make_folder, replacing
 
@@ -61,6 +62,14 @@ def fetch(name: str) -> Path:
 
 def fetch_path(path: str, digest: str) -> Path:
     """As ``fetch``, by the file's ``OWNER/REPO/COMMIT/PATH`` and SHA-256."""
+    try:
+        return _found(path, digest)
+    except DownloadError:
+        lacking(fetch_path, path, digest)
+        raise
+
+
+def _found(path: str, digest: str) -> Path:
     name = path.rpartition("/")[2]
     mirror = os.environ.get("CTSDASK_MIRROR", "").removeprefix("file://")
     folder = Path(mirror).expanduser() if mirror and "://" not in mirror else None

@@ -1,8 +1,6 @@
 """The command of an analysis, built from its declaration."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -11,10 +9,9 @@ import click
 
 import ctsdask as cts
 from ctsdask.cli import options, outputs
-from ctsdask.core.errors import InputError, StoreError
-from ctsdask.core.names import counted
+from ctsdask.core.errors import InputError
 from ctsdask.core.parameters import RUN_OPTIONS, split_docstring
-from ctsdask.core.registry import Declared, Gives, Takes, resolve
+from ctsdask.core.registry import Declared, Gives, Takes
 
 
 def command_of(analysis: Declared) -> click.Command:
@@ -61,25 +58,18 @@ def _result_options(analysis: Declared) -> Iterator[options.Decorator]:
 def _run(analysis: Declared, subject: Any, **given: Any) -> None:
     _check_destinations(analysis, given)
     run, keywords = options.take_running(given), _keywords(analysis, given)
-    data = cts.open_cohort(subject) if analysis.takes is Takes.COHORT else subject
     with cts.running(**run):  # Lazy parts of the result are computed as they are written.
-        result = analysis.function(data, **keywords)
-        if analysis.gives is Gives.FINDINGS:
-            _show_findings(analysis, result, subject, **{key: given[key] for key in ("as_json", "strict", "out")})
-            return
-        click.echo(_summary(analysis, result))
-        if analysis.gives is Gives.CLOCK:
-            result.save(given["out"])
-            click.echo(f"Wrote {given['out']}.")
-        else:
-            if analysis.takes is Takes.COHORT:
-                _save_with_cohort(result, given["to"] or subject, given["name"], given["out"])
-            elif given["to"]:
-                click.echo(f"Saved as {cts.save(result, given['to'], name=given['name'])}.")
-            outputs.write(result, given["out"])
-        _write_extras(analysis, result, given)
-    if analysis.failure and (why := analysis.failure(result)):
-        raise InputError(why)
+        from ctsdask.cli.carrying_out import Command
+        from ctsdask.engine.steps import Step
+        from ctsdask.methods.directing import with_inputs_of
+
+        step = Step(analysis.name)
+        if analysis.takes is Takes.COHORT and "to" in given:
+            given["to"] = given["to"] or subject
+        files = [key for key in ("out", "to", "plot", *(each.name for each in analysis.outputs)) if key in given]
+        places = {key: step.writing(given[key]) for key in files}
+        command = Command(analysis.function, subject, given, places)
+        step.run(command.carry_out, step.reading(subject), with_inputs_of(step, analysis, keywords))
 
 
 def _keywords(analysis: Declared, given: dict[str, Any]) -> dict[str, Any]:
@@ -110,45 +100,3 @@ def _check_destinations(analysis: Declared, given: dict[str, Any]) -> None:
             raise InputError("--name is for saving. Add --to STORE.")
     if name is not None:
         check_name(name)
-
-
-def _summary(analysis: Declared, result: Any) -> str:
-    from ctsdask.report.text import printed
-
-    return printed(analysis.name, result)
-
-
-def _show_findings(analysis: Declared, checked: Any, store: str, as_json: bool, strict: bool, out: str | None) -> None:
-    if out is not None:
-        from ctsdask.report.files import write_table
-
-        write_table(checked.samples.rename_axis("sample"), out)
-    if as_json:
-        click.echo(json.dumps([asdict(finding) for finding in checked.findings], indent=2))
-    else:
-        click.echo(_summary(analysis, checked))
-        click.echo(f"{counted(len(checked.problems), 'problem')} in {store}.")
-    if strict and checked.problems:
-        raise click.exceptions.Exit(1)
-
-
-def _save_with_cohort(result: Any, store: str, name: str | None, out: str | None) -> None:
-    """A store that cannot be written is no error where the result also goes to a file."""
-    try:
-        click.echo(f"Saved as {cts.save(result, store, name=name, create=True)}.")
-    except StoreError as error:
-        if out is None:
-            raise StoreError(f"{error}\nTo put the result elsewhere, add --out FILE or --save-to STORE.") from error
-        click.echo(f"note: The result is not saved in the store. {error}", err=True)
-
-
-def _write_extras(analysis: Declared, result: Any, given: dict[str, Any]) -> None:
-    for output in analysis.outputs:
-        if (path := given[output.name]) is None:
-            continue
-        if output.table:
-            outputs.write(output.table(result), path)
-        elif output.folder:
-            click.echo(f"Wrote {', '.join(resolve(output.folder)(result, path))} in {path}.")
-    if analysis.plot:
-        outputs.draw(analysis.plot, result, given["plot"])

@@ -98,11 +98,11 @@ class Analysis:
             given = [each for each in parameters[1:] if each.name in kwargs]
             keywords: Any = kwargs | {each.name: each.checked(kwargs[each.name]) for each in given}
             recorded = {each.name: each.recorded(keywords[each.name]) for each in given}
-            place = {name: keywords[name] for name in RUN_OPTIONS if name in keywords}
+            bound = signature.bind(*args, **keywords).arguments
+            subject = bound.pop(parameters[0].name)
             outer = _call.set((function.__name__, recorded))
             try:
-                with resolve("engine.scheduler:running")(**place):
-                    return function(*args, **keywords)
+                return resolve("methods.directing:direct")(declared, function, subject, bound)
             finally:
                 _call.reset(outer)
 
@@ -111,7 +111,7 @@ class Analysis:
         vars(run)["__signature__"] = inspect.Signature(plain)
         run.__annotations__ = {each.name: each.type for each in parameters}
         run.__doc__ = documented(function.__doc__ or "", parameters)
-        _declared[function.__name__] = Declared(**vars(self), function=run, parameters=tuple(parameters))
+        declared = _declared[function.__name__] = Declared(**vars(self), function=run, parameters=tuple(parameters))
         return run
 
 

@@ -46,3 +46,13 @@ def is_of_reconnecting(record: logging.LogRecord) -> bool:
     """A client that loses its scheduler logs each try to get it back, with a traceback."""
     frames = traceback.walk_tb(record.exc_info[2]) if record.exc_info else ()
     return any(frame.f_code.co_name in ("_reconnect", "_close") for frame, _ in frames)
+
+
+def is_cancelled(worker: Any, key: str) -> bool:
+    """Whether no client wants this running task any more."""
+    return getattr(worker.state.tasks.get(key), "state", None) == "cancelled"
+
+
+def worker_limits(worker: Any) -> tuple[int, int | None]:
+    """Its threads, and any limit on its memory."""
+    return worker.state.nthreads, worker.memory_manager.memory_limit

@@ -4,15 +4,19 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from html import escape
 from typing import Any
 
 from ctsdask.core.notes import is_quiet, logger
 
 Advance = Callable[[float], None]
+Bar = Callable[[str | None, float | None], AbstractContextManager[Advance]]
 
-_REDRAW_SECONDS = 0.2
+REDRAW_SECONDS = 0.2
+
+_elsewhere: ContextVar[Bar | None] = ContextVar("elsewhere", default=None)
 
 # A terminal has room for one live display, so work on several threads shares it, a line each.
 _lock = threading.Lock()
@@ -22,11 +26,28 @@ _live: Any = None
 @contextmanager
 def progress(label: str | None, total: float | None) -> Iterator[Advance]:
     """Gives a function to call with each amount of work done. Without a ``label`` nothing shows."""
-    if label is None or is_quiet() or not (_in_notebook() or sys.stderr.isatty()):
+    if bar := _elsewhere.get():
+        with bar(label, total) as advance:
+            yield advance
+    elif label is None or not shows_progress():
         yield lambda amount: None
-        return
-    with (_notebook_bar if _in_notebook() else _terminal_bar)(label, total) as advance:
-        yield advance
+    else:
+        with (_notebook_bar if _in_notebook() else _terminal_bar)(label, total) as advance:
+            yield advance
+
+
+def shows_progress() -> bool:
+    return not is_quiet() and (_in_notebook() or sys.stderr.isatty())
+
+
+@contextmanager
+def drawing_with(bar: Bar) -> Iterator[None]:
+    """In place of the terminal, where the user is on another machine."""
+    token = _elsewhere.set(bar)
+    try:
+        yield
+    finally:
+        _elsewhere.reset(token)
 
 
 def announce(dashboard: str | None, waiting: bool) -> None:
@@ -82,7 +103,7 @@ def _notebook_bar(label: str, total: float | None) -> Iterator[Advance]:
     def advance(amount: float) -> None:
         nonlocal done, drawn
         done += amount
-        if time.monotonic() - drawn > _REDRAW_SECONDS:
+        if time.monotonic() - drawn > REDRAW_SECONDS:
             drawn = time.monotonic()
             shown.update(bar(), raw=True)
 

@@ -119,6 +119,13 @@ def source_of(array: xr.DataArray) -> Source | None:
     return None
 
 
+def is_in_memory(data: object) -> bool:
+    """Whether it is values that are all here, rather than a path to them or something lazy that a worker can read."""
+    if isinstance(data, xr.Dataset):
+        return all(variable.chunks is None for variable in data.variables.values())
+    return data.chunks is None if isinstance(data, xr.DataArray) else hasattr(data, "shape")
+
+
 def values_token(array: xr.DataArray) -> str:
     """Equal only where the values are, without reading a lazy array."""
     data = array.data

@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from ctsdask.engine.dask_internals import reading_task
 from ctsdask.engine.progress import progress
-from ctsdask.engine.scheduler import as_task, compute, in_task, on_cluster, task_slots
+from ctsdask.engine.scheduler import as_task, compute, current_host, in_task, on_cluster, task_slots
 
 _MOST_CALLS_A_TASK = 8
 _LEAST_TASKS_A_THREAD = 8
@@ -36,11 +36,20 @@ class Work:
 
     def deliver(self, receive: Callable[[int, Any], None], label: str | None = None, part: slice = slice(None)) -> None:
         """``receive(number of the call, result)`` as each is done, in any order. None is kept."""
-        graph, keys = self._tasks(label, part)
-        with progress(None if in_task() else label, len(self.arguments[part])) as advance:
+        start, stop, _ = part.indices(len(self.arguments))
+        with progress(None if in_task() else label, stop - start) as advance:
+            own = 0
+            # A step makes its own calls until the cluster has threads to spare, and then shares out the rest.
+            while self.blocks is None and current_host() and own < stop - start:
+                if start + own + 1 < stop and on_cluster():
+                    break
+                receive(own, as_task(self.function, self.arguments[start + own]))
+                advance(1)
+                own += 1
+            graph, keys = self._tasks(label, slice(start + own, stop))
 
             def finished(key: tuple[str, int], results: list[Any]) -> None:
-                for number, result in enumerate(results, key[1]):
+                for number, result in enumerate(results, own + key[1]):
                     receive(number, result)
                 advance(len(results))
                 results.clear()  # Dask's local schedulers hold each task's value to the end.

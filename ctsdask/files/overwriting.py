@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ctsdask.core.errors import InputError
 from ctsdask.core.provenance import fingerprint
@@ -44,6 +45,41 @@ def one_command() -> Iterator[None]:
     """
     token = _command.set(_Seen(is_command=True))
     try:
+        yield
+    finally:
+        _command.reset(token)
+
+
+class Known(NamedTuple):
+    """What the guard knows of some places, in a form that holds on another machine."""
+
+    is_command: bool
+    sources: set[str]
+    read: list[Location]
+    written: dict[Location, str]
+
+
+def known_of(places: Iterable[Location]) -> Known:
+    seen, identities = _command.get() or _session, {place: place.identity() for place in places}
+    read = [place for place, identity in identities.items() if identity in seen.read]
+    written = {place: seen.written[identity] for place, identity in identities.items() if identity in seen.written}
+    return Known(seen.is_command, set(seen.sources), read, written)
+
+
+def learn(known: Known) -> None:
+    mark_sources(known.sources)
+    for place in known.read:
+        mark_read(place)
+    for place, content in known.written.items():
+        mark_written(place, content)
+
+
+@contextmanager
+def knowing(known: Known) -> Iterator[None]:
+    """For work that is done for another process, and so is guarded by what that one knows."""
+    token = _command.set(_Seen(known.is_command))
+    try:
+        learn(known)
         yield
     finally:
         _command.reset(token)

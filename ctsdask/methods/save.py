@@ -8,10 +8,13 @@ from ctsdask.catalog.references import REFERENCES
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import find_name
 from ctsdask.core.result_names import default_name
+from ctsdask.engine.scheduler import running
+from ctsdask.engine.source import is_in_memory
+from ctsdask.engine.steps import Step
 from ctsdask.files.location import Location, StorePath
 from ctsdask.kinds.description import describe
 from ctsdask.store.create import ensure_store
-from ctsdask.store.results import publish
+from ctsdask.store.results import Staged, stage
 from ctsdask.store.root import read_root
 
 
@@ -38,6 +41,13 @@ def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, creat
     >>> cts.save(cts.ewas(cohort, phenotype="age", covariates="sex"), "cohort.zarr")
     'ewas-age-adj-sex'
     """
+    with running():
+        step = Step("save", movable=not is_in_memory(result))
+        return step.run(staged, result, step.writing(store), name, create).publish()
+
+
+def staged(result: xr.Dataset, store: StorePath, name: str | None = None, create: bool = False) -> Staged:
+    """All of ``save`` but for publishing."""
     if not isinstance(result, xr.Dataset) or "beta" in result:
         raise InputError("save takes the Dataset that an analysis returned. To store a cohort, use ingest.")
     about = describe(result)
@@ -49,7 +59,7 @@ def save(result: xr.Dataset, store: StorePath, *, name: str | None = None, creat
         ensure_store(location)
     if not name and about.cohort_id not in (None, read_root(location)["id"]):
         chosen = default_name([chosen, about.cohort], {"id": about.cohort_id})
-    return publish(result, store, chosen)
+    return stage(result, store, chosen)
 
 
 def check_name(name: str) -> None:

@@ -14,6 +14,7 @@ from ctsdask.engine.blocks import BLOCK_BYTES, batches, iter_blocks, regrouped
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import running
 from ctsdask.engine.source import rows_within
+from ctsdask.engine.steps import as_step
 from ctsdask.inputs.annotation import Manifest
 from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import select
@@ -23,6 +24,7 @@ from ctsdask.report.files import write_frames, write_table
 _FRAME_BYTES = 2**28
 
 
+@as_step("annotation", "exclude")
 def export(
     data: xr.Dataset,
     to: str | os.PathLike[str] | None,

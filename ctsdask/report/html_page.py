@@ -2,10 +2,9 @@
 
 import base64
 import io
-import operator
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import counted, joined
 from ctsdask.core.provenance import versions
 from ctsdask.core.registry import analyses
+from ctsdask.engine.steps import shared_out
 from ctsdask.files.paths import FilePath, check_writable, replacing
 from ctsdask.kinds.description import describe
 from ctsdask.report.displays import fill, plain_table
@@ -27,6 +27,8 @@ _TONG = "Tong et al. 2024, Aging, doi:10.18632/aging.206184"
 _SAMPLES, _OTHER = "Samples and checks", "Other results"
 # The page follows the order of a study, but these chapters' findings come first, and their figures go last.
 _LEADING = ("Meta-analysis", "Associations", "Differential methylation")
+
+_drawing = threading.Lock()  # Matplotlib is not safe on several of a worker's threads.
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,16 @@ class Contents:
     """Why something that should be in the report is not."""
 
 
-def write_page(gather: Callable[[], Contents], to: FilePath) -> list[str]:
-    """Returns the findings."""
-    import jinja2
-
+def check_page_path(to: FilePath) -> None:
     if check_writable(to).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. End the name {to} in .html.")
-    contents, citations = gather(), [_TONG]
+
+
+def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[str]:
+    """Returns the findings. On a cluster this runs on a worker, which shares out the sections and figures."""
+    import jinja2
+
+    contents, citations = about() if callable(about) else about, [_TONG]
     chapters = _chapters(contents, citations)
     leading = [section for title in dict.fromkeys([*_LEADING, *chapters]) for section in chapters.get(title, [])]
     _draw([picture for section in leading for picture in section.pictures])
@@ -85,17 +90,18 @@ def _chapters(contents: Contents, citations: list[str]) -> dict[str, list[Sectio
         runs.setdefault(declared.chapter or _OTHER, []).append(name)
     runs[_OTHER] = [*runs.pop(_OTHER, []), *sorted({entry.run for entry in contents.entries} - analyses().keys())]
     chapters = {_SAMPLES: [cohorts]} if cohorts.tables else {}
+    groups: dict[tuple[str, str, str], list[Entry]] = {}
     for title, names in runs.items():
-        for run in names:
-            own = [entry for entry in contents.entries if entry.run == run]
-            for name in dict.fromkeys(entry.analysis for entry in own):
-                section = _section([entry for entry in own if entry.analysis == name], citations)
-                chapters.setdefault(title, []).append(section)
+        for entry in (entry for run in names for entry in contents.entries if entry.run == run):
+            groups.setdefault((title, entry.run, entry.analysis), []).append(entry)
+    for (title, _, _), section in zip(groups, shared_out(_section, list(groups.values()), "sections"), strict=True):
+        section.renumber(citations)
+        chapters.setdefault(title, []).append(section)
     return chapters
 
 
-def _section(entries: list[Entry], citations: list[str]) -> Section:
-    section = Section(entries[0].analysis, citations=citations)
+def _section(entries: list[Entry]) -> Section:
+    section = Section(entries[0].analysis)
     try:
         fill(section, entries)
     except KeyError:  # Users may save some of a result's variables, and its provenance comes along.
@@ -123,22 +129,42 @@ def _methods(sections: list[Section], entries: list[Entry]) -> str:
 
 def _draw(pictures: list[Picture]) -> None:
     """Those that fold away come last, and so are the first to go where the page would grow too large."""
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from PIL import Image
-
-    room, loaded = _FIGURE_BYTES, lru_cache(maxsize=1)(operator.call)  # The figures of one result come together.
-    for picture in sorted(pictures, key=lambda picture: bool(picture.group)):
+    ordered, room = sorted(pictures, key=lambda picture: bool(picture.group)), _FIGURE_BYTES
+    drawn = iter(shared_out(_Painter(), ordered, "figures"))
+    for picture in ordered:
         picture.problem = "Left out to keep this page small; ctsdask.plots draws it."
-        if room <= 0:
-            continue
+        if room > 0:
+            image, inches, problem = next(drawn)
+            room -= len(image)
+            if room > 0:
+                picture.image, picture.inches, picture.problem = image, inches, problem
+
+
+class _Painter:
+    """Gives a picture's PNG in base64 and its width, or else why there is none."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Any, Any] = None, None  # The figures of one result come together, so it is loaded once.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_last": (None, None)}
+
+    def __call__(self, picture: Picture) -> tuple[str, float, str]:
+        with _drawing:
+            return self._painted(picture)
+
+    def _painted(self, picture: Picture) -> tuple[str, float, str]:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from PIL import Image
+
         try:
-            figure = picture.plot(loaded(picture.load))
+            if (last := self._last)[0] != picture.load:
+                last = self._last = picture.load, picture.load()
+            figure = picture.plot(last[1])
         except (InputError, DownloadError) as error:
-            picture.problem = f"Not drawn. {str(error).splitlines()[0]}"
-            continue
+            return "", 0, f"Not drawn. {str(error).splitlines()[0]}"
         except KeyError:
-            picture.problem = "Not drawn, since only a part of the result was saved."
-            continue
+            return "", 0, "Not drawn, since only a part of the result was saved."
         figure.set_dpi(_DPI)
         canvas, image = FigureCanvasAgg(figure), io.BytesIO()
         canvas.draw()
@@ -146,7 +172,4 @@ def _draw(pictures: list[Picture]) -> None:
         indexed = pixels.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
         indexed.putpalette([255 if level > 250 else level for level in indexed.getpalette() or []])  # a white ground
         indexed.save(image, "PNG")
-        encoded = base64.b64encode(image.getvalue()).decode()
-        room -= len(encoded)
-        if room > 0:
-            picture.image, picture.inches, picture.problem = encoded, figure.get_figwidth(), ""
+        return base64.b64encode(image.getvalue()).decode(), figure.get_figwidth(), ""

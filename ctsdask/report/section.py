@@ -1,6 +1,7 @@
 """What is said of one analysis. A command prints a Section as text, and the report renders it as HTML."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -86,13 +87,23 @@ class Section:
     methods: list[str] = field(default_factory=list)
     """Sentences for the methods paragraph. The first gets the citations that the analysis declares."""
     citations: list[str] = field(default_factory=list)
-    """The sections of a report share one list."""
+    """Those that it cites, in the order of their numbers."""
 
     def cite(self, *sources: str) -> str:
         """Their numbers, such as ``" [2, 3]"``, to follow a word."""
         self.citations.extend(source for source in dict.fromkeys(sources) if source not in self.citations)
         numbers = sorted({self.citations.index(source) + 1 for source in sources})
-        return f" {numbers}" if numbers else ""
+        return f"\N{NO-BREAK SPACE}{numbers}" if numbers else ""
+
+    def renumber(self, citations: list[str]) -> None:
+        """Join a report's one list of ``citations``. Until then it has its own, so any worker can fill it."""
+        citations.extend(source for source in self.citations if source not in citations)
+        numbers = {str(own): citations.index(source) + 1 for own, source in enumerate(self.citations, 1)}
+
+        def renumbered(cited: re.Match[str]) -> str:
+            return f" {sorted(numbers.get(own, int(own)) for own in cited[1].split(', '))}"
+
+        self.methods = [re.sub(r"\N{NO-BREAK SPACE}\[(\d+(?:, \d+)*)\]", renumbered, text) for text in self.methods]
 
     def add_table(self, caption: str, table: pd.DataFrame, columns: Iterable[str] = (), long: bool = False) -> None:
         """With those of ``columns`` that it has, by default all. Of a ``long`` table, only the start is printed."""

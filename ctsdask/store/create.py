@@ -16,6 +16,7 @@ from ctsdask.core.arrays import Float32
 from ctsdask.core.cpgs import arrow_ids, ascends
 from ctsdask.core.errors import StoreError
 from ctsdask.core.provenance import ids_fingerprint, versions
+from ctsdask.engine.steps import on_client
 from ctsdask.files.location import Location, StorePath
 from ctsdask.files.store_keys import CPG_TABLE, REVISION
 from ctsdask.store import sheet as sheets
@@ -56,7 +57,7 @@ def create_store(
     sources: Iterable[object] = (),
     shard_rows: int | None = None,
 ) -> None:
-    """Write a store, or, if anything goes wrong, leave none.
+    """Write a store, or, if anything goes wrong, leave none. Within a step, it is complete once that is over.
 
     ``annotation`` is indexed by CpG id, unique and sorted, and ``sheet`` by sample id; neither needs columns.
     ``blocks`` are the rows of β in that order, finite or NaN. ``readings`` say how the input was read, and
@@ -67,16 +68,27 @@ def create_store(
     check_vacant(store)
     location = Location.of(store)
     store_id = uuid.uuid4().hex
+    with _or_erased(location, store_id):
+        location.write_group("", {"format": FORMAT, "id": store_id, "complete": False})
+        delete_parts(location)
+        record = _write_parts(location, store_id, blocks, annotation, sheet, shard_rows, sources)
+    record |= {"name": name or record["name"], "tissue": tissue, "readings": list(readings)}
+    if made_from := _made_from.get():
+        record["made_from"] = made_from
+    on_client(_complete, location, record)
+
+
+def _complete(location: Location, record: dict[str, Any]) -> None:
+    with _or_erased(location, record["id"]):
+        check_id(location, record["id"])
+        location.write_group("", record)
+
+
+@contextmanager
+def _or_erased(location: Location, store_id: str) -> Iterator[None]:
     try:
         with location.writing():
-            location.write_group("", {"format": FORMAT, "id": store_id, "complete": False})
-            delete_parts(location)
-            record = _write_parts(location, store_id, blocks, annotation, sheet, shard_rows, sources)
-            record |= {"name": name or record["name"], "tissue": tissue, "readings": list(readings)}
-            if made_from := _made_from.get():
-                record["made_from"] = made_from
-            check_id(location, store_id)
-            location.write_group("", record)
+            yield
     except BaseException:
         with suppress(StoreError, OSError):
             check_id(location, store_id)  # Another ingest may have taken the path over.

@@ -3,7 +3,9 @@
 import json
 import secrets
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -39,11 +41,44 @@ from ctsdask.store.sheet import read_sheet
 from ctsdask.store.tables import read_table, write_table
 
 
-def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
-    """Write ``result`` to a group of its own, and make it visible with one last small write.
+@dataclass(frozen=True)
+class Staged:
+    """A result that is written but not yet visible. It is small, so a worker can leave it to the client to publish."""
 
-    Returns the name, in the letter case of any earlier result that it supersedes.
-    """
+    location: Location
+    store_id: str
+    name: str
+    record: Record
+    keys: list[str]
+    """Of all its files."""
+
+    def publish(self) -> str:
+        """With one small write. Returns the name, in the letter case of any earlier result that it supersedes."""
+        location, result_id = self.location, self.record["id"]
+        with or_discarded(location, result_id):
+            check_id(location, self.store_id)
+            records = newest_records(location)
+            name = find_name(self.name, records) or self.name
+            sequence = records[name]["sequence"] + 1 if name in records else 1
+            check_written(location, group := f"results/{result_id}", self.keys)
+            location.write_group(group, {"name": name, "sequence": sequence, **self.record})
+            write_receipt(location, result_id, name=name, sequence=sequence)
+        return name
+
+
+@contextmanager
+def or_discarded(location: Location, result_id: str) -> Iterator[None]:
+    try:
+        with location.writing():
+            yield
+    except BaseException:
+        with suppress(OSError, StoreError):
+            discard(location, result_id)
+        raise
+
+
+def stage(result: xr.Dataset, store: StorePath, name: str) -> Staged:
+    """Write ``result`` to a group of its own, which no other writer has, even one that does the very same work."""
     location = Location.of(store)
     root = read_root(location)
     sheet = opened_sheet(read_sheet(location, root))
@@ -60,23 +95,11 @@ def publish(result: xr.Dataset, store: StorePath, name: str) -> str:
         "sizes": dict(result.sizes),
         "attrs": _as_json(result.attrs),
     }
-    try:
-        with location.writing():
-            location.make_folder(group)
-            written, keys = _write_variables(result, location, group, root, sheet)
-            location.share(group)
-            check_id(location, root["id"])
-            records = newest_records(location)
-            name = find_name(name, records) or name
-            sequence = records[name]["sequence"] + 1 if name in records else 1
-            check_written(location, group, keys)
-            location.write_group(group, {"name": name, "sequence": sequence, **record, **written})
-            write_receipt(location, result_id, name=name, sequence=sequence)
-    except BaseException:
-        with suppress(OSError, StoreError):
-            discard(location, result_id)
-        raise
-    return name
+    with or_discarded(location, result_id):
+        location.make_folder(group)
+        written, keys = _write_variables(result, location, group, root, sheet)
+        location.share(group)
+    return Staged(location, root["id"], name, record | written, keys)
 
 
 def saved_names(store: StorePath) -> list[str]:

@@ -10,11 +10,12 @@ from ctsdask.core.choices import SCALES
 from ctsdask.core.errors import CtsdaskError
 from ctsdask.core.names import listing, suggestion
 from ctsdask.files.cloud import is_url
+from ctsdask.files.location import Location
 from ctsdask.files.paths import absolute, exists, split_worksheet
-from ctsdask.kinds.cohort import opened_sheet, sample_sheet
+from ctsdask.kinds.cohort import opened_sheet
 from ctsdask.readers.samples.sheets import SheetCells, SheetOptions, without_hidden
-from ctsdask.store.cohort import open_cohort
-from ctsdask.store.root import is_store
+from ctsdask.store.root import is_store, read_root
+from ctsdask.store.sheet import read_sheet
 from ctsdask.study.jobs import COHORT, INGEST, File, Job, JobId, Made
 from ctsdask.study.plan import CohortEntry, Mistakes, Plan
 from ctsdask.study.sheets import restated
@@ -95,7 +96,8 @@ def _sheet(plan: Plan, entry: CohortEntry, source: File | Made) -> pd.DataFrame 
     """The cohort's sample sheet, if it can be read now. If it is faulty, the cohort fails when its turn comes."""
     try:
         if isinstance(source, File):
-            return sample_sheet(open_cohort(source.path))
+            location = Location.of(source.path)
+            return opened_sheet(read_sheet(location, read_root(location)))
         if not entry.samples or any(ACCESSION.fullmatch(p) or re.search(_HAS_OWN_SHEET, p, re.I) for p in entry.path):
             return None
         cells = without_hidden(SheetCells.read([plan.locate(path) for path in entry.samples]).table)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.provenance import fingerprint
+from ctsdask.engine.steps import Step
 from ctsdask.files.cloud import is_url
 from ctsdask.files.documents import with_checksum, without_checksum
 from ctsdask.files.location import Location
@@ -25,6 +26,7 @@ DAMAGED = {"damaged": True}
 """Stands for a record that is there but cannot be read."""
 
 _DIGESTS = "state/files.json"
+_SMALL_BYTES = 2**22  # Reading less takes no longer than sending a task.
 _MANIFEST_FIELDS = {"ctsdask_study": int, "title": str, "description": str, "steps": list, "finished": bool}
 _STEP_FIELDS = dict.fromkeys(("analysis", "cohort", "label", "run", "status"), str)
 
@@ -115,6 +117,7 @@ class StudyFolder:
     def digest(self, path: str, may_be_gone: bool = False) -> str:
         """A checksum of a file's content, which is read again only when its size or time has changed."""
         file = str(split_worksheet(path)[0])
+        self._read_changed(file)
         digest = self._digest(file, may_be_gone)
         with self._lock:  # Once for a whole folder, which may hold a file for each of thousands of samples.
             if self._claimed and self._unsaved:
@@ -143,15 +146,23 @@ class StudyFolder:
         if is_url(path):  # Reading it would be a download.
             entry = Location.of(path).entry()
             return fingerprint([place, entry and [entry.size, entry.modified]])
-        status = Path(place).stat()
-        stamp = [status.st_size, status.st_mtime_ns]
-        if self._digests.get(place, [])[:2] != stamp:
-            with Path(place).open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            with self._lock:
-                self._digests[place] = [*stamp, digest]
-                self._unsaved = True
         return self._digests[place][-1]
+
+    def _read_changed(self, path: str) -> None:
+        """Bring up to date the checksum of a file on a disk, or of those in a folder."""
+        if is_url(path) or is_store(path):
+            return
+        statuses = {
+            absolute(file): Path(absolute(file)).stat() for file in files_under(path) or [path] if is_file(file)
+        }
+        stamps = {place: [status.st_size, status.st_mtime_ns] for place, status in statuses.items()}
+        changed = [place for place, stamp in stamps.items() if self._digests.get(place, [])[:2] != stamp]
+        step = Step("checksum", movable=sum(stamps[place][0] for place in changed) > _SMALL_BYTES)
+        step.reading(path)
+        digests = step.run(_checksums, changed)
+        with self._lock:
+            self._digests |= {place: [*stamps[place], digest] for place, digest in zip(changed, digests, strict=True)}
+            self._unsaved |= bool(changed)
 
     def _read(self, key: str) -> dict[str, Any] | None:
         """The content of a JSON record: ``DAMAGED`` if it cannot be read, and None if there is no such file."""
@@ -173,3 +184,11 @@ class StudyFolder:
 
 def _state_key(job: JobId) -> str:
     return f"state/{job.analysis}/{job.cohort}.json"
+
+
+def _checksums(files: list[str]) -> list[str]:
+    def checksum(place: str) -> str:
+        with Path(place).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return list(map(checksum, files))

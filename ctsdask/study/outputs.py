@@ -11,24 +11,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-import xarray as xr
 
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.names import find_name, listing
 from ctsdask.core.provenance import fingerprint
+from ctsdask.engine.steps import Step
 from ctsdask.files.location import Location
-from ctsdask.files.paths import absolute, is_file
+from ctsdask.files.paths import absolute, is_file, replacing
 from ctsdask.files.store_keys import REVISION
 from ctsdask.kinds.clock import Clock
-from ctsdask.methods.save import save
-from ctsdask.report.export import export
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.create import create_results_store
 from ctsdask.store.records import nameless, newest_records
 from ctsdask.store.removal import discard_named, erase, vacate
+from ctsdask.store.results import Staged, or_discarded
 from ctsdask.store.root import has_cpg_table
 from ctsdask.store.verification import read_whole
-from ctsdask.study.folder import DAMAGED, StudyFolder
+from ctsdask.study.folder import DAMAGED, MANIFEST, StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, JobId
 from ctsdask.study.plan import POOLED
 
@@ -53,13 +52,14 @@ class Outputs:
     _pooled: threading.Lock = field(default_factory=threading.Lock)
 
     def write_clock(self, job: JobId, clock: Clock) -> dict[str, Any]:
-        """Save a trained clock. Like ``write_result``, this returns its part of the job's state."""
+        """Save a trained clock. Like ``publish``, this returns its part of the job's state."""
         self.check_free(clock_key(job))
         self.folder.record(job, {"clock": None})
         clock.save(self.folder.file(clock_key(job)))
         return {"clock": self.folder.own_digest(clock_key(job))}
 
-    def write_result(self, job: JobId, result: xr.Dataset) -> dict[str, Any]:
+    def make_room(self, job: JobId) -> None:
+        """See that there is a store for the job's result, and that its name is free there."""
         if job.cohort == POOLED:
             with self._pooled:
                 self.ensure_store(POOLED, None, renew=False)
@@ -68,16 +68,20 @@ class Outputs:
             raise InputError(
                 f"{store} has a result {taken!r} that this study did not make. Remove it, or rename the step."
             )
+
+    def publish(self, job: JobId, result: Staged, table: bytes | None) -> dict[str, Any]:
         state: dict[str, Any] = {"result": None}
-        if "cpg" not in next(iter(result.values())).dims:
-            self.check_free(table_key(job))
+        store, result_id = result.location, result.record["id"]
+        if table is not None:
+            with or_discarded(store, result_id):
+                self.check_free(table_key(job))
             state["table"] = table_key(job)
         self.folder.record(job, state)
-        save(result, str(store), name=job.analysis)
-        if "table" in state:
-            export(result, self.folder.file(table_key(job)))
+        result.publish()
+        if table is not None:
+            with replacing(self.folder.file(table_key(job)), job.analysis) as partial:
+                partial.write_bytes(table)
             state["table_digest"] = self.folder.own_digest(table_key(job))
-        result_id = newest_records(store)[job.analysis]["id"]
         return state | {"result": result_id, "stamp": _stamp(store, result_id)}
 
     def check_free(self, key: str) -> None:
@@ -152,7 +156,9 @@ class Outputs:
                 return
             own = (name for name in newest_records(store) if self.folder.state(JobId(name, cohort)))
             self._vacate(store, set(own))
-        create_results_store(str(store), sheet)
+        step = Step("making a store of results")
+        step.writing(self.folder.path(MANIFEST))
+        step.run(create_results_store, str(store), sheet)
 
     def ingested_id(self, cohort: str, made_from: str, state: dict[str, Any]) -> str | None:
         """The id of the cohort's store, if that is complete and was made from these inputs."""

@@ -1,5 +1,6 @@
 """A study that has been run: its steps, its results and its report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +11,12 @@ import xarray as xr
 from ctsdask.catalog.clocks import load_clock
 from ctsdask.core.errors import DamageError, InputError
 from ctsdask.core.names import choose
+from ctsdask.core.registry import resolve
+from ctsdask.engine.scheduler import running
+from ctsdask.engine.steps import Step
 from ctsdask.files.paths import FilePath
 from ctsdask.kinds.clock import Clock
-from ctsdask.methods.cohorts.contents import store_contents
-from ctsdask.report.html_page import Contents, write_page
+from ctsdask.report.html_page import Contents, check_page_path, write_page
 from ctsdask.report.section import Entry
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import MANIFEST, StudyFolder
@@ -49,9 +52,15 @@ class Study:
         step = steps[choose(cohort or (next(iter(steps)) if len(steps) == 1 else POOLED), steps, "cohort")]
         if step["status"] not in (RAN, CURRENT):
             raise InputError(f"{step['label']} has no result: {step.get('reason', 'it has yet to run.')}")
+        return self._opener(step)()
+
+    def _opener(self, step: dict[str, Any]) -> Callable[[], Any]:
+        """It holds only a path, so that it can go to a worker."""
+        if "findings" in step:
+            return partial(list, step["findings"])
         if "clock" in step:
-            return load_clock(self.folder.path(clock_key(JobId(analysis, step["cohort"]))))
-        return open_result(self.folder.results_store(step["cohort"]), analysis)
+            return partial(load_clock, self.folder.path(clock_key(JobId(step["analysis"], step["cohort"]))))
+        return partial(open_result, self.folder.results_store(step["cohort"]), step["analysis"])
 
     def contents(self) -> Contents:
         steps = self.manifest["steps"]
@@ -61,15 +70,7 @@ class Study:
             description=self.manifest["description"],
             cohorts=[step["facts"] for step in done if step["run"] == COHORT],
             entries=[
-                Entry(
-                    step["analysis"],
-                    step["run"],
-                    step["cohort"],
-                    partial(list, step["findings"])
-                    if "findings" in step
-                    else partial(self.result, step["analysis"], step["cohort"]),
-                    step["notes"],
-                )
+                Entry(step["analysis"], step["run"], step["cohort"], self._opener(step), step["notes"])
                 for step in done
                 if "result" in step or "clock" in step or "findings" in step
             ],
@@ -122,6 +123,12 @@ def write_report(source: Study | FilePath, to: FilePath, *, check: bool = True) 
     >>> name = cts.save(cts.ewas(cohort, phenotype="age"), "one.zarr")
     >>> findings = cts.write_report("one.zarr", "report.html", check=False)
     """
-    if not isinstance(source, Study) and not StudyFolder(source).is_study():
-        return write_page(partial(store_contents, source, check), to)
-    return write_page((source if isinstance(source, Study) else open_study(source)).contents, to)
+    with running():
+        check_page_path(to)
+        step = Step("report")
+        if not isinstance(source, Study) and not StudyFolder(source).is_study():
+            gather = partial(resolve("methods.cohorts.contents:store_contents"), step.reading(source), check)
+            return step.run(write_page, gather, step.writing(to))
+        study = source if isinstance(source, Study) else open_study(source)
+        step.reading(study.folder.path(MANIFEST))
+        return step.run(write_page, study.contents(), step.writing(to))

@@ -1,6 +1,7 @@
 """Running a plan: each job once those that it needs are done, several at a time."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -22,6 +23,9 @@ from ctsdask.study.outputs import Outputs
 from ctsdask.study.plan import Mistakes, read_plan
 from ctsdask.study.record import BLOCKED, CURRENT, FAILED, RAN, WILL_RUN, Study, write_report
 from ctsdask.study.work import plan_jobs
+
+_MOST_STEPS = 2048  # at once, on any cluster: each has a thread here that waits for it
+_LOOK_SECONDS = 1  # for workers that have joined
 
 
 def run_study(
@@ -118,7 +122,7 @@ def _withdraw_outdated(execution: Execution, site: str | None) -> dict[str, str]
     execution.outputs.sweep(execution.jobs, resting)
     now = {name: version for name, version in now.items() if name in here or name in resting}
     if execution.folder.last_run and now != before:
-        for key, step in _run_jobs(replace(execution, dry=True, keys={}, cohorts={})).items():
+        for key, step in _run_jobs(replace(execution, dry=True, keys={})).items():
             if step["status"] == WILL_RUN and step["run"] not in (INGEST, COHORT):
                 execution.outputs.withdraw(key)
     return now
@@ -147,19 +151,21 @@ def _run_jobs(execution: Execution) -> dict[JobId, dict[str, Any]]:
     order.prepare()
     steps: dict[JobId, dict[str, Any]] = {}
     started: dict[Future[dict[str, Any]], JobId] = {}
-    with ThreadPoolExecutor(concurrent_jobs()) as pool:
+    ready = deque[JobId]()
+    with ThreadPoolExecutor(_MOST_STEPS) as pool:
         try:
             while order.is_active():
-                for key in order.get_ready():
+                ready += order.get_ready()
+                for _ in range(min(len(ready), concurrent_jobs() - len(started))):
+                    key = ready.popleft()
                     needs = [steps[need] for need in execution.jobs[key].needs]
                     started[pool.submit(copy_context().run, _attempt, execution, key, needs)] = key
-                for future in wait(started, return_when=FIRST_COMPLETED).done:
+                for future in wait(started, _LOOK_SECONDS, FIRST_COMPLETED).done:
                     key = started.pop(future)
                     steps[key] = future.result()
                     order.done(key)
         except KeyboardInterrupt:
             logger.warning("Stopping after the steps that are running. The next run goes on from there.")
-            pool.shutdown(cancel_futures=True)
             raise
     return steps
 

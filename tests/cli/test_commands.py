@@ -76,7 +76,7 @@ def test_a_store_that_cannot_be_written_still_gives_its_table(command, store, tm
     def refuse(*arguments):
         raise StoreError("Cannot write.")
 
-    monkeypatch.setattr("ctsdask.methods.save.publish", refuse)
+    monkeypatch.setattr("ctsdask.methods.save.stage", refuse)
     assert "add --out" in command("ewas", store, "--phenotype", "age", code=1).stderr
     assert "not saved" in command("ewas", store, "--phenotype", "age", "--out", tmp_path / "t.csv").stderr
     assert len(pd.read_csv(tmp_path / "t.csv")) == 600

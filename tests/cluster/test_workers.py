@@ -86,6 +86,7 @@ def test_rows_that_are_needed_together_stay_on_the_workers(analysis, stored, wid
         pytest.fail("The client reads β.")
 
     monkeypatch.setattr(cluster, "run_graph", watched)
+    monkeypatch.setattr(cluster, "is_in_process", lambda client: True)  # so that the client does the step
     monkeypatch.setattr(StoredArray, "take", take)  # The workers look theirs up by name.
     with cts.running(client):
         np.testing.assert_allclose(_ON_ROWS[analysis](cohort, wide), local, rtol=1e-6)
@@ -162,7 +163,6 @@ def test_an_unfit_worker_is_one_clear_error_before_any_work(s3, stored, workers,
     done = lambda: client.run(lambda dask_worker: dask_worker.state.executed_count)  # noqa: E731
     (tmp_path / "ctsdask.py").write_text("__version__ = '0.0.1'")
     for options, env, words in [
-        ([], {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, ["1 of 3 workers cannot read the store", "access is denied"]),
         ([], {"PYTHONPATH": str(tmp_path)}, ["the worker tcp://127.0.0.1", "has ctsdask 0.0.1"]),
         (["--nthreads", 40, "--memory-limit", "2GiB"], {}, ["only 51 MB for each of its threads"]),
     ]:
@@ -173,8 +173,18 @@ def test_an_unfit_worker_is_one_clear_error_before_any_work(s3, stored, workers,
             assert done() == before
         assert all(each in message for each in words), message
         assert message.count("error:") == 1
-        assert "wrong-secret" not in message
         workers.wait(2)
+
+
+def test_a_store_that_a_worker_cannot_read_is_read_by_the_client_which_says_so(s3, stored, workers, client, command):
+    expected = cts.ewas(stored(store := f"{s3}/a.zarr"), phenotype="age")
+    with workers.worker(env={"AWS_SECRET_ACCESS_KEY": "wrong-secret"}):
+        workers.wait(3)
+        message = command("ewas", store, "--phenotype", "age", "--scheduler", workers.address).stderr
+    assert "read on this machine, since 1 of 3 workers cannot read the store" in message
+    assert "access is denied" in message
+    assert "wrong-secret" not in message
+    xr.testing.assert_equal(cts.open_result(store, "ewas-age").compute(), expected)
 
 
 def test_a_scheduler_that_goes_away_is_a_clear_error(tmp_path, store):

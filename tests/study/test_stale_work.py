@@ -177,7 +177,7 @@ def test_a_refusal_to_share_fails_the_run_and_leaves_no_older_summary(planned, t
         raise cts.InputError("It rests on too few people.")
 
     cts.run_study(plan := planned("a", "b"), site="b")
-    monkeypatch.setattr(execution, "share", refuse)
+    monkeypatch.setattr("ctsdask.methods.pooling.share.share", refuse)
     assert "- sharing disease (b): It rests on too few people." in command("run", plan, "--site", "b", code=1).stderr
     assert not any((tmp_path / "study-results/send").iterdir())
     assert cts.open_study(tmp_path / "study-results").result("disease")["n"][0] == 60

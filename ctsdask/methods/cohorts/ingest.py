@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import gettempdir
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,9 +16,12 @@ from ctsdask.core.arrays import Float32
 from ctsdask.core.choices import SCALES
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, choose, counted
-from ctsdask.core.notes import collecting, current_notes, note
+from ctsdask.core.notes import as_typed, collecting, current_notes, note
+from ctsdask.core.parameters import Options
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import running
+from ctsdask.engine.source import is_in_memory
+from ctsdask.engine.steps import Step
 from ctsdask.files.cloud import is_url
 from ctsdask.files.location import StorePath
 from ctsdask.files.paths import FilePath, copied
@@ -106,12 +110,27 @@ def ingest(
     >>> cts.ingest(beta, samples=sheet, to="cohort.zarr", tissue="blood")["beta"].shape
     (2, 2)
     """
+    options = Options(locals())
+    with running(scheduler, workers, quiet):
+        check_vacant(to)
+        step = Step("ingest", movable=not is_in_memory(source))
+        paths = {"to": step.writing(to), "scratch": step.writing(scratch)}
+        paths |= {"samples": step.reading(samples), "annotation": step.reading(annotation)}
+        step.run(write_store, step.reading(source), **vars(options) | paths)
+    return open_cohort(to)
+
+
+def write_store(source: Any, **keywords: Any) -> None:
+    """The work of ``ingest``, with its keywords."""
+    asked = SimpleNamespace(**(ingest.__kwdefaults__ or {}) | keywords)
+    to, samples, annotation, name, tissue = asked.to, asked.samples, asked.annotation, asked.name, asked.tissue
+    values, detection_p = asked.values, asked.detection_p
     check_vacant(to)
     scale = None if values is None else choose(values, SCALES, "kind of values")
     if not 0 <= detection_p <= 1:
         raise InputError(f"--detection-p must lie between 0 and 1, not {detection_p}. 1 keeps every value.")
-    options = SheetOptions(id_column, age_column, sex_column, sex_codes)
-    with running(scheduler, workers, quiet), ExitStack() as stack:
+    options = SheetOptions(asked.id_column, asked.age_column, asked.sex_column, asked.sex_codes)
+    with running(), ExitStack() as stack:
         # The small files come first, so that a fault in one does not wait for the matrix.
         with collecting():
             cells = None if samples is None else SheetCells.read(samples)
@@ -124,15 +143,15 @@ def ingest(
         if isinstance(source, str) and (series := ACCESSION.fullmatch(source)) and not Path(source).exists():
             source, chosen = fetch_series(series["accession"].upper(), series["words"])
             name, noted = name or series["accession"].upper(), chosen + noted
-        folder = Path(scratch).expanduser() if scratch else _nearest_folder(to)
+        folder = Path(asked.scratch).expanduser() if asked.scratch else _nearest_folder(to)
         given: Any = None
         if isinstance(source, np.ndarray | xr.DataArray | xr.Dataset):
-            cohort = stack.enter_context(gather_array(as_cohort(source, cpgs, sample_ids), scale, folder))
+            cohort = stack.enter_context(gather_array(as_cohort(source, asked.cpgs, asked.sample_ids), scale, folder))
         else:
             given = source if isinstance(source, pd.DataFrame) else find_files(source)
             stack.enter_context(copied([] if isinstance(given, pd.DataFrame) else given, folder))
-            reading = Reading(scale, detection_p, r_object, options, cells)
-            with collecting(), choosing_samples(sample_columns):
+            reading = Reading(scale, detection_p, asked.r_object, options, cells)
+            with collecting(), choosing_samples(asked.sample_columns):
                 cohort = stack.enter_context(gather_files(given, reading, folder))
                 noted += current_notes()
         sheet, readings = cohort.sheet, noted + cohort.readings
@@ -149,13 +168,12 @@ def ingest(
         if known is not None:
             probes = annotated(probes, *known, readings)
         blocks = _checked(cohort.blocks, len(probes))
-        files = [given, samples, annotation]
+        files, readings = [given, samples, annotation], list(map(as_typed, readings))
         create_store(
             to, blocks, annotation=probes, sheet=sheet, name=name, tissue=tissue, readings=readings, sources=files
         )
         for line in readings:
             note(line)
-    return open_cohort(to)
 
 
 def _nearest_folder(store: StorePath) -> Path:
