@@ -80,7 +80,8 @@ def rows(bench: Bench) -> Iterator[str]:
             with _cluster(bench, 2) as cluster:
                 _run(cluster, plan, remote)
         shutil.rmtree(local, ignore_errors=True)
-        yield f"| {size}: results that equal those on threads | {_compared(remote, cts.run_study(plan, to=local))} | all |"
+        equal = _compared(remote, cts.run_study(plan, to=local, quiet=True))
+        yield f"| {size}: results that equal those on threads | {equal} | all |"
         shutil.rmtree(local)
 
     if bench.wants("A study of 12 and of 120 cohorts"):
@@ -179,7 +180,7 @@ def _growth(bench: Bench, cluster: Any, count: int) -> str:
     shutil.rmtree(to)
     read, (client, scheduler, *_) = run["end"]["read"] - run["imported"]["read"], _cpu(run, "imported", "end")
     return (
-        f"| {count} cohorts of {shape[0]:,} × {shape[1]}: the client's memory; bytes from the cluster; bytes from files; "
+        f"| {count} cohorts of {shape[0]:,} × {shape[1]}: the client's memory; bytes from the cluster; from files; "
         f"CPU a cohort, and the scheduler's | {run['peak'] / 1e6:,.0f} MB; {relay.received / 1e6:.2f} MB, "
         f"{relay.received / results:.2%} of {results / 1e6:,.0f} MB of results; {read / 1e6:.1f} MB; "
         f"{client / count:.3f} s, {scheduler / count:.3f} s | flat; under 1% |"

@@ -67,15 +67,16 @@ class Command:
 
         if (store := self.places["to"]) is None:
             return
-        is_own = self.analysis.takes is Takes.COHORT
+        of_cohort = self.analysis.takes is Takes.COHORT
         try:
-            on_client(_publish, staged(result, store, self.given["name"], create=is_own))
+            on_client(_publish, staged(result, store, self.given["name"], create=of_cohort))
         except StoreError as error:
-            if not is_own:
+            if not (of_cohort or self.given["to"] == self.typed):
                 raise
-            # A cohort's store that cannot be written is no error where the result also goes to a file.
+            # The input's store that cannot be written is no error where the result also goes to a file.
             if self.given["out"] is None:
-                raise StoreError(f"{error}\nTo put the result elsewhere, add --out FILE or --save-to STORE.") from error
+                remedy = f"To put the result elsewhere, add --out FILE or {'--save-to' if of_cohort else '--to'} STORE."
+                raise StoreError(f"{error}\n{remedy}") from error
             _say(f"note: The result is not saved in the store. {error}", err=True)
 
     def _write_extras(self, result: Any) -> None:

@@ -11,7 +11,7 @@ import ctsdask as cts
 from ctsdask.cli import options, outputs
 from ctsdask.core.errors import InputError
 from ctsdask.core.parameters import RUN_OPTIONS, split_docstring
-from ctsdask.core.registry import Declared, Gives, Takes
+from ctsdask.core.registry import Declared, Gives, Takes, resolve
 
 
 def command_of(analysis: Declared) -> click.Command:
@@ -47,7 +47,8 @@ def _result_options(analysis: Declared) -> Iterator[options.Decorator]:
             text = "Save the result in this other store, made if need be."
             yield click.option("--save-to", "to", metavar="STORE", help=text)
         else:
-            yield click.option("--to", metavar="STORE", help="Save the result in this store.")
+            text = f"Save the result in this {'other ' * analysis.saved_beside}store."
+            yield click.option("--to", metavar="STORE", help=text)
     if analysis.plot:
         yield options.plot
     for output in analysis.outputs:
@@ -56,6 +57,8 @@ def _result_options(analysis: Declared) -> Iterator[options.Decorator]:
 
 
 def _run(analysis: Declared, subject: Any, **given: Any) -> None:
+    if "to" in given and not given["to"] and _saves_in(analysis, subject):
+        given["to"] = subject
     _check_destinations(analysis, given)
     run, keywords = options.take_running(given), _keywords(analysis, given)
     with cts.running(**run):  # Lazy parts of the result are computed as they are written.
@@ -64,12 +67,14 @@ def _run(analysis: Declared, subject: Any, **given: Any) -> None:
         from ctsdask.methods.directing import with_inputs_of
 
         step = Step(analysis.name)
-        if analysis.takes is Takes.COHORT and "to" in given:
-            given["to"] = given["to"] or subject
         files = [key for key in ("out", "to", "plot", *(each.name for each in analysis.outputs)) if key in given]
         places = {key: step.writing(given[key]) for key in files}
         command = Command(analysis.function, subject, given, places)
         step.run(command.carry_out, step.reading(subject), with_inputs_of(step, analysis, keywords))
+
+
+def _saves_in(analysis: Declared, subject: Any) -> bool:
+    return analysis.takes is Takes.COHORT or (analysis.saved_beside and resolve("store.root:is_store")(subject))
 
 
 def _keywords(analysis: Declared, given: dict[str, Any]) -> dict[str, Any]:

@@ -37,6 +37,8 @@ class Gives(Enum):
     """Effects on anything but CpGs."""
     POOLED = auto()
     """Effects over two or more cohorts, for which their summaries are enough."""
+    PINPOINTED = auto()
+    """Each cell type's posterior effect by CpG. Its hits can be followed up, but it is never pooled."""
     CLOCK = auto()
     DATASET = auto()
     """Any other result."""
@@ -83,6 +85,8 @@ class Analysis:
     outputs: tuple[Output, ...] = ()
     failure: Callable[[Any], str | None] | None = None
     """Says why a result is of no use. The command then ends with that error, after saving it."""
+    saved_beside: bool = False
+    """For an analysis of one result: where it is given a store, its command saves there, as for a cohort."""
     held_out: bool = False
     """Unless told its cohorts, a plan runs it in those that its clocks were not trained on."""
     plan_mistakes: Callable[[PlannedStep], Iterable[str]] | None = None

@@ -88,7 +88,7 @@ def introduce(client: Client) -> None:
 
 def is_in_process(client: Client) -> bool:
     """Its workers are this very process, so there is nothing to gain by sending them a step."""
-    return client.scheduler is not None and client.scheduler.address.startswith("inproc://")
+    return getattr(client.scheduler, "address", "").startswith("inproc://")
 
 
 @dataclass
@@ -128,7 +128,7 @@ def run_graph(client: Client, graph: dict[Any, Any], keys: list[Any], finished: 
     with checked(client, stores_in(graph, io.BytesIO())):
         # A step's own tasks come before further steps, since it holds memory while it waits for them.
         futures = client.get(graph, keys, sync=False, priority=1 if current_host() else 0)
-        done, left = SimpleQueue[Future](), len(futures)
+        done, left = SimpleQueue[Any](), len(futures)
         try:
             for future in futures:
                 future.add_done_callback(done.put)

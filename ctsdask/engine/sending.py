@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
-from distributed import Client, Future
+from distributed import Client
 
 from ctsdask.core.errors import DownloadError, StoreError
 from ctsdask.core.notes import collecting, note
@@ -135,7 +135,7 @@ def _line_of(client: Client) -> _Line:
         return _lines[client]
 
 
-def _awaited(client: Client, line: _Line, future: Future, messages: queue.SimpleQueue[Any]) -> Outcome:
+def _awaited(client: Client, line: _Line, future: Any, messages: queue.SimpleQueue[Any]) -> Outcome:
     future.add_done_callback(lambda _: messages.put(None))
     bars: dict[str, tuple[ExitStack, Advance]] = {}
     with ExitStack() as stack:

@@ -90,7 +90,8 @@ def as_step(*options: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
                     return function(**given)  # type: ignore[call-arg]
                 step = Step(function.__name__)
                 given |= {name: step.reading(given[name], names_too=True) for name in options if name in given}
-                return step.run(run, **given | {first: step.reading(given[first]), "to": step.writing(given["to"])})
+                given |= {first: step.reading(given[first]), "to": step.writing(given["to"])}
+                return step.run(run, **given)  # type: ignore[call-arg]
 
         return run
 
@@ -129,7 +130,8 @@ def lacking(download: Callable[P, Any], /, *args: P.args, **kwargs: P.kwargs) ->
 
 @contextmanager
 def failed_downloads() -> Iterator[Downloads]:
-    token = _lacking.set(downloads := [])
+    downloads: Downloads = []
+    token = _lacking.set(downloads)
     try:
         yield downloads
     finally:

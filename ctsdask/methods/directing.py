@@ -47,7 +47,11 @@ def _store_for(analysis: Declared, subject: Any) -> StorePath | None:
         return None
     if save is not True:
         return save
-    return describe(subject).store if analysis.takes is Takes.COHORT and isinstance(subject, xr.Dataset) else None
+    if analysis.takes is not Takes.COHORT and not analysis.saved_beside:
+        return None
+    if isinstance(subject, xr.Dataset):
+        return describe(subject).store
+    return subject if resolve("store.root:is_store")(subject) else None
 
 
 def _staged(function: Callable[..., Any], subject: Any, keywords: dict[str, Any], store: StorePath) -> Any:

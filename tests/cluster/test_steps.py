@@ -191,9 +191,9 @@ def test_a_step_whose_worker_dies_after_writing_is_run_again_and_publishes_once(
     assert len(cts.list_results(store)) == 0
     written.publish()
     assert len(cts.list_results(store)) == 1
-    assert len(os.listdir(store / "results")) == 3  # zarr.json, the result, and what the dead worker left
+    assert len(list((store / "results").iterdir())) == 3  # zarr.json, the result, and what the dead worker left
     cts.clean(store, idle="0s")
-    assert len(os.listdir(store / "results")) == 2
+    assert len(list((store / "results").iterdir())) == 2
     xr.testing.assert_equal(cts.open_result(store, "ewas-age").compute(), result)
     assert cts.verify(tmp_path / "new.zarr")
 
