@@ -60,7 +60,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         reference.to_csv(bench.folder / "rpc.csv")
         truth["beta"].sel(cpg=reference.index).values.tofile(bench.folder / "rpc.f32")
         theirs = bench.r("rlm.R", bench.folder / "rpc.f32", bench.folder / "rpc.csv", repeats=1)
-        yield Row(job, bench.python(_rpc, store, bench.folder / "rpc.csv"), "MASS::rlm", theirs, "20x")
+        yield Row(job, bench.python(_rpc, store, bench.folder / "rpc.csv"), "MASS::rlm", theirs, "30x")
 
     cpgs = bench.scaled(850_000)
     if bench.wants(job := f"Nine clocks, {cpgs:,} × 1,000, open cohort"):

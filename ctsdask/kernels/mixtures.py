@@ -4,28 +4,32 @@
 sample × type.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ctsdask.core.arrays import Floats, Mask
+from ctsdask.core.arrays import Floats, Mask, Positions
 
 _HUBER_K = 1.345
 _SINGULAR = 1e-12  # of the Gram matrix's eigenvalues, relative to the largest
 _INFLATED = 3.0
 
 
-def grams(design: Floats, weights: np.ndarray) -> Floats:
-    """XᵀWX for each row of ``weights``, in one product."""
+def gram_maker(design: Floats) -> Callable[[np.ndarray], Floats]:
+    """What gives XᵀWX for each row of some weights, in one product."""
     i, j = np.triu_indices(design.shape[1])
     place = np.empty((design.shape[1],) * 2, dtype=np.intp)
     place[i, j] = place[j, i] = np.arange(len(i))
-    return (weights @ (design[:, i] * design[:, j]))[:, place]
+    columns = np.ascontiguousarray(design.T)
+    pairs = columns[i] * columns[j]
+    return lambda weights: (weights @ pairs.T).take(place, axis=1)
 
 
 def identifiable(reference: Floats, observed: Mask) -> Mask:
     """Whether each sample's markers tell all the types apart."""
     complete = observed.all(axis=1)
     patterns = np.vstack([np.ones(len(reference)), observed[~complete]])
-    eigenvalues = np.linalg.eigvalsh(grams(reference, patterns))
+    eigenvalues = np.linalg.eigvalsh(gram_maker(reference)(patterns))
     regular = eigenvalues[:, 0] > _SINGULAR * eigenvalues[:, -1]
     verdict = np.full(len(observed), regular[0])
     verdict[~complete] = regular[1:]
@@ -49,35 +53,53 @@ def robust_fractions(values: Floats, reference: Floats, intercept: bool = True, 
     """Huber regression by reweighting, step for step as ``MASS::rlm``; slopes are cut at 0 and sum to 1."""
     design = np.column_stack([reference, np.ones(len(reference))]) if intercept else reference
     basis, upper = np.linalg.qr(design)  # the normal equations are well conditioned in this basis
-    observed = np.isfinite(values).astype(float)
-    counts = observed.sum(axis=1).astype(np.intp)
-    y = np.where(observed, values, 0)
-    gaps = counts.min() < len(reference)
+    grams, known = gram_maker(basis), np.isfinite(values)
+    observed = None if known.all() else known.astype(float)
 
-    def fit(weights: Floats) -> tuple[Floats, Floats]:
-        solved = np.linalg.solve(grams(basis, weights), ((weights * y) @ basis)[..., None])[..., 0]
-        left = y - solved @ basis.T
-        return solved, left * observed if gaps else left
+    def advance(residual: Floats, step: Floats, spare: Floats) -> Floats:
+        """Take ``step`` off the residuals in place, and give the sum of their squared changes."""
+        change = np.matmul(step, basis.T, out=spare)
+        if observed is not None:
+            change *= observed
+        residual -= change
+        return np.vecdot(step, step) if observed is None else np.vecdot(change, change)
 
-    coordinates, residual = fit(observed)
-    active = np.arange(len(y))
+    residual = np.where(known, values, 0)
+    coordinates, buffers = residual @ basis, np.empty((2, *values.shape))
+    if observed is not None:
+        coordinates = np.linalg.solve(grams(observed), coordinates[..., None])[..., 0]
+    advance(residual, coordinates, buffers[0])
+    active, counts = np.arange(len(values)), known.sum(axis=1)
     for _ in range(steps):
-        size = np.abs(residual)
-        # Missing markers have residual 0, so they sort first and the median lies that much further on.
-        ordered, rows = np.sort(size, axis=1), np.arange(len(size))
-        middle = 2 * len(reference) - counts - 1
-        scale = (ordered[rows, middle // 2] + ordered[rows, (middle + 1) // 2]) / 2 / 0.6745
-        cut = _HUBER_K * np.maximum(scale, 1e-12)[:, None]  # an exact fit has scale 0
-        weights = np.divide(cut, np.maximum(size, cut, out=size), out=size)
-        coordinates[active], updated = fit(weights * observed if gaps else weights)
-        change = residual - updated
-        moving = np.vecdot(change, change) > 1e-4**2 * np.maximum(np.vecdot(residual, residual), 1e-20)
-        residual = updated
+        weights, spare = buffers[:, : len(active)]
+        spare[:] = np.abs(residual, out=weights)
+        cut = _HUBER_K * np.maximum(_medians(spare, counts) / 0.6745, 1e-12)[:, None]  # an exact fit has scale 0
+        np.divide(cut, np.maximum(weights, cut, out=weights), out=weights)
+        if observed is not None:
+            weights *= observed
+        pull = np.multiply(weights, residual, out=spare) @ basis
+        step = np.linalg.solve(grams(weights), pull[..., None])[..., 0]
+        coordinates[active] += step
+        least = 1e-4**2 * np.maximum(np.vecdot(residual, residual), 1e-20)
+        moving = advance(residual, step, spare) > least
         if not moving.all():
-            active, y, residual, observed, counts = (a[moving] for a in (active, y, residual, observed, counts))
+            active, residual, counts = active[moving], residual[moving], counts[moving]
+            observed = None if observed is None else observed[moving]
         if not active.size:
             break
     return normalised(np.linalg.solve(upper, coordinates.T).T[:, : reference.shape[1]])
+
+
+def _medians(sizes: Floats, counts: Positions) -> Floats:
+    """Of the largest ``counts`` in each row, which is reordered. Missing markers have residual 0, and so come first."""
+    twice = 2 * sizes.shape[1] - counts - 1
+    low, high = twice // 2, (twice + 1) // 2
+    if (counts == counts[0]).all():
+        sizes.partition(high[0], axis=1)
+        return (sizes[:, : low[0] + 1].max(axis=1) + sizes[:, high[0]]) / 2
+    sizes.sort(axis=1)
+    rows = np.arange(len(sizes))
+    return (sizes[rows, low] + sizes[rows, high]) / 2
 
 
 def normalised(slopes: Floats) -> Floats:
@@ -94,7 +116,7 @@ def constrained_fractions(values: Floats, reference: Floats, sum_to_one: bool = 
     design = reference if sum_to_one else np.column_stack([reference, np.zeros(len(reference))])
     size = design.shape[1]
     observed = np.isfinite(values)
-    gram, target = grams(design, observed.astype(float)), np.where(observed, values, 0) @ design
+    gram, target = gram_maker(design)(observed.astype(float)), np.where(observed, values, 0) @ design
     tolerance = 1e-12 * np.abs(gram).max()
     fractions = np.full((len(values), size), 1 / size)
     free = np.ones(fractions.shape, dtype=bool)

@@ -44,17 +44,17 @@ def read_profiles(source: FilePath | pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_marker(table: pd.DataFrame, where: str) -> pd.DataFrame:
-    texts = [as_text(column).fillna("") for _, column in table.items()]
-    probes = [are_probes(arrow_ids(text)) for text in texts]
-    ids = next((at for at, found in enumerate(probes) if 2 * found.sum() > len(found)), None)
+    texts = {at: as_text(column).fillna("") for at, (_, column) in enumerate(table.items()) if not _has_beta(column)}
+    probes = {at: are_probes(arrow_ids(text)) for at, text in texts.items()}
+    ids = next((at for at, found in probes.items() if 2 * found.sum() > len(found)), None)
     if ids is None:
         raise InputError(f"{where} has no column of CpG ids. {_LAYOUT}")
     rows = probes[ids]
     if not rows.all():
         note(f"Left out the reference's rows that are not probes: {listing(texts[ids][~rows])}.")
     aside = []
-    for at, name in enumerate(table.columns):
-        cells = texts[at][rows]
+    for at, text in texts.items():
+        name, cells = table.columns[at], text[rows]
         # Numbers with a unit are a cell type's, and a fault to report.
         if at != ids and is_aside(name, cells.tolist(), at < ids) and not cells.str.contains(r"\b0[.,]\d").any():
             aside.append(name)
@@ -62,3 +62,8 @@ def _by_marker(table: pd.DataFrame, where: str) -> pd.DataFrame:
     if left_out := [name for at, name in enumerate(table.columns) if at > ids and name not in kept]:
         note(f"Left out the reference's columns without β: {listing(left_out)}.")
     return kept.set_axis(plain_cpg_ids(texts[ids][rows]))
+
+
+def _has_beta(column: pd.Series) -> bool:
+    """Numbers already, some between 0 and 1: a cell type's, whatever its name."""
+    return column.dtype == float and bool(((values := column.to_numpy()) * (1 - values) > 0).any())

@@ -18,7 +18,7 @@ from ctsdask.kernels.least_squares import dependent_columns
 from ctsdask.kinds.cohort import beta_of
 from ctsdask.methods.cell_types.markers import Markers
 
-_SAMPLES_A_TASK = {"rpc": 128, "cp": 1024, "cbs": 8}
+_SAMPLES_A_TASK = {"rpc": 256, "cp": 1024, "cbs": 8}
 
 
 @dataclass(frozen=True)
