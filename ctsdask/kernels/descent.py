@@ -36,7 +36,6 @@ def condensed(x: Float32, y: Floats) -> tuple[Float32, Floats]:
     return root[:-1].astype(np.float32), root[-1]
 
 
-@_compiled
 def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats, people: int) -> tuple[Floats, Floats, bool]:
     """The weights (penalty × row) and residuals (penalty × sample) at each pair of the falling penalties.
 
@@ -45,9 +44,8 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats, people
     rows, samples = x.shape
     weights, residuals = np.empty((len(l1), rows)), np.empty((len(l1), samples))
     w, r, every, seed = start.copy(), y.copy(), np.arange(rows), np.ones(1, np.uint64)
-    for j in range(rows):
-        if w[j] != 0:
-            _add(r, -w[j], x[j])
+    shifts, curvature = np.empty((_STEPS + 1, samples)), np.empty(_STEPS)
+    r -= w[w != 0] @ x[w != 0]
     converged = True
     for k in range(len(l1)):
         if k >= 2:  # a lasso's path is linear in λ between changes of its active set
@@ -56,40 +54,55 @@ def descend(x: Float32, y: Floats, start: Floats, l1: Floats, l2: Floats, people
             _jump(x, np.arange(rows), w, r, step, shift, l1[k], l2[k])
         sweeps, tolerance = 0, _STRICT
         while _sweep(x, every, w, r, l1[k], l2[k], seed) > tolerance:
-            sweeps += _settle(x, w, r, l1[k], l2[k], seed, tolerance)
+            active = w.nonzero()[0]
+            room = active.copy(), np.empty((_STEPS + 2, len(active))), shifts, curvature
+            sweeps += _settle(x, active, w, r, l1[k], l2[k], seed, tolerance, *room)
             crowded = np.count_nonzero(w) > max(_CROWDED * people, _CHEAP)
             if sweeps >= (_STEPS * _JUMPS if crowded else _PATIENCE):
                 tolerance = min(tolerance * _EASING, _LOOSE)
             if sweeps >= _MOST_SWEEPS:
                 converged = False
                 break
-        for j in range(rows):
-            weights[k, j] = w[j]
-        for i in range(samples):
-            residuals[k, i] = r[i]
+        weights[k], residuals[k] = w, r
     return weights, residuals, converged
 
 
 @_compiled
-def _settle(x: Float32, w: Floats, r: Floats, l1: float, l2: float, seed: np.ndarray, tolerance: float) -> int:
-    """A few jumps on the rows that have a weight. Returns the number of sweeps."""
-    active, samples = np.flatnonzero(w), len(r)
-    order = active.copy()
-    steps, shifts, curvature = np.empty((_STEPS, len(active))), np.empty((_STEPS, samples)), np.empty(_STEPS)
-    pull = np.empty(len(active))
+def _settle(
+    x: Float32,
+    active: Positions,
+    w: Floats,
+    r: Floats,
+    l1: float,
+    l2: float,
+    seed: np.ndarray,
+    tolerance: float,
+    order: Positions,
+    steps: Floats,
+    shifts: Floats,
+    curvature: Floats,
+) -> int:
+    """A few jumps on the ``active`` rows, of which ``order`` is a copy. Returns the number of sweeps.
+
+    The last three are room: for each sweep's step in the weights, its shift in the residuals, and its curvature.
+    """
+    samples, step, pull, shift = len(r), steps[_STEPS], steps[_STEPS + 1], shifts[_STEPS]
     for jump in range(_JUMPS):
         for k in range(_STEPS):
-            before, left = w[active], r.copy()
+            for j in range(len(active)):
+                steps[k, j] = -w[active[j]]
+            for i in range(samples):
+                shifts[k, i] = -r[i]
             if _sweep(x, order, w, r, l1, l2, seed) <= tolerance:
                 return jump * _STEPS + k + 1
             for j in range(len(active)):
-                steps[k, j] = w[active[j]] - before[j]
-            for i in range(samples):
-                shifts[k, i] = r[i] - left[i]
+                steps[k, j] += w[active[j]]
+            _add(shifts[k], 1.0, r)
         for j in range(len(active)):
-            pull[j] = l1 * np.sign(w[active[j]]) + l2 * w[active[j]]
+            step[j], pull[j] = 0, l1 * np.sign(w[active[j]]) + l2 * w[active[j]]
+        for i in range(samples):
+            shift[i] = 0
         # While no sign changes the objective is quadratic, so along conjugate steps each has its own best length.
-        step, shift = np.zeros(len(active)), np.zeros(samples)
         for k in range(_STEPS):
             whole = _dot(steps[k], steps[k])
             for i in range(k):

@@ -18,10 +18,15 @@ _C, _G, _ZERO = b"cg0"
 _compiled = compiled()
 
 
-@_compiled
 def cpg_numbers(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
     """29 for ``cg00000029``, and −1 for an id of any other form. The ids are given as Arrow holds them."""
     numbers = np.full(len(offsets) - 1, -1, np.int64)
+    _read_numbers(offsets, text, numbers)
+    return numbers
+
+
+@_compiled
+def _read_numbers(offsets: np.ndarray, text: np.ndarray, numbers: np.ndarray) -> None:
     for row in range(len(numbers)):
         start = offsets[row]
         if offsets[row + 1] - start == 10 and text[start] == _C and text[start + 1] == _G:
@@ -30,13 +35,18 @@ def cpg_numbers(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
                 digit = int(np.int64(text[at])) - _ZERO
                 number, digits = number * 10 + digit, digits & (0 <= digit <= 9)
             numbers[row] = number if digits else -1
-    return numbers
+
+
+def count_members(numbers: np.ndarray, states: np.ndarray, members: np.ndarray, sets: int) -> np.ndarray:
+    """set × query × state: the members in each state. ``numbers`` and ``members`` ascend; ``states`` is cpg × query."""
+    counts = np.zeros((sets, states.shape[1], 4), np.int32)
+    _add_members(numbers, states, members, counts)
+    return counts
 
 
 @_compiled
-def count_members(numbers: np.ndarray, states: np.ndarray, members: np.ndarray, sets: int) -> np.ndarray:
-    """set × query × state: the members in each state. ``numbers`` and ``members`` ascend; ``states`` is cpg × query."""
-    counts, row = np.zeros((sets, states.shape[1], 4), np.int32), 0
+def _add_members(numbers: np.ndarray, states: np.ndarray, members: np.ndarray, counts: np.ndarray) -> None:
+    row = 0
     for member in members:
         number = member >> SET_BITS
         while row < len(numbers) and numbers[row] < number:
@@ -44,7 +54,6 @@ def count_members(numbers: np.ndarray, states: np.ndarray, members: np.ndarray, 
         if row < len(numbers) and numbers[row] == number:
             for query in range(states.shape[1]):
                 counts[member & (2**SET_BITS - 1), query, states[row, query]] += 1
-    return counts
 
 
 def count_pairs(states: np.ndarray) -> Floats:
@@ -70,10 +79,15 @@ def binomial_p(successes: Positions, trials: Positions, chance: Floats | float) 
     return np.where(successes > 0, bdtrc(np.maximum(successes - 1, 0), trials, chance), 1.0)
 
 
-@_compiled
 def fisher_p(overlap: Positions, hits: Positions, size: Positions, background: Positions) -> Floats:
     """One-tailed: the hypergeometric chance of that overlap or more. The arrays are flat."""
     p = np.ones(len(overlap))
+    _sum_tails(overlap, hits, size, background, p)
+    return p
+
+
+@_compiled
+def _sum_tails(overlap: Positions, hits: Positions, size: Positions, background: Positions, p: Floats) -> None:
     for test in range(len(p)):
         a, n, m, total = overlap[test], hits[test], size[test], background[test]
         if a <= max(0, n + m - total):
@@ -91,7 +105,6 @@ def fisher_p(overlap: Positions, hits: Positions, size: Positions, background: P
             tail, x = tail + term, x + 1 if upper else x - 1
         chance = math.exp(first + math.log(tail))
         p[test] = min(chance, 1.0) if upper else 1 - chance
-    return p
 
 
 @_compiled

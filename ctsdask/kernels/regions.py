@@ -25,7 +25,8 @@ def find_regions(places: Positions, is_hit: Mask) -> Regions:
     running = np.append(0, np.cumsum(is_hit))
 
     def at(gap: int) -> Regions:
-        edges = _edges(places, gap)
+        edges = np.zeros(len(places) + 1, np.intp)
+        edges = edges[: _find_edges(places, gap, edges)]
         return Regions(gap, edges, np.diff(edges), np.diff(running[edges]))
 
     chosen = at(_GAPS[0])
@@ -48,8 +49,9 @@ def _regions_hit(sizes: Positions, hit: int, other_sizes: Positions) -> float:
 
 
 @compiled()
-def _edges(places: Positions, gap: int) -> Positions:
-    edges, count = np.zeros(len(places) + 1, np.intp), 0
+def _find_edges(places: Positions, gap: int, edges: Positions) -> int:
+    """Returns how many there are."""
+    count = 0
     for row in range(1, len(places)):
         first = edges[count]
         if (
@@ -61,7 +63,7 @@ def _edges(places: Positions, gap: int) -> Positions:
             edges[count] = row
     count += len(places) > 0
     edges[count] = len(places)
-    return edges[: count + 1]
+    return count + 1
 
 
 def size_classes(sizes: Positions) -> Positions:

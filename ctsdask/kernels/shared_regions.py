@@ -56,11 +56,12 @@ def shared_regions(
     gap, edges, sizes, hits = find_regions(places, is_hit)
     classes, some = size_classes(sizes), hits > 0
     regions, with_hits = (np.bincount(classes[each], minlength=classes.max() + 1) for each in (sizes, sizes[some]))
-    scattered = _scattered_chances(np.bincount(sizes[some] * len(classes) + hits[some]), classes, regions)
+    scattered = np.zeros((len(classes), len(classes)))
+    _scatter(np.bincount(sizes[some] * len(classes) + hits[some]), classes, regions, scattered)
     first, following = _chained_chances(places, is_hit, edges, classes)
-    overlap, size, means, squares = _count(
-        places, is_hit, edges, classes, starts, ends, members, sets, scattered, first, following
-    )
+    (overlap, size), means, squares = np.zeros((2, sets), np.intp), np.zeros((sets, len(first))), np.zeros(sets)
+    chances, room = (scattered, first, following), (np.zeros((4, sets), np.intp), np.empty(sets))
+    _count(places, is_hit, edges, classes, starts, ends, members, *chances, overlap, size, means, squares, *room)
     # Regions are dealt out without replacement, which narrows the spread as in a hypergeometric draw.
     narrowing = means**2 @ (1 / np.maximum(with_hits, 1) - 1 / np.maximum(regions, 1))
     expected = means.sum(axis=1)
@@ -70,14 +71,15 @@ def shared_regions(
 
 
 @_compiled
-def _scattered_chances(patterns: Positions, classes: Positions, regions: Positions) -> Floats:
-    """size × members: the chance that a region so made has a hit among its members.
+def _scatter(patterns: Positions, classes: Positions, regions: Positions, chances: Floats) -> None:
+    """Add up ``chances`` (size × members): that a region so made has a hit among its members.
 
     It takes the share of hits of a random region of its class, scattered at random. ``patterns`` counts the regions
     by size × hits, and is flat.
     """
-    chances = np.zeros((len(classes), len(classes)))
-    for pattern in np.flatnonzero(patterns):
+    for pattern in range(len(patterns)):
+        if not patterns[pattern]:
+            continue
         own_size, hits = divmod(pattern, len(classes))
         weight = patterns[pattern] / regions[classes[own_size]]
         for size in range(1, len(classes)):
@@ -86,7 +88,6 @@ def _scattered_chances(patterns: Positions, classes: Positions, regions: Positio
                 for members in range(1, size + 1):
                     missed *= max(1 - hits / own_size * size / (size - members + 1), 0.0)
                     chances[size, members] += weight * (1 - missed)
-    return chances
 
 
 @_compiled
@@ -94,11 +95,27 @@ def _band(distance: int) -> int:
     return min(math.frexp(1 + distance / 16)[1] - 1, _DISTANCES - 1)
 
 
-@_compiled
 def _chained_chances(places: Positions, is_hit: Mask, edges: Positions, classes: Positions) -> tuple[Floats, Floats]:
     """By class, the chance that a CpG is a hit; and by class × distance, that it is one if a neighbour is not."""
     cpgs, hits = np.zeros(classes.max() + 1), np.zeros(classes.max() + 1)
     pairs, both = np.ones((len(cpgs), _DISTANCES)), np.zeros((len(cpgs), _DISTANCES))
+    _count_neighbours(places, is_hit, edges, classes, cpgs, hits, pairs, both)
+    odds = hits / np.maximum(cpgs - hits, 1)
+    return hits / np.maximum(cpgs, 1), np.minimum(odds[:, None] * (1 - both / pairs), 1)
+
+
+@_compiled
+def _count_neighbours(
+    places: Positions,
+    is_hit: Mask,
+    edges: Positions,
+    classes: Positions,
+    cpgs: Floats,
+    hits: Floats,
+    pairs: Floats,
+    both: Floats,
+) -> None:
+    """By class, add up the CpGs and the hits; and by class × distance, a hit's neighbours and those that are hits."""
     for region in range(len(edges) - 1):
         start, end = edges[region], edges[region + 1]
         own = classes[end - start]
@@ -111,8 +128,6 @@ def _chained_chances(places: Positions, is_hit: Mask, edges: Positions, classes:
                         band = _band(abs(places[other] - places[row]))
                         pairs[own, band] += 1
                         both[own, band] += is_hit[other]
-    odds = hits / np.maximum(cpgs - hits, 1)
-    return hits / np.maximum(cpgs, 1), np.minimum(odds.reshape(-1, 1) * (1 - both / pairs), 1)
 
 
 @_compiled
@@ -124,16 +139,21 @@ def _count(
     starts: Positions,
     ends: Positions,
     members: np.ndarray,
-    sets: int,
     scattered: Floats,
     first: Floats,
     following: Floats,
-) -> tuple[Positions, Positions, Floats, Floats]:
-    """By set: its shared regions, all its regions, their chances summed by class, and the sum of their squares."""
-    overlap, size = np.zeros(sets, np.intp), np.zeros(sets, np.intp)
-    means, squares = np.zeros((sets, len(first))), np.zeros(sets)
-    inside, shared, met = np.zeros(sets, np.intp), np.zeros(sets, np.bool_), np.empty(sets, np.intp)
-    last, missed = np.empty(sets, np.intp), np.empty(sets)
+    overlap: Positions,
+    size: Positions,
+    means: Floats,
+    squares: Floats,
+    room: Positions,
+    missed: Floats,
+) -> None:
+    """Add up, by set: its shared regions, all its regions, their chances by class, and the squares of those.
+
+    The last two are room for what each set has of the region at hand.
+    """
+    inside, shared, met, last = room[0], room[1], room[2], room[3]
     for region in range(len(edges) - 1):
         count, cpgs = 0, edges[region + 1] - edges[region]
         own = classes[cpgs]
@@ -155,5 +175,4 @@ def _count(
             size[which] += 1
             means[which, own] += chance
             squares[which] += chance * chance
-            inside[which], shared[which] = 0, False
-    return overlap, size, means, squares
+            inside[which], shared[which] = 0, 0
