@@ -12,7 +12,7 @@ def outcome_mistake(options: Mapping[str, Any]) -> str | None:
         return (
             None
             if "phenotype" in given
-            else "It needs 'phenotype': give --phenotype, or for a Cox model --time and --event."
+            else "Say what to test: give --phenotype, or for a Cox model --time and --event."
         )
     if not given >= {"time", "event"}:
         return "A Cox model needs both --time, how long each person was followed, and --event."

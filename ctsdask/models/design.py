@@ -99,7 +99,7 @@ class Design:
         means in a typical sample.
         """
         comparisons = np.ones((1, 1)) if self.coding is None else self.coding.comparisons
-        effects = [np.eye(self.tested)]
+        effects: list[np.ndarray] = [np.eye(self.tested)]
         if len(comparisons) > 1:
             effects.append(np.kron(np.eye(self.tested // comparisons.shape[1]), comparisons))
         if self.mean_fractions is not None:

@@ -58,7 +58,7 @@ class Coding:
             [":".join(pair) for pair in product(self.terms, other.terms)],
             products(self.columns, other.columns),
             sides.reshape(-1, 4, len(self.columns)),
-            np.kron(self.comparisons, other.comparisons),
+            np.kron(self.comparisons, other.comparisons).astype(float),
         )
 
 

@@ -213,3 +213,15 @@ def test_visits_that_are_levels_are_replicated_as_levels(sheet):
     others = cohort_of(sheet.assign(age=sheet["age"] + 3).rename(index="other-{}".format), change)
     again = cts.validate(found, cohorts=others, fdr=1e-3).sel(term="diagnosis:2", direction="hyper")
     assert again["estimate"].item() == pytest.approx(0.08, rel=0.1)
+
+
+def test_the_overlap_of_hits_is_term_by_term_also_beside_a_cohort_of_two_levels(sheet):
+    change = 0.04 * (sheet["smoking"] == "current")
+    others = cohort_of(sheet.assign(age=sheet["age"] + 3).rename(index="other-{}".format), change)
+    effects = {
+        "three": cts.ewas(cohort_of(sheet, change), phenotype="smoking"),
+        "two": cts.ewas(others, phenotype="smoking", where="smoking=never,current", baseline="current"),
+    }
+    table = cts.to_table(cts.validate(effects, classic=True, fdr=1e-3))
+    pairs = table[["cohort_b", "term_a", "term_b", "concordant"]].values.tolist()
+    assert pairs == [["three", "current", "former", 0], ["two", "current", "current", 20]]

@@ -44,7 +44,7 @@ def overlap(
     opened = list(open_effects(data, result))
     stack = Stack(opened)
     # Cell types are matched by name, and nothing is pooled, so the panels may differ.
-    signs, _ = compare(stack.cohorts, [*allowed(allow), "panel"])
+    signs, _ = compare(stack, [*allowed(allow), "panel"], None, None)
     cohorts = iter(zip(stack.cohorts, signs, strict=True))
     sides: list[tuple[str, str, str]] = []
     parts = []
@@ -52,9 +52,12 @@ def overlap(
         hits = hits_of(effects, fdr, cell_type)
         same = hits.cpgs.equals(stack.cpgs.indexes["cpg"])
         rows = slice(None) if same else locate(stack.cpgs, hits.cpgs)
-        types = list(product(hits.labels.get("cell_type", [""]), hits.labels.get("term", [""])))
         for own in np.hsplit(hits.states, effects.sizes.get("cohort", 1)):
             cohort, sign = next(cohorts)
+            # Beside cohorts with several levels, one with two has the term of the level that is not their baseline.
+            levels = cohort.sampled.contrast if "term" in stack.labels else ()
+            terms = hits.labels.get("term", [levels[int(sign < 0)] if len(levels) == 2 else ""])
+            types = list(product(hits.labels.get("cell_type", [""]), terms))
             sides += [(cohort.name, *labels) for labels in types]
             parts.append(np.full((stack.cpgs.sizes["cpg"], len(types)), UNTESTED, np.int8))
             parts[-1][rows] = own if sign > 0 else _REVERSED[own]
