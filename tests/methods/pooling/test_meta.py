@@ -125,11 +125,13 @@ def test_stores_summaries_tables_and_a_cluster_give_the_same(results, tmp_path, 
     mixed = [stores[0], summaries[1], tables[2]]
     for given in (stores, summaries, tables, results[::-1]):
         assert_same(cts.meta(given), expected)
+    for given in (summaries, [*stores[:2], summaries[2]]):
+        xr.testing.assert_allclose(cts.meta(given, scheduler=cluster)["joint_se"], expected["joint_se"])
     pooled = cts.meta(mixed, scheduler=cluster)
     assert_same(pooled, expected)
     json.dumps(pooled.attrs, allow_nan=False)
     reopened = cts.open_result(stores[0], cts.save(pooled, stores[0]))
-    pd.testing.assert_frame_equal(cts.to_table(reopened), cts.to_table(expected))
+    pd.testing.assert_frame_equal(cts.to_table(reopened), cts.to_table(cts.meta(tables)))
     np.testing.assert_array_equal(reopened["cohort_se"].sel(cohort="c1"), results[1]["se"])
 
 
