@@ -25,8 +25,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.wants(job := f"DunedinPACE, {cpgs:,} × 1,000, from opening the file"):
         store = _store(bench, cpgs)
         ours = bench.python(_predict, store, "dunedinpace")
-        for peer in ("omniage", "biolearn"):
-            yield Row(job, ours, f"{peer}, from its rows of Parquet", _peer(bench, store, peer), "20x, under 1 GB")
+        yield Row(job, ours, "omniage, from its rows of Parquet", _omniage(bench, store), "20x, under 1 GB")
 
 
 def _store(bench: Bench, cpgs: int) -> Path:
@@ -48,11 +47,11 @@ def _predict(store: Path, names: str) -> Callable[[], Any]:
     return run
 
 
-def _peer(bench: Bench, store: Path, peer: str) -> Timing | None:
-    """OMNIAGE_PYTHON names the Python of an environment that has omniage, biolearn and PyArrow."""
+def _omniage(bench: Bench, store: Path) -> Timing | None:
+    """OMNIAGE_PYTHON names the Python of an environment that has it and PyArrow."""
     if "OMNIAGE_PYTHON" not in os.environ:
         return None
     table = bench.folder / "scores.parquet"
     if not table.exists():
         cts.export(cts.open_cohort(store), table, quiet=True)
-    return self_timed([os.environ["OMNIAGE_PYTHON"], PEERS / "dunedinpace.py", table, peer, bench.repeats])
+    return self_timed([os.environ["OMNIAGE_PYTHON"], PEERS / "dunedinpace.py", table, bench.repeats])

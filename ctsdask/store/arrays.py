@@ -131,8 +131,9 @@ class StoredArray(Stored):
         """These rows, which ascend, in one batch of reads."""
         if not len(rows):
             return np.empty((0, *self.shape[1:]), self.dtype)
-        # Neighbours are read as one run, with the rows between them, so that no chunk is decoded twice.
-        apart = (np.diff(rows) > 1) & (np.diff(rows // self.chunk_rows) > 0)
+        # Rows in one chunk or the next are read as one run, with those between them: no chunk is decoded twice or in
+        # vain, and a run costs more than a chunk's copy.
+        apart = np.diff(rows // self.chunk_rows) > 1
         first = np.flatnonzero(np.r_[True, apart | (np.diff(rows // self.block_rows) > 0)])
         starts, stops = rows[first], rows[np.r_[first[1:] - 1, -1]] + 1
         offsets = np.r_[0, np.cumsum(stops - starts)]
