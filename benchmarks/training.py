@@ -29,6 +29,17 @@ def rows(bench: Bench) -> Iterator[Row]:
         command = bench.command("train", store, "--features", "all", "--out", bench.folder / "clock.json", "--quiet")
         yield Row("The same by the CLI", command, "cv.glmnet", theirs)
 
+    for name, options in {"all CpGs": _ALL, "DMCTs": _NESTED}.items():
+        if bench.wants(job := f"A score of a diagnosis on {name}, {cpgs:,} × 1,000"):
+            store = _store(bench, cpgs, 1000)
+            score, clock = (bench.python(_train, store, options | {"target": each}) for each in ("diagnosis", "age"))
+            yield Row(job, score, "the same of age", clock, "1x")
+
+    if bench.wants(job := f"A clock on DMCTs by pinpoint, {cpgs:,} × 1,000, {_TYPES} types"):
+        store = _store(bench, cpgs, 1000)
+        ours, plain = (bench.python(_train, store, _NESTED | {"choose": each}) for each in ("pinpoint", "celldmc"))
+        yield Row(job, ours, "by CellDMC", plain)
+
     if bench.wants(job := "10-fold elastic net, 1,000 × 1,000"):
         store = _store(bench, 1000, 1000)
         yield _row(job, bench.python(_train, store, _ALL), "cv.glmnet", _peer(bench, "cv_glmnet.R", store), "2x")

@@ -11,7 +11,6 @@ import numpy as np
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
-from ctsdask.kernels.incomplete import solve_rows
 from ctsdask.kernels.least_squares import Projection, dependent_columns, residual_df
 from ctsdask.kernels.tails import t_test_p
 
@@ -77,7 +76,8 @@ def _part(matrix: Floats, held_out: np.ndarray) -> Part:
 def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator[Projection]:
     """Each row's fit in each part, on the samples that it has. With ``tested`` = 1, the last column is tested."""
     count, width = len(folds.parts), folds.bases.shape[2]
-    own = _part_sums(values, folds.bases[-1], np.maximum(folds.fold, 0), count)
+    own = np.zeros((count, width + 2, len(values)))
+    _part_sums(values, folds.bases[-1], np.maximum(folds.fold, 0), np.empty(_TILE), own)
     coordinates, squares, n = own[:, :width].mT @ folds.rotations.mT, own[:, width], own[:, width + 1]
     rss = squares - np.einsum("prk,prk->pr", coordinates, coordinates)
     rank = np.repeat([[float(len(part.columns))] for part in folds.parts], len(values), axis=1)
@@ -88,6 +88,8 @@ def project_folds(values: np.ndarray, folds: Folds, tested: int = 0) -> Iterator
         rss = squares - coordinates[..., 0] ** 2 * complete / np.maximum(n, 1)
         coordinates[..., 0] *= complete / np.maximum(n, 1)
     elif gaps.size:
+        from ctsdask.kernels.incomplete import solve_rows  # Importing it compiles.
+
         parts = folds.bases, folds.changes, folds.changes.mT @ folds.changes, folds.fold
         solve_rows(values, gaps, *parts, np.eye(tested), coordinates, rss, rank, variance, explained)
     for at, part in enumerate(folds.parts):
@@ -114,10 +116,9 @@ def t_tests(values: np.ndarray, folds: Folds) -> Iterator[tuple[Floats, Floats]]
 
 
 @compiled(fastmath={"contract"}, error_model="numpy")
-def _part_sums(values: np.ndarray, basis: Floats, fold: Positions, parts: int) -> Floats:
-    """part × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, and vectorise."""
-    samples, width = basis.shape
-    sums, y = np.zeros((parts, width + 2, len(values))), np.empty(_TILE)
+def _part_sums(values: np.ndarray, basis: Floats, fold: Positions, y: Floats, sums: Floats) -> None:
+    """Into part × (Qᵀy, then Σy², then the count of values) × row. The inner loops run across rows, to vectorise."""
+    (samples, width), parts = basis.shape, len(sums)
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
         for i in range(samples):
@@ -140,4 +141,3 @@ def _part_sums(values: np.ndarray, basis: Floats, fold: Positions, parts: int) -
         for part in range(parts - 1):
             for j in range(len(values)):
                 sums[part, k, j] = sums[parts - 1, k, j] - sums[part, k, j]
-    return sums

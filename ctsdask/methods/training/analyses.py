@@ -57,6 +57,13 @@ Transform = Annotated[
     Option("Fit Horvath's transform of age, a logarithm up to 20 years, as suits children.", choices=("log-linear",)),
 ]
 CellType = Annotated[str | None, Option("Whose DMCTs to use.", "TYPE")]
+Choose = Annotated[
+    str,
+    Option(
+        "Find the DMCTs by CellDMC's test, by pinpoint, or keep those of pinpoint that change in that type alone.",
+        choices=("celldmc", "pinpoint", "specific"),
+    ),
+]
 Kind = Annotated[
     str, Option("Weigh β (the default), or its standardised residuals on the fractions.", choices=choices.CLOCK_KINDS)
 ]
@@ -171,6 +178,7 @@ def train(
     baseline: TargetBaseline = None,
     transform: Transform = None,
     cell_type: CellType = None,
+    choose: Choose = "celldmc",
     kind: Kind = "semi-intrinsic",
     alpha: Alpha = 0.5,
     fractions: Annotated[Fractions, "For CellDMC, the EWAS and intrinsic inputs."] | None = None,

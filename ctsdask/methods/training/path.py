@@ -1,6 +1,6 @@
 """The elastic net's path in all folds at once, without the matrix in memory.
 
-Few rows ever get a weight. In a round, each part solves its next few λ on the rows that have one and on the
+Few rows ever get a weight. In a round, each part solves its next λ on the rows that have one and on the
 likeliest others. One scan then checks every part's solutions against all the rows, and ranks the rows for the
 next round. A part keeps its solutions up to the first that a left-out row would have improved. One that leaves no
 row out solves the rest of its path at once.

@@ -27,6 +27,8 @@ class Choice:
     cell_type: str | None
     fdr: float | None
     top: int | None
+    by: str
+    """The option ``choose``."""
 
 
 def narrowed(matrix: Matrix, tests: Design, fold: Positions | None, choice: Choice) -> tuple[Matrix, Mask, list[int]]:
@@ -35,15 +37,19 @@ def narrowed(matrix: Matrix, tests: Design, fold: Positions | None, choice: Choi
     Each takes its best k, where k is the least count of any fold, and at most ``top``. Without an ``fdr``, every
     row that can be tested counts as a hit. The last part is all the samples.
     """
-    cell_type, fdr, top = choice.cell_type, choice.fdr, choice.top
-    first = len(tests.names) - tests.tested
-    types = [contrast.cell_type for contrast in tests.contrasts]
-    p = evidence(matrix, tests, first + types.index(cell_type), fold)
-    counts = on_threads([partial(_hits, each, fdr) for each in p])
+    place = [contrast.cell_type for contrast in tests.contrasts].index(choice.cell_type)
+    if choice.by == "celldmc":
+        ranks = evidence(matrix, tests, len(tests.names) - tests.tested + place, fold)
+        counts = on_threads([partial(_hits, each, choice.fdr) for each in ranks])
+    else:
+        from ctsdask.methods.training.pinpointed import pinpointed
+
+        parts = pinpointed(matrix, tests, place, fold, choice.fdr, specific=choice.by == "specific")
+        ranks, counts = [each for each, _ in parts], [count for _, count in parts]
     least = min(counts[:-1] or counts)
     if not least:
-        raise InputError(_no_hits(choice, counts, _hits(p[-1], None)))
-    chosen = on_threads([partial(_best, each, min(least, top or least)) for each in p])
+        raise InputError(_no_hits(choice, counts, _hits(ranks[-1], None)))
+    chosen = on_threads([partial(_best, each, min(least, choice.top or least)) for each in ranks])
     rows = np.unique(np.concatenate(chosen))
     allowed = np.column_stack([np.isin(rows, own, kind="table") for own in chosen])
     return Matrix(matrix.beta, matrix.rows[rows], matrix.samples), allowed, counts
@@ -71,6 +77,7 @@ def _no_hits(choice: Choice, counts: list[int], tested: int) -> str:
     column, cell_type, fdr = choice.target.column, choice.cell_type, choice.fdr
     *folds, whole = counts
     what = f"{column}-DMC" if cell_type is None else f"{column}-DMCT of {cell_type!r}"
+    what += " alone" * (choice.by == "specific")
     where = f" in {folds.count(0)} of the {len(folds)} folds" if whole else ""
     by_fold = f", and the folds have {', '.join(f'{count:,}' for count in folds)}" if folds else ""
     found = f"of {counted(tested, 'CpG')} tested, {whole:,} pass with all the samples{by_fold}"
@@ -93,5 +100,5 @@ def _hits(p: Floats, fdr: float | None) -> int:
 
 
 def _best(p: Floats, count: int) -> Positions:
-    best = np.argpartition(np.where(np.isnan(p), 2.0, p), count - 1)[:count]
+    best = np.argpartition(np.where(np.isnan(p), np.inf, p), count - 1)[:count]
     return np.sort(best[~np.isnan(p[best])])

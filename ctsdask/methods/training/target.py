@@ -8,11 +8,10 @@ import pandas as pd
 from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
-from ctsdask.inputs.columns import as_levels, find_level
+from ctsdask.inputs.columns import as_levels, as_numbers, find_level
 from ctsdask.kinds.clock import LogLinear
 from ctsdask.kinds.cohort import choose_column
-from ctsdask.models.coding import coded
-from ctsdask.models.terms import specify
+from ctsdask.models.coding import without_codes
 
 _INVERSE = LogLinear()
 _ADULT = _INVERSE.adult_age
@@ -39,7 +38,7 @@ class Target:
     def unit(self) -> str:
         if self.is_age:
             return "years"
-        return f"{self.baseline} = 0, {self.level} = 1" if self.has_levels else f"units of {self.column}"
+        return f"points ({self.baseline} 0, {self.level} 1)" if self.has_levels else f"units of {self.column}"
 
     def __str__(self) -> str:
         if self.has_levels:
@@ -54,7 +53,7 @@ class Target:
             present = list(given.dropna().unique())
             codes = {find_level(name, present): code for code, name in enumerate([self.baseline, self.level])}
             return given.map({name: code for name, code in codes.items() if name}).to_numpy(float)
-        values = coded(specify(sheet[[]], None), column).to_numpy(float)
+        values = without_codes(as_numbers(column)).to_numpy(float)
         if self.log_linear and (values <= -1).any():
             raise InputError(
                 f"--transform log-linear needs ages above -1 year, which {listing(sheet.index[values <= -1])} lack. "

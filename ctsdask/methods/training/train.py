@@ -71,7 +71,7 @@ class Trainer:
         self.rows = rows_in_play(self.data, options.exclude, lists)
         matrix, allowed, self.chosen = Matrix(beta_of(self.data), self.rows, training.samples), None, None
         if training.tests is not None:
-            choice = Choice(training.target, self.cell_type, self.fdr, options.top)
+            choice = Choice(training.target, self.cell_type, self.fdr, options.top, options.choose)
             matrix, allowed, counts = narrowed(matrix, training.tests, self.fold, choice)
             self.chosen = {"hits": counts, "used": int(allowed[:, -1].sum())}
         parts = factor_folds(training.inputs.matrix, self.fold)
@@ -99,6 +99,7 @@ class Trainer:
         words += [self.cell_type or options.features, "in" if self.intrinsic else "sin"]
         of = "age-" * target.is_age
         on = {"dmct": f"the {of}DMCTs of {self.cell_type}", "dmc": f"{of}DMCs", "all": "all CpGs"}[options.features]
+        on += {"pinpoint": ", by pinpoint", "specific": " alone, by pinpoint"}.get(options.choose, "")
         kind = options.kind.capitalize() + ("" if target.is_age else f" score of {target}")
         clock = assembly.clock(
             step,
@@ -186,6 +187,8 @@ def _check_choice(options: Options) -> None:
         raise InputError("--features dmct runs CellDMC, which needs --fractions.")
     if features != "dmct" and cell_type is not None:
         raise InputError(f"--cell-type goes with --features dmct; {features} is of the tissue as a whole.")
+    if features != "dmct" and options.choose != "celldmc":
+        raise InputError(f"--choose {options.choose} finds a cell type's CpGs, so it goes with --features dmct.")
     if features == "all" and (fdr, top) != (None, None):
         raise InputError("--fdr and --top choose CpGs, so they go with --features dmct or dmc.")
     if fdr is not None and not 0 < fdr <= 1:

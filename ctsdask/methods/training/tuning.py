@@ -19,7 +19,7 @@ from ctsdask.models.exposure import LEAST_PEOPLE
 
 _WEIGHTS_AT_A_TIME = 2**20
 _LITTLE_SKILL = 0.95  # of the error of guessing the mean
-_CHANCE = 0.025  # half of 5%, since λ was chosen on the same predictions
+_CHANCE = 0.01  # λ was chosen on the same predictions, so chance passes this a few times in a hundred
 
 
 class NoSkill(InputError):

@@ -34,7 +34,7 @@ def test_a_score_of_two_levels_or_of_a_number_predicts_in_another_cohort(feature
     options = {"features": features, "kind": kind, "fractions": A, "folds": 4}
     options |= {"cell_type": "glial"} if features == "dmct" else {}
     disease, dose = (cts.train(A, target=target, **options) for target in ("Diagnosis", "dose"))
-    assert (disease.is_age, disease.target, disease.unit) == (False, "diagnosis", "control = 0, case = 1")
+    assert (disease.is_age, disease.target, disease.unit) == (False, "diagnosis", "points (control 0, case 1)")
     assert min(disease.accuracy["auc"], roc_auc_score(B["diagnosis"] == "case", scores(B, disease, fractions=B))) > 0.95
     assert min(dose.accuracy["r"], np.corrcoef(B["dose"], scores(B, dose, fractions=B))[0, 1]) > 0.7
     assert ("age" in dose.provenance["parameters"]["covariates"]) == (features != "all")
