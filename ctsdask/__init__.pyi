@@ -12,6 +12,7 @@ from .core.errors import StoreError as StoreError
 from .core.errors import StudyError as StudyError
 from .core.version import __version__ as __version__
 from .engine.scheduler import running as running
+from .inputs.annotation import annotate as annotate
 from .kinds.clock import Clock as Clock
 from .methods.cell_types.adjust import adjust as adjust
 from .methods.cell_types.analyses import deconvolve as deconvolve
@@ -23,6 +24,7 @@ from .methods.clocks.analyses import predict as predict
 from .methods.cohorts.analyses import check as check
 from .methods.cohorts.combine import combine as combine
 from .methods.cohorts.ingest import ingest as ingest
+from .methods.cohorts.update_annotation import update_annotation as update_annotation
 from .methods.cohorts.update_samples import update_samples as update_samples
 from .methods.differential.analyses import celldmc as celldmc
 from .methods.differential.analyses import ewas as ewas
@@ -30,6 +32,7 @@ from .methods.enrichment.analyses import enrich as enrich
 from .methods.enrichment.sets import read_sets as read_sets
 from .methods.pooling.analyses import meta as meta
 from .methods.pooling.share import share as share
+from .methods.regions.analyses import regions as regions
 from .methods.save import save as save
 from .methods.simulation.experiment import simulate_experiment as simulate_experiment
 from .methods.simulation.simulate import simulate as simulate

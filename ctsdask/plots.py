@@ -14,6 +14,7 @@ from ctsdask.methods.clocks.plots import (
 from ctsdask.methods.differential.plots import manhattan, qq, volcano
 from ctsdask.methods.enrichment.plots import enrichment
 from ctsdask.methods.pooling.plots import forest
+from ctsdask.methods.regions.plots import region
 from ctsdask.methods.simulation.plots import experiment
 from ctsdask.methods.training.plots import tuning_curve
 from ctsdask.report.style import save_figure
@@ -33,6 +34,7 @@ __all__ = [
     "forest",
     "manhattan",
     "qq",
+    "region",
     "save_figure",
     "tuning_curve",
     "volcano",

@@ -19,7 +19,7 @@ from ctsdask.readers.probes import plain_cpg_ids
 BUILD = "hg38"
 ISLANDS = {"Island": "island", "Shore": "shore", "Shelf": "shelf", "OpenSea": "open sea"}
 
-_VERSION = 1
+_VERSION = 2
 _HEADER = 17  # Each record of a .cm file starts with 8 bytes of magic, 1 for its kind, and 8 for its length.
 
 
@@ -45,9 +45,13 @@ def array_files(array: Array) -> dict[str, str]:
 
 @cache
 def array_probes(array: Array) -> pd.DataFrame:
-    """``chromosome, position, gene, tss_distance, island, state, masked``, indexed by plain CpG id."""
+    """``chromosome, position, gene, tss_distance, island, state, masked`` and all the ``genes``, by plain CpG id."""
+    return cached_table(cache_key(array), partial(_derive, array))
+
+
+def cache_key(array: Array) -> str:
     sources = "".join(digest[:4] for digest in array_files(array).values())
-    return cached_table(f"{array.folder}-{sources}-{genes.VERSION}-{_VERSION}", partial(_derive, array))
+    return f"{array.folder}-{sources}-{genes.VERSION}-{_VERSION}"
 
 
 def _derive(array: Array) -> pd.DataFrame:
@@ -82,7 +86,7 @@ def _derive(array: Array) -> pd.DataFrame:
     table = table[~table.index.duplicated()].sort_index()
     table["masked"] = (table["masked"] | table.index.isin(replicates.index[replicates["masked"]])).astype("boolean")
     table = table.assign(**genes.nearest_genes(table))
-    return table[["chromosome", "position", "gene", "tss_distance", "island", "state", "masked"]]
+    return table[["chromosome", "position", "gene", "tss_distance", "island", "state", "masked", "genes"]]
 
 
 def _flags(path: Path) -> dict[str, Mask]:

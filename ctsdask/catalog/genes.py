@@ -6,10 +6,11 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ctsdask.core.arrays import Positions
-from ctsdask.core.cpgs import places_in
+from ctsdask.core.cpgs import arrow_ids, places_in
 
 VERSION = "3.16"
 """The release of Bioconductor that the tables come from."""
@@ -68,18 +69,21 @@ def genes_over(positions: pd.DataFrame) -> pd.DataFrame:
 
 
 def nearest_genes(positions: pd.DataFrame) -> pd.DataFrame:
-    """For each of ``positions``, the symbol of one ``gene`` and the ``tss_distance``, as for ``genes_over``."""
+    """For each of ``positions``: the symbol of one ``gene``, its ``tss_distance``, and all the ``genes`` over it."""
     places, spans = _along(positions["chromosome"], positions["position"]), _transcripts()
     starts = spans["tss"].to_numpy()
     after = np.searchsorted(starts, places).clip(1, len(starts) - 1)
     span = after - (places - starts[after - 1] < starts[after] - places)
     gene, distance = spans["gene"].to_numpy()[span], _from_start(places, span)
     gene[np.abs(distance) > FARTHEST] = -1
-    inside = genes_over(positions).drop_duplicates("row")
+    pairs = genes_over(positions)
+    inside, symbols = pairs.drop_duplicates("row"), arrow_ids(genes()["symbol"]).take(pairs["gene"].to_numpy())
+    lists = pa.LargeListArray.from_arrays(np.searchsorted(pairs["row"], np.arange(len(places) + 1)), symbols)
     gene[inside["row"]], distance[inside["row"]] = inside["gene"], inside["tss_distance"]
     columns = {
         "gene": genes()["symbol"].array.take(gene, allow_fill=True),
         "tss_distance": pd.arrays.IntegerArray(np.where(gene >= 0, distance, 0).astype(np.int32), gene < 0),
+        "genes": pd.array(pc.binary_join(lists, pa.scalar(";", symbols.type)), "str"),
     }
     return pd.DataFrame(columns, positions.index)
 

@@ -68,6 +68,8 @@ class Option:
     """For a level, the option with its column. For conditions or fractions, the option with their cohorts."""
     trained_on: bool = False
     """Where the subject is a clock that the plan trains, it is by default the cohort of that training."""
+    made_from: bool = False
+    """Where the subject is a result of the plan, it is by default the cohorts of that result that are at hand."""
     key: str | None = None
     """Its name in commands and plans, where Python needs another."""
     in_plans: bool = True

@@ -19,7 +19,8 @@ from ctsdask.readers.annotation import read_annotation
 from ctsdask.readers.probes import plain_cpg_ids
 
 Manifest: TypeAlias = FilePath | pd.DataFrame
-Cpgs: TypeAlias = xr.Dataset | Iterable[str]
+Cpgs: TypeAlias = xr.Dataset | pd.Index
+"""Anything by CpG, or plain ids."""
 
 COLUMNS = {
     "chromosome": "str",
@@ -49,7 +50,7 @@ class Published:
     """Why one of the arrays that may have them could not be looked at."""
 
 
-def annotate(cpgs: Cpgs, *, annotation: Manifest | None = None) -> pd.DataFrame:
+def annotate(cpgs: xr.Dataset | Iterable[str], *, annotation: Manifest | None = None) -> pd.DataFrame:
     """Where CpGs lie and what is there, for the 450K, EPIC, EPIC v2 and MSA arrays.
 
     The array is recognised by the ids, and its annotation is downloaded once. What cannot be had is left missing,
@@ -74,8 +75,10 @@ def annotate(cpgs: Cpgs, *, annotation: Manifest | None = None) -> pd.DataFrame:
     >>> cts.annotate(["cg16867657", "cg05575921"])["gene"].tolist()
     ['ELOVL2', 'AHRR']
     """
-    ids = _ids(cpgs)
-    own, known = given_annotation(cpgs, annotation), published(ids)
+    if not isinstance(cpgs, xr.Dataset):
+        cpgs = plain_cpg_ids([cpgs] if isinstance(cpgs, str) else cpgs)
+    own = given_annotation(cpgs, annotation)
+    known = published(own.index, COLUMNS)
     table, build = known.table.copy(deep=False), BUILD if known.arrays else None
     if "position" in own and "chromosome" in own:
         build = build_of(own, known.table)
@@ -87,7 +90,7 @@ def annotate(cpgs: Cpgs, *, annotation: Manifest | None = None) -> pd.DataFrame:
         # The distance is to our gene, so it holds only where theirs starts with that one.
         same = own["gene"].isna() | (own["gene"].str.replace(";.*", "", regex=True) == table["gene"])
         table = table.assign(gene=own["gene"].fillna(table["gene"]), tss_distance=table["tss_distance"].where(same))
-    if known.missing:
+    if known.missing and (known.arrays or known.failure or own.empty):
         note(known.missing)
     if "position" in own and known.arrays and build != BUILD:
         note(f"The positions are the manifest's, in {build or 'a genome build that is not known'}.")
@@ -105,7 +108,7 @@ def places(cpgs: Cpgs, annotation: Manifest | None = None) -> pd.DataFrame:
         return own[PLACE]
     if annotation is not None:
         raise InputError("--annotation needs each probe's chromosome and position. Give the array's manifest.")
-    known = published(own.index)
+    known = published(own.index, PLACE)
     if known.failure and not known.arrays:
         raise known.failure
     return known.table[PLACE]
@@ -116,7 +119,7 @@ def chromosomes(cpgs: Cpgs) -> tuple[pd.Series, Published | None]:
     own = given_annotation(cpgs, None).reindex(columns=["chromosome"])["chromosome"].astype("str")
     if own.notna().mean() >= _NEARLY_ALL:
         return own, None
-    known = published(own.index)
+    known = published(own.index, ["chromosome", "masked"])
     return own.where(own.notna(), known.table["chromosome"]), known
 
 
@@ -139,7 +142,7 @@ def given_annotation(cpgs: Cpgs, annotation: Manifest | None) -> pd.DataFrame:
     return table.astype({name: "Int64" if name == "position" else "str" for name in table})
 
 
-def published(ids: pd.Index) -> Published:
+def published(ids: pd.Index, columns: Iterable[str]) -> Published:
     """From the first array that has nearly all the ids. Failing that each CpG's is that of the fullest that has it."""
     found: list[tuple[Array, np.ndarray]] = []
     lacking: dict[str, DownloadError] = {}
@@ -156,12 +159,14 @@ def published(ids: pd.Index) -> Published:
     table, titles, unknown = None, [], np.ones(len(ids), bool)
     for array, rows in sorted(found, key=lambda each: -np.count_nonzero(each[1] >= 0)):
         if (new := unknown & (rows >= 0)).any():
-            part = _rows(array_probes(array), rows, ids)
+            part = _rows(array_probes(array)[list(columns)], rows, ids)
             table = part if table is None else table.mask(pd.Series(new, ids), part, axis=0)
             titles.append(array.title)
             unknown &= ~new
     if table is None:
-        table = _rows(pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS), np.full(len(ids), -1), ids)
+        table = _rows(
+            pd.DataFrame({name: pd.array([], COLUMNS.get(name, "str")) for name in columns}), np.full(len(ids), -1), ids
+        )
     absent = wanted - np.count_nonzero(~unknown)
     if absent <= (1 - _NEARLY_ALL) * wanted:
         return Published(table, titles)
@@ -174,7 +179,7 @@ def published(ids: pd.Index) -> Published:
 
 def build_of(positions: pd.DataFrame, hg38: pd.DataFrame | None = None) -> str | None:
     """A manifest's genome build, by where it puts the probes that we know. ``hg38`` has the same rows."""
-    if _agrees(positions, published(positions.index).table if hg38 is None else hg38):
+    if _agrees(positions, published(positions.index, PLACE).table if hg38 is None else hg38):
         return BUILD
     if not _likely_arrays(positions.index):
         return None
@@ -204,11 +209,9 @@ def _likely_arrays(ids: pd.Index) -> list[Array]:
 
 
 def _ids(cpgs: Cpgs) -> pd.Index:
-    if not isinstance(cpgs, xr.Dataset):
-        return plain_cpg_ids([cpgs] if isinstance(cpgs, str) else cpgs).rename("cpg")
-    if "cpg" not in cpgs.indexes:
+    if isinstance(cpgs, xr.Dataset) and "cpg" not in cpgs.indexes:
         raise InputError("This result is not by CpG, so there is nothing to annotate.")
-    return pd.Index(arrow_ids(cpgs.indexes["cpg"]), dtype="str", name="cpg")
+    return pd.Index(arrow_ids(cpgs.indexes["cpg"] if isinstance(cpgs, xr.Dataset) else cpgs), dtype="str", name="cpg")
 
 
 def _rows(table: pd.DataFrame, rows: np.ndarray, ids: pd.Index) -> pd.DataFrame:

@@ -100,7 +100,7 @@ def _on_x_or_y(cohort: xr.Dataset) -> Mask:
 
 
 def _masked(cpgs: pd.Index) -> Mask:
-    known = published(cpgs)
+    known = published(cpgs, ["masked"])
     masked = known.table["masked"]
     _require(
         masked.notna(),

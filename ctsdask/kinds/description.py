@@ -19,6 +19,7 @@ Kind = Literal[
     "validation",
     "enrichment",
     "links",
+    "regions",
     "decomposition",
     "other",
 ]

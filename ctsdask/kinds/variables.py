@@ -99,6 +99,8 @@ EFFECTS = {
     "trained_on": "1 where the clock was trained on this cohort, whose accelerations it has fitted away",
     "shared_regions": "regions of neighbouring CpGs that hold a CpG of both",
     "expected_regions": "such regions that chance would give",
+    "weighted_overlap": "the set's genes with hits, where a run of hits in several genes is shared out among them",
+    "genes": "the genes of the region's CpGs, or the set's genes that have hits",
     "too_few": "1 where missing values leave so few people that the estimate is not shared",
     "detectable": "smallest effect found with 80% power at a typical CpG, were it the only one",
 }

@@ -1,8 +1,8 @@
-"""Sets of CpGs from catalogs of traits, tables of mQTLs, GMT files and plain lists."""
+"""Sets of CpGs or genes from catalogs of traits, tables of mQTLs, GMT files and plain lists."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -23,13 +23,15 @@ from ctsdask.readers.probes import are_probes, is_probe, list_rows, listed_probe
 MEMBER_HEADERS = (*CPG_HEADERS, "phenotypeid", "gene")
 """QTL software calls a CpG a phenotype or a gene."""
 SNP_HEADERS = ("snp", "snps", "snpid", "variantid", "variant", "rsid")
+OF_GENES = "genes"
+"""The test of sets whose members are genes."""
 _SET_HEADERS = ("set", "setname", "trait", "term", "phenotype")
 _STUDY_HEADERS = ("studyid",)
 
 
 @dataclass(frozen=True)
 class Memberships:
-    """Which CpG is in which set, with a row for each pair; a pair may repeat."""
+    """Which CpG or gene is in which set, with a row for each pair; a pair may repeat."""
 
     source: str
     test: str
@@ -116,12 +118,13 @@ def _sets_in_rows(rows: list[list[str]], name: str, where: str) -> Memberships:
     ]
     members = pd.DataFrame(pairs, columns=["set", "cpg"], dtype="str")
     probes = are_probes(arrow_ids(members["cpg"]))
-    others = listing(members["cpg"][~probes].unique()[:3]) or "nothing"
-    if 2 * probes.sum() <= len(probes):
+    others = listing(members["cpg"][~probes].unique()[:3])
+    if members.empty:
         raise InputError(
-            f"{where} is a GMT file whose sets hold such as {others}, not CpG ids. Genes are not mapped to CpGs: "
-            "list each set's CpGs in their place."
+            f"{where} has no sets. Each line of a GMT file has a name, a description and then the members."
         )
+    if 2 * probes.sum() <= len(probes):
+        return replace(_by_label(name, members), test=OF_GENES)
     if not probes.all():
         note(f"{where}: left out {counted(int((~probes).sum()), 'member')} without a CpG id, such as {others}.")
     if empty := sorted({cells[0] for cells in rows if cells} - set(members["set"][probes])):

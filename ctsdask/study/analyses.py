@@ -115,6 +115,8 @@ def _on_results(linker: Linker, made: list[JobId]) -> dict[str, Job]:
         return {}
     scope, analysis, first = linker.scope, linker.analysis, made[0]
     results, source = {job.cohort: Made(job) for job in made}, scope.steps[first.analysis]
+    if from_cohorts := [name for name, each in analysis.options.items() if each.option.made_from]:
+        return {job.cohort: _with_cohorts(linker, job, from_cohorts) for job in made}
     job = replace(linker, inputs=list(results)).job(Made(first) if len(results) == 1 else results)
     if source.gives is Gives.CLOCK:
         training = next(links(scope.jobs[first].subject), None)
@@ -123,3 +125,13 @@ def _on_results(linker: Linker, made: list[JobId]) -> dict[str, Job]:
     if analysis.takes is Takes.RESULT:
         return {cohort: replace(job, subject=result) for cohort, result in results.items()}
     return {POOLED: job}
+
+
+def _with_cohorts(linker: Linker, result: JobId, names: list[str]) -> Job:
+    """The job on one result, where the options with these ``names`` are by default the cohorts that it is of."""
+    scope, cohorts = linker.scope, [result.cohort]
+    if result.cohort == POOLED:
+        pooled = dict.fromkeys(need.cohort for need in scope.jobs[result].needs)
+        cohorts = [name for name in pooled if name in scope.plan.cohorts and name not in scope.elsewhere]
+    options = dict.fromkeys(names if cohorts else [], cohorts) | linker.options
+    return replace(linker, options=options, inputs=[result.cohort]).job(Made(result))

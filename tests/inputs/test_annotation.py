@@ -27,7 +27,7 @@ def cohort(truth, probes):
 
 
 def test_two_famous_cpgs_are_where_they_are_known_to_be(data):
-    table = annotation.annotate(["cg16867657_BC11", "cg05575921", "cg16867657"])
+    table = cts.annotate(["cg16867657_BC11", "cg05575921", "cg16867657"])
     assert (
         table.iloc[0].tolist() == table.iloc[2].tolist() == ["6", 11044644, "ELOVL2", -339, "island", "TssBiv", False]
     )
@@ -36,7 +36,7 @@ def test_two_famous_cpgs_are_where_they_are_known_to_be(data):
 
 
 def test_msa_is_recognised_and_agrees_with_the_450k_on_the_probes_of_both(probes):
-    table = annotation.annotate(probe_ids("msa", "MSA"))
+    table = cts.annotate(probe_ids("msa", "MSA"))
     both = table.index.intersection(probes.index)
     assert (table.attrs["arrays"], len(both) > 100_000) == (["MSA"], True)
     for name in COLUMNS:
@@ -57,7 +57,7 @@ def test_genes_and_islands_agree_with_illuminas_on_chromosome_7(probes, mirrored
 def test_a_gene_holds_its_promoter_and_distances_follow_its_strand():
     # ELOVL2 runs from 11,044,305 down to 10,980,760, and AHRR up from 321,714.
     at = pd.DataFrame({"chromosome": ["6", "6", "5", "Y", None], "position": [11044305, 11044000, 321704, 4e7, None]})
-    found = genes.nearest_genes(at)
+    found = genes.nearest_genes(at)[["gene", "tss_distance"]]
     assert found.dropna().to_numpy().tolist() == [["ELOVL2", 0], ["ELOVL2", 305], ["AHRR", -10]]
     edge = pd.DataFrame({"chromosome": "6", "position": [11045805, 11045806, 10980760, 10980759]})
     pairs = genes.genes_over(edge)
@@ -84,7 +84,7 @@ def test_replicates_of_epic_v2_become_one_cpg_that_is_masked_if_any_is(tmp_path,
     listed = {f"v2/{name}": hashlib.sha256(content).hexdigest() for name, content in files.items()}
     monkeypatch.setenv("CTSDASK_MIRROR", str(tmp_path))
     monkeypatch.setattr(arrays, "array_files", lambda array: listed)
-    table = arrays.array_probes(arrays.Array("EPIC v2", "v2", 3)).drop(columns=["gene", "tss_distance"])
+    table = arrays.array_probes(arrays.Array("EPIC v2", "v2", 3)).drop(columns=["gene", "tss_distance", "genes"])
     assert table.loc["cg07"].tolist() == ["X", 100, "shore", "Tx", True]
     assert table.loc["cg08"].dropna().to_dict() == {"masked": False}
 
@@ -123,8 +123,8 @@ def test_a_manifest_given_later_reaches_old_results_and_builds_are_never_mixed(c
     pd.testing.assert_frame_equal(details(), given)
     assert given["position"].dropna().tolist() == hg19["position"].tolist()
     assert given["gene"].equals(before["gene"])
-    assert annotation.annotate(cts.open_cohort(store)).attrs["build"] == "hg19"
-    assert annotation.annotate(cohort, annotation=before[["cpg", "chromosome", "position"]]).attrs["build"] == "hg38"
+    assert cts.annotate(cts.open_cohort(store)).attrs["build"] == "hg19"
+    assert cts.annotate(cohort, annotation=before[["cpg", "chromosome", "position"]]).attrs["build"] == "hg38"
 
 
 def test_without_a_network_it_is_tried_once_and_what_is_missing_is_said(monkeypatch, tmp_path, caplog):
@@ -140,4 +140,4 @@ def test_without_a_network_it_is_tried_once_and_what_is_missing_is_said(monkeypa
 
 def test_simulated_ids_are_on_no_array_and_cause_no_download(truth, monkeypatch):
     monkeypatch.setattr(annotation, "array_probes", None)
-    assert annotation.annotate(truth).isna().all(axis=None)
+    assert cts.annotate(truth).isna().all(axis=None)

@@ -78,8 +78,9 @@ def usual_call(name, made):
         "diagnose": {"clocks": made.clock, "phenotype": "diagnosis"},
         "meta": {"data": made.effects},
         "validate": {"data": made.hits[0], "cohorts": second, "phenotype": "diagnosis"},
+        "regions": {"data": made.hits[0], "correlations": first, "gap": 1000},
         "enrich": {"data": made.hits[0], "sets": {"some": IDS[:90], "few": IDS[200:220]}},
-    }[name] | ({} if name in ("meta", "validate", "enrich") else {"data": first})
+    }[name] | ({} if name in ("meta", "validate", "regions", "enrich") else {"data": first})
 
 
 def trial(name, parameter, made):
@@ -164,6 +165,9 @@ def trial(name, parameter, made):
             places.assign(position=moved["position"] * 99),
             {"data": made.hits, "cohorts": None, "phenotype": None},
         ),
+        "regions.correlations": (second, third, {}),
+        "regions.gap": (1000, 2000, {}),
+        "regions.annotation": (places, moved, {}),
         "enrich.sets": ({"some": IDS[:50]}, {"some": IDS[:60]}, {}),
         "enrich.near": (markers, markers[9:], near),
         "enrich.distance": (100, 200, near),

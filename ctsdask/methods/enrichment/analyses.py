@@ -27,12 +27,12 @@ Query = Annotated[
 Sets = Annotated[
     "SetsLike | None",
     Option(
-        "Trait catalogs, mQTL tables, lists, clocks, or 'clocks' for all.",
-        "FILE|CLOCK,...",
+        "go, islands, states, GMT files, trait catalogs, mQTL tables, lists, clocks, or 'clocks' for all.",
+        "go|FILE|CLOCK,...",
         more="Files of the EWAS Catalog or EWAS Atlas will do, as will a dict of lists, or what ``read_sets`` gave.",
         many="list",
         refers=Refers.CLOCK | Refers.FILE,
-        words=("clocks",),
+        words=("go", "islands", "states", "clocks"),
     ),
 ]
 Near = Annotated[
@@ -62,7 +62,7 @@ Test = Annotated[
 ]
 SetColumn = Annotated[str | None, Option("Make a set for each of its values; by default each trait.", "COLUMN")]
 MaxP = Annotated[float | None, Option("Take only the tables' rows with at most this p.", "P")]
-MinSize = Annotated[int, Option("Test only sets with so many CpGs in the background.", "N", bounds=(1, None))]
+MinSize = Annotated[int, Option("Test only sets with so many CpGs or genes in the background.", "N", bounds=(1, None))]
 Distance = Annotated[int, Option("How many base pairs from a marker are near.", "BP", bounds=(0, 2**31))]
 Permutations = Annotated[int, Option("Random sets for ``near`` with ``classic``.", "N", bounds=(1, 10**7))]
 Build = Annotated[str | None, Option("The genome build of tables that do not state theirs.", "hg19|hg38")]
@@ -103,16 +103,19 @@ def enrich(
     workers: Workers = None,
     quiet: Quiet = False,
 ) -> "xr.Dataset":
-    """Test hits, a clock's CpGs or a list against sets of CpGs or markers, or link them to GWAS hits.
+    """Test hits, a clock's CpGs or a list against sets of CpGs or genes or against markers, or link them to GWAS hits.
 
     Give one of ``sets``, ``near``, and ``gwas`` with ``mqtl``. By default p counts each region of neighbouring CpGs
     once, wherever their positions are known. ``classic`` takes the CpGs as independent, as the published tests do.
+    The test of a set of genes allows for each gene's number of probes; with ``classic`` it is the hypergeometric.
 
     Returns
     -------
     By ``set``, and by the query's ``cohort``, ``cell_type`` and ``direction`` where it has them: ``overlap``,
     ``expected``, ``odds_ratio``, ``p``, ``fdr`` (within each query), ``hits``, ``size`` and ``background``.
     Where the attribute ``inference`` is ``"calibrated"``, p compares ``shared_regions`` with ``expected_regions``.
+    For a set of genes the counts are of genes, p compares ``weighted_overlap`` with ``expected``, and ``genes`` names
+    those with hits where p < 0.05.
     With ``gwas``, by ``link``: ``cpg``, ``snp``, ``trait``, ``mqtl_p``, ``gwas_p`` and ``gene``.
 
     Examples

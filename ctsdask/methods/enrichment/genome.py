@@ -22,6 +22,8 @@ from ctsdask.readers.variants import read_gwas, read_mqtls, read_starts
 
 TableLike: TypeAlias = FilePath | pd.DataFrame
 
+RUN_GAP = 1000
+"""CpGs that are at most so many bp apart are one run."""
 _CHROMOSOME_SPAN = 2**33
 _REMEDY = "--annotation takes your array's manifest."
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import betainc
 
-from ctsdask.core.arrays import Positions
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import places_in
 from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import counted
@@ -20,7 +21,7 @@ from ctsdask.inputs import annotation as annotations
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, TESTED
 from ctsdask.kernels.shared_regions import Shared, shared_regions
-from ctsdask.methods.enrichment.genome import TableLike, genome_places
+from ctsdask.methods.enrichment.genome import RUN_GAP, TableLike, genome_places
 from ctsdask.methods.enrichment.query import Background
 from ctsdask.methods.enrichment.sets import CpgSets
 from ctsdask.store.cohort import open_cohort
@@ -58,13 +59,19 @@ def find_places(
     return places
 
 
+def annotated(effects: xr.Dataset | None, background: Any) -> xr.Dataset | None:
+    """The background, or else the result, if it came with its CpGs' positions or genes."""
+    sources = (open_cohort(background) if is_store(background) else background, effects)
+    return next(
+        (each for each in sources if isinstance(each, xr.Dataset) and {"position", "gene"} & {*each.coords}), None
+    )
+
+
 def _own_positions(cpgs: pd.Index, effects: xr.Dataset | None, background: Any) -> Positions | None:
     """The CpGs' places, if any came with the background or the result."""
-    if is_store(background):
-        background = open_cohort(background)
-    for source in (background, effects):
-        if isinstance(source, xr.Dataset) and {"chromosome", "position"} <= set(source.coords):
-            return np.append(genome_places(annotations.places(source)), -1)[places_in(source.indexes["cpg"], cpgs)]
+    source = annotated(effects, background)
+    if source is not None and {"chromosome", "position"} <= set(source.coords):
+        return np.append(genome_places(annotations.places(source)), -1)[places_in(source.indexes["cpg"], cpgs)]
     if isinstance(background, str | os.PathLike) and is_file(background):
         with suppress(InputError):  # It is a plain list, and no manifest.
             return genome_places(annotations.places(cpgs, background))
@@ -79,3 +86,17 @@ def count_regions(hits: Hits, sets: CpgSets, places: Positions) -> Shared:
     count = partial(shared_regions, places[rows], (starts[rows], ends[rows]), sets.members, len(sets.table))
     by_query = on_threads([partial(count, states[rows]) for states in hits.states.T])
     return Shared(*map(np.array, zip(*by_query, strict=True)))
+
+
+def run_share_p(hits: Hits, sets: CpgSets, places: Positions, chance: Floats) -> Floats:
+    """query × set: a binomial test with one trial for each run of hits, which counts by its share in the set."""
+    p = np.ones(chance.shape)
+    for query, states in enumerate(hits.states.T):
+        rows = np.flatnonzero((states >= HYPER) & (places >= 0))
+        rows = rows[np.argsort(places[rows])]
+        run = np.cumsum(np.diff(places[rows], prepend=places[rows[:1]]) > RUN_GAP)
+        sizes = np.bincount(run)
+        shares = sets.totals(hits.cpgs[rows], 1 / sizes[run]).clip(max=len(sizes))
+        some = shares > 0
+        p[query, some] = betainc(shares[some], len(sizes) - shares[some] + 1, chance[query, some])
+    return p

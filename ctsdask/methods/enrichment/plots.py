@@ -43,7 +43,8 @@ def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
     best = [rows[rows["overlap"] > 0].nsmallest(top, "p") for _, rows in queries]
     figure, all_axes = panels(len(queries), columns=2, size=(6, 1.4 + 0.22 * max(2, *map(len, best))))
     for axes, (labels, _), rows in zip(all_axes, queries, best, strict=True):
-        fold, found, places = rows["overlap"] / rows["expected"], rows["fdr"] < SIGNIFICANT, np.arange(len(rows))
+        overlap = rows.get("weighted_overlap", rows["overlap"]).fillna(rows["overlap"])
+        fold, found, places = overlap / rows["expected"], rows["fdr"] < SIGNIFICANT, np.arange(len(rows))
         axes.hlines(places, 1, fold, color=GREY, linewidth=0.8, zorder=0)
         axes.scatter(fold, places, s=30, edgecolors=BLUE, facecolors=np.where(found, BLUE, "white"))
         axes.axvline(1, color=GREY, linewidth=0.8)

@@ -1,10 +1,10 @@
-"""Thousands of sets of CpGs in one array, and their overlaps with queries."""
+"""Reading sets; thousands of sets of CpGs in one array, and their overlaps with queries."""
 
 import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -16,37 +16,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctsdask.catalog.clocks import clock_names, load_clock
-from ctsdask.core.arrays import Positions
+from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, distinct_names, find_name, listing, suggestion
 from ctsdask.core.provenance import fingerprint
 from ctsdask.engine.blocks import map_each
 from ctsdask.files.paths import exists
+from ctsdask.inputs.annotation import published
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import PLAIN_IDS, SET_BITS, count_members, cpg_numbers
 from ctsdask.kinds.clock import Clock
+from ctsdask.methods.enrichment.gene_sets import GeneSets, as_gene_sets, gene_ontology
 from ctsdask.readers.files import find_files
 from ctsdask.readers.probes import plain_ids
 from ctsdask.readers.sets import Memberships, read_memberships
 
 _OneSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Clock | Mapping[str, Iterable[str]]
 _BLOCK_ROWS = 2**18
+FEATURES = {"islands": "island", "states": "state"}
+"""The words for columns of the annotation, each of whose values makes a set."""
 
 
 @dataclass(frozen=True, eq=False)
 class CpgSets:
-    """Sets that have been read once, for any number of queries."""
-
     table: pd.DataFrame
     """``source`` and ``test``, indexed by the sets' names."""
     members: np.ndarray
     """Distinct and ascending, as ``kernels.overlaps`` packs them."""
     other_ids: pa.Array
     """Those that are not like cg00000029. Their numbers follow on from the plain ones."""
-
-    def __repr__(self) -> str:
-        return f"<{len(self.table):,} sets of CpGs from {listing(self.table['source'].unique())}>"
 
     @classmethod
     def of(cls, parts: Iterable[Memberships]) -> "CpgSets":
@@ -92,6 +91,13 @@ class CpgSets:
         first = self._numbers(cpgs) << SET_BITS
         return np.searchsorted(self.members, first), np.searchsorted(self.members, first + 2**SET_BITS)
 
+    def totals(self, cpgs: pd.Index, weights: Floats) -> Floats:
+        """For each set, the sum of the ``weights`` of its members among ``cpgs``."""
+        starts, ends = self.spans(cpgs)
+        cpg = np.repeat(np.arange(len(cpgs)), ends - starts)
+        members = self.members[np.arange(len(cpg)) + (ends - np.cumsum(ends - starts))[cpg]]
+        return np.bincount(members & (2**SET_BITS - 1), weights[cpg], len(self.table)).astype(float)
+
     def count(self, hits: Hits) -> Positions:
         """set × query × state: how many members are in each state."""
         numbers, states = self._numbers(hits.cpgs), hits.states
@@ -106,7 +112,35 @@ class CpgSets:
         return np.sum(map_each(partial(_count_block, len(self.table)), blocks), axis=0, dtype=np.intp)
 
 
-SetsLike: TypeAlias = CpgSets | _OneSource | Iterable[_OneSource]
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """Sets that have been read once, for any number of queries."""
+
+    of_cpgs: CpgSets | None
+    of_genes: list[GeneSets] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)
+    """Those of ``FEATURES`` that were asked for. Their CpGs are known only with the query's array."""
+
+    def __repr__(self) -> str:
+        own = [] if self.of_cpgs is None else self.of_cpgs.table["source"].unique()
+        return f"<sets from {listing([*own, *(each.source for each in self.of_genes), *self.features])}>"
+
+    def cpg_sets(self, cpgs: pd.Index) -> list[CpgSets]:
+        found = [] if self.of_cpgs is None else [self.of_cpgs]
+        if self.features:
+            known = published(cpgs, FEATURES.values())
+            if not known.arrays:
+                raise InputError(f"--sets {self.features[0]} needs the array's annotation. {known.missing}")
+            found.append(CpgSets.of(_by_feature(name, known.table[FEATURES[name]].dropna()) for name in self.features))
+        return found
+
+
+def _by_feature(source: str, values: pd.Series) -> Memberships:
+    codes, names = pd.factorize(values, sort=True)
+    return Memberships(source, "fisher", list(names), arrow_ids(values.index), codes)
+
+
+SetsLike: TypeAlias = Sets | _OneSource | Iterable[_OneSource]
 
 
 def _count_block(sets: int, block: tuple[np.ndarray, np.ndarray, np.ndarray]) -> np.ndarray:
@@ -128,14 +162,14 @@ def as_clock(item: object) -> Clock | None:
     return None
 
 
-def read_sets(sets: SetsLike, *, set_column: str | None = None, max_p: float | None = None) -> CpgSets:
-    """Read sets of CpGs once, to give to ``enrich`` again and again.
+def read_sets(sets: SetsLike, *, set_column: str | None = None, max_p: float | None = None) -> Sets:
+    """Read sets of CpGs or genes once, to give to ``enrich`` again and again.
 
     Parameters
     ----------
     sets
-        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), or a dict of
-        lists of CpGs.
+        Files of the EWAS Catalog or EWAS Atlas, tables of mQTLs, lists, clocks (``"clocks"`` for all), GMT files,
+        ``"go"``, ``"islands"``, ``"states"``, or a dict of lists of CpGs or genes.
     set_column
         The column of a table that names each row's set; by default its trait.
     max_p
@@ -148,21 +182,30 @@ def read_sets(sets: SetsLike, *, set_column: str | None = None, max_p: float | N
     >>> list(cts.enrich(effects, sets=sets, classic=True).indexes["set"])
     ['mine']
     """
-    if isinstance(sets, CpgSets):
+    if isinstance(sets, Sets):
         if set_column or max_p is not None:
             raise InputError("These sets are already read, so give set_column and max_p to read_sets.")
         return sets
     if max_p is not None and not 0 < max_p <= 1:
         raise InputError(f"--max-p must be above 0 and at most 1, not {max_p}.")
-    return CpgSets.of(_memberships(sets, set_column, max_p))
-
-
-def _memberships(sets: Any, column: str | None, max_p: float | None) -> Iterator[Memberships]:
     if isinstance(sets, str) and not exists(sets):
         sets = as_list(sets)
+    items: list[Any] = [sets] if isinstance(sets, str | os.PathLike | pd.DataFrame | Clock | Mapping) else list(sets)
+    words = [isinstance(item, str) and not exists(item) and find_name(item, ["go", *FEATURES]) for item in items]
+    of_cpgs, of_genes = [], [gene_ontology()] if "go" in words else []
+    for part in _memberships([item for item, word in zip(items, words, strict=True) if not word], set_column, max_p):
+        if genes := as_gene_sets(part):
+            of_genes.append(genes)
+        else:
+            of_cpgs.append(part)
+    features = [name for name in FEATURES if name in words]
+    return Sets(CpgSets.of(of_cpgs) if of_cpgs or not (of_genes or features) else None, of_genes, features)
+
+
+def _memberships(items: list[Any], column: str | None, max_p: float | None) -> Iterator[Memberships]:
     tables: list[Any] = []
     clocks: dict[str, Clock] = {}
-    for item in [sets] if isinstance(sets, str | os.PathLike | pd.DataFrame | Clock | Mapping) else sets:
+    for item in items:
         if isinstance(item, Mapping):
             yield _from_dict(item)
         elif isinstance(item, pd.DataFrame):
@@ -176,7 +219,7 @@ def _memberships(sets: Any, column: str | None, max_p: float | None) -> Iterator
         else:
             raise InputError(
                 f"The sets {str(item)[:80]!r} are neither a file nor a clock; give a list of ids as {{'name': ids}}. "
-                + suggestion(str(item), ["clocks", *clock_names()])
+                + suggestion(str(item), ["go", *FEATURES, "clocks", *clock_names()])
             )
     yield from read_memberships(tables, column, max_p)
     yield from (Memberships.of_one(clock.name, "binomial", clock.cpgs, "clocks") for clock in clocks.values())
@@ -185,8 +228,9 @@ def _memberships(sets: Any, column: str | None, max_p: float | None) -> Iterator
 def _from_dict(sets: Mapping[Any, Iterable[str]]) -> Memberships:
     lists = [as_list(ids) if isinstance(ids, str) else list(ids) for ids in sets.values()]
     try:
-        ids = pa.array(list(chain.from_iterable(lists)), pa.large_string())
+        members = pa.array(list(chain.from_iterable(lists)))
+        ids = members.cast(pa.large_string())  # Entrez ids may come as numbers.
     except pa.ArrowException as error:
-        raise InputError(f"A set holds something that is not a CpG id ({error}).") from error
+        raise InputError(f"A set holds something that is not a CpG id or a gene ({error}).") from error
     which = np.repeat(np.arange(len(lists)), [len(each) for each in lists])
     return Memberships("list", "fisher", [str(name) for name in sets], ids.fill_null(""), which)

@@ -1,0 +1,1 @@
+"""Regions of neighbouring CpGs that change together."""
