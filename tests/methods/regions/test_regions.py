@@ -128,7 +128,7 @@ def test_the_command_saves_writes_and_draws_with_regions_or_without(command, tmp
 def test_a_plan_takes_the_correlations_from_the_cohorts_of_each_result(tmp_path):
     plan = ""
     for seed in range(2):
-        cts.ingest(cohort(seed), to=tmp_path / f"c{seed}.zarr")
+        cts.ingest(cohort(seed, effect=0.025), to=tmp_path / f"c{seed}.zarr")
         plan += f'[cohorts.c{seed}]\npath = "c{seed}.zarr"\nwhere = "site=a,b"\n'
     plan += '[analyses.ewas]\nphenotype = "group"\n[analyses.meta]\nof = "ewas"\n'
     plan += '[analyses.regions]\nof = "meta"\n[analyses.own]\nrun = "regions"\nof = "ewas"\n'
