@@ -3,6 +3,7 @@
 Arrays are cohort × test. τ² is handled as a ratio to the test's typical variance, on a grid.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,16 +13,16 @@ from scipy.special import chdtrc
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.normal_mixtures import matched_t
-from ctsdask.kernels.weighing import NO_WEIGHT, TILE, standardised, weigh
+from ctsdask.kernels.weighing import AT_ONCE, NO_WEIGHT, Tests
 
 LEAST_TESTS = 100
 """Fewer say too little about τ², and may all be of one region, so each of them stands alone."""
 
-_CHUNK = 2048  # tests
+_TILE = 128  # tests
 _PRIOR_TESTS = 0.2  # Each point of the grid gets so many made-up tests, so that none is ruled out.
 _WIDEST_TESTS, _OTHER_TESTS = 4096, 8192  # about so many are fitted
 _OWN_RATIOS = 2.0**-10 * np.expm1(np.arange(0, 45, 0.15))  # the grid of a test that stands alone
-_FACTORS = 16  # so many multiply without underflow
+_FACTORS = 32  # so many multiply without underflow
 
 _compiled = compiled(error_model="numpy", fastmath={"contract"})
 
@@ -32,17 +33,15 @@ class Prior(NamedTuple):
     ratios: Floats
     weights: Floats
 
-
-class _Tests(NamedTuple):
-    y: Floats
-    v: Floats
-    inverse_df: Floats
-    k: Floats
-    centre: Floats
-    unit: Floats
-
-    def only(self, columns: Positions) -> "_Tests":
-        return _Tests(*(array.take(columns, axis=-1) for array in self))
+    @classmethod
+    def side_by_side(cls, priors: Sequence["Prior | None"], tests: int) -> "Prior":
+        """grid × test, where the families take turns along the tests. One without a prior has no weights."""
+        ratios, weights = np.zeros((2, max(len(each.ratios) if each else 1 for each in priors), len(priors)))
+        for family, prior in enumerate(priors):
+            if prior:
+                ratios[:, family] = prior.ratios[-1]
+                ratios[: len(prior.ratios), family], weights[: len(prior.ratios), family] = prior
+        return cls(*(np.tile(each, -(-tests // len(priors))) for each in (ratios, weights)))
 
 
 def of_family(estimate: Floats, se: Floats, df: Floats, family: int, families: int) -> tuple[Floats, Floats, Floats]:
@@ -51,39 +50,20 @@ def of_family(estimate: Floats, se: Floats, df: Floats, family: int, families: i
     return estimate[:, own], se[:, own], df[:, own] if df.shape == se.shape else df
 
 
-def _load(estimate: Floats, se: Floats, df: Floats, cohorts: Positions, start: int, size: int) -> _Tests:
-    tests = _Tests(*standardised(estimate, se, df, cohorts, start, size))
-    _widen_small_cohorts(tests.v, tests.inverse_df)
-    return tests
-
-
-@_compiled
-def _widen_small_cohorts(v: Floats, inverse_df: Floats) -> None:
-    """Their estimates scatter more than their errors say. Taken for τ², that would cost a large cohort its weight."""
-    least = np.full(v.shape[1], np.inf)
-    for i in range(len(v)):
-        for j in range(len(least)):
-            least[j] = inverse_df[i, j] if (v[i, j] < NO_WEIGHT) & (inverse_df[i, j] < least[j]) else least[j]
-    for i in range(len(v)):
-        for j in range(len(least)):
-            v[i, j] *= 1 + min(4 * (inverse_df[i, j] - least[j]), 0.25) if v[i, j] < NO_WEIGHT else 1.0
-
-
 def fit_prior(estimate: Floats, se: Floats, df: Floats, cohorts: Positions, share: float = 1.0) -> Prior | None:
     """By the restricted likelihood, which true effects do not enter. The tests are that ``share`` of one family."""
-    tests = _load(estimate, se, df, cohorts, 0, estimate.shape[1])
+    tests = Tests.of(estimate, se, df, df, cohorts)
     usable = np.flatnonzero(tests.k > 1)
     if len(usable) < LEAST_TESTS:
         return None
-    q = weigh(tests.y, tests.v, np.zeros(len(tests.k)))[3]
-    kept, counts = _thinned(q[usable] / (tests.k[usable] - 1))
-    tests = tests.only(usable[kept])
-    typical = _typical_variance(tests.v, tests.inverse_df)
+    typical = _widened(tests)
+    kept, counts = _thinned(_scatter(tests)[usable])
+    tests, typical = tests.only(usable[kept]), typical[usable[kept]]
     # The grid is even in log(τ² + the least variance), about as fine as one test can tell, and reaches past all.
     least, step = np.median(1 / typical), np.clip(1.25 * np.sqrt(2 / (tests.k.max() - 1)), 0.15, 0.4)
     widest = min(16 * ((tests.y**2).sum(axis=0) / (tests.k - 1) / typical).max(), 2**14)
     ratios = least * np.expm1(np.arange(0, np.log1p(max(widest, 64) / least) + step, step))
-    likelihoods = _likelihoods(*_profile(tests.y, tests.v, typical, ratios)[2:])
+    likelihoods = _likelihoods(*_profile(tests, ratios[:, None] * typical)[2:])
     return Prior(ratios, _mixing_weights(likelihoods, counts, _PRIOR_TESTS * share))
 
 
@@ -96,10 +76,15 @@ def _thinned(scatter: Floats) -> tuple[Positions, Floats]:
     return np.append(some, order[-_WIDEST_TESTS:]), counts
 
 
-def _likelihoods(q: Floats, log_determinant: Floats) -> Floats:
-    """grid × test, relative to each test's greatest."""
-    deviance = q + log_determinant
-    return np.exp(np.maximum((deviance.min(axis=0) - deviance) / 2, -600))
+def _likelihoods(q: Floats, products: Floats) -> Floats:
+    """grid × test, relative to each test's greatest. It overwrites ``products``."""
+    twice_log = np.log(products, out=products)[0]
+    for more in products[1:]:
+        twice_log += more
+    twice_log -= q
+    twice_log -= twice_log.max(axis=0)
+    twice_log *= 0.5
+    return np.exp(np.maximum(twice_log, -600, out=twice_log), out=twice_log)
 
 
 def _mixing_weights(likelihoods: Floats, counts: Floats, least: float) -> Floats:
@@ -120,128 +105,176 @@ def _mixing_weights(likelihoods: Floats, counts: Floats, least: float) -> Floats
     return weights / weights.sum()
 
 
-def averaged(estimate: Floats, se: Floats, df: Floats, cohorts: Positions, priors: Sequence[Prior | None]) -> Floats:
+def averaged(tests: Tests, priors: Prior) -> Floats:
     """The estimate, its error and its degrees of freedom, each by test; NaN where fewer than two cohorts have it.
 
-    ``priors`` has one for each family. The tests of a family without one stand alone.
+    ``priors`` are side by side. A test without one stands alone. The variances of ``tests`` are overwritten.
     """
-    families, values = len(priors), np.full((3, estimate.shape[1]), np.nan)
-    for family, prior in enumerate(priors):
-        arrays, found = of_family(estimate, se, df, family, families), values[:, family::families]
-        for start in range(0, found.shape[1], _CHUNK):
-            tests = _load(*arrays, cohorts, start, min(_CHUNK, found.shape[1] - start))
-            left = np.flatnonzero(tests.k > 1)
-            if prior is not None and len(left):
-                shared, beyond = _with_prior(tests if len(left) == len(tests.k) else tests.only(left), prior)
-                found[:, start + left], left = shared, left[beyond]
-            if len(left):
-                found[:, start + left] = _alone(tests.only(left))
-    return values
+    size, typical = len(tests.k), _widened(tests)
+    found, alone = np.full((3, size), np.nan), tests.k > 1
+    shared = np.flatnonzero(alone & (priors.weights[0, :size] > 0))
+    if len(shared):
+        own = slice(size) if len(shared) == size else shared
+        prior = Prior(priors.ratios[:, own], priors.weights[:, own])
+        found[:, own], alone[own] = _with_prior(
+            tests if len(shared) == size else tests.only(shared), typical[own], prior
+        )
+    if len(left := np.flatnonzero(alone)):
+        found[:, left] = _alone(tests.only(left), typical[left])
+    return found
 
 
-def _with_prior(tests: _Tests, prior: Prior) -> tuple[Floats, np.ndarray]:
+def _with_prior(tests: Tests, typical: Floats, prior: Prior) -> tuple[Floats, np.ndarray]:
     """Also says which tests are more heterogeneous than the prior's grid allows for."""
-    typical = _typical_variance(tests.v, tests.inverse_df)
-    means, variances, q, log_determinant = _profile(tests.y, tests.v, typical, prior.ratios)
-    posterior = _likelihoods(q, log_determinant) * prior.weights[:, None]
-    posterior /= posterior.sum(axis=0)
-    precision = np.einsum("g,gt->t", 1 / (1 + prior.ratios), posterior)
-    return _summary(tests, posterior, means, variances, typical / precision - typical, 1), q[-1] > (tests.k - 1) / 4
+    tau2 = np.multiply(prior.ratios, typical, order="C")
+    means, variances, q, products = _profile(tests, tau2)
+    posterior = _likelihoods(q, products)
+    posterior *= prior.weights
+    return _summary(tests, posterior, means, variances, tau2, typical, 1), q[-1] > (tests.k - 1) / 4
 
 
-def _alone(tests: _Tests) -> Floats:
+def _alone(tests: Tests, typical: Floats) -> Floats:
     """At the true τ², Q is χ² on k − 1 degrees of freedom. That gives each τ² its confidence, and needs no prior."""
     # The grid is about where τ² starts to matter to the two best cohorts, or further out if the cohorts disagree.
-    scatter = weigh(tests.y, tests.v, np.zeros(len(tests.k)))[3] / (tests.k - 1)
-    unit = np.partition(tests.v, 1, axis=0)[1] * np.maximum(scatter, 1)
-    means, variances, q, _ = _sums(tests.y, tests.v, unit, _OWN_RATIOS)
+    tau2 = _OWN_RATIOS[:, None] * (np.partition(tests.v, 1, axis=0)[1] * np.maximum(_scatter(tests), 1))
+    means, variances, q, _ = _profile(tests, tau2)
     below = chdtrc(tests.k - 1, np.sqrt(q[1:] * q[:-1]))
     confidence = np.maximum(np.diff(below, axis=0, prepend=0, append=1), 0)
-    typical = _typical_variance(tests.v, tests.inverse_df)
-    precision = (confidence / (1 + _OWN_RATIOS[:, None] * (unit / typical))).sum(axis=0)
-    return _summary(tests, confidence, means, variances, typical / precision - typical, 3)
+    return _summary(tests, confidence, means, variances, tau2, typical, 3)
 
 
-def _summary(tests: _Tests, weights: Floats, means: Floats, variances: Floats, tau2: Floats, rounds: int) -> Floats:
-    """``tau2`` is one value that stands for the grid, in the allowance for the cohorts' degrees of freedom."""
-    mean = np.einsum("gt,gt->t", weights, means)
-    estimate = tests.centre + mean * tests.unit
+def _scatter(tests: Tests) -> Floats:
+    """Cochran's Q over its degrees of freedom."""
+    return _profile(tests, np.zeros((1, len(tests.k))))[2][0] / np.maximum(tests.k - 1, 1)
+
+
+def _summary(
+    tests: Tests, weights: Floats, means: Floats, variances: Floats, tau2: Floats, typical: Floats, rounds: int
+) -> Floats:
+    """Of the average over a grid, whose arrays are overwritten."""
     # The error is never under a fixed effect's, which would mislead whoever reads it without its df.
-    about_mean, least = variances + (means - mean) ** 2, np.sqrt(variances[0])
-    scale, inverse_df = matched_t(estimate / tests.unit, weights, about_mean, least, rounds)
-    factor, spread = _for_estimated_errors(tests.v, tests.inverse_df, np.maximum(tau2, 0))
+    least = np.sqrt(variances[0])
+    mean, factor, spread, *_ = sums = np.zeros((6, len(typical)))
+    _average(weights, means, variances, tau2, typical, tests.v, tests.inverse_df, sums)
+    estimate = tests.centre + mean * tests.unit
+    scale, inverse_df = matched_t(estimate / tests.unit, weights, variances, least, rounds)
     with np.errstate(divide="ignore"):
-        return np.array([estimate, scale * np.sqrt(factor) * tests.unit, 1 / (inverse_df + spread)])
+        return np.array([estimate, scale * np.sqrt(1 + factor) * tests.unit, 1 / (inverse_df + spread)])
 
 
 @_compiled
-def _typical_variance(v: Floats, inverse_df: Floats) -> Floats:
-    """A mean that no imprecise cohort can dominate, and in which a poorly estimated variance counts for less."""
-    total, weights = np.zeros(v.shape[1]), np.zeros(v.shape[1])
-    for i in range(len(v)):
-        for j in range(v.shape[1]):
-            weight = 1 / (1 + 8 * inverse_df[i, j]) if v[i, j] < NO_WEIGHT else 0.0
-            total[j] += weight / np.sqrt(np.sqrt(v[i, j]))
-            weights[j] += weight
-    return (weights / total) ** 4
+def _average(
+    weights: Floats,
+    means: Floats,
+    variances: Floats,
+    tau2: Floats,
+    typical: Floats,
+    v: Floats,
+    inverse_df: Floats,
+    sums: Floats,
+) -> None:
+    """Scale the ``weights`` to a sum of 1, and take the ``variances`` about the mean.
 
-
-def _profile(y: Floats, v: Floats, typical: Floats, ratios: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """grid × test: the weighted mean, its variance, Q, and the rest of the restricted deviance."""
-    means, variances, q, products = _sums(y, v, typical, ratios)
-    products[0] *= variances
-    return means, variances, q, -np.log(np.maximum(products, 1e-300, out=products), out=products).sum(axis=0)
-
-
-@_compiled
-def _sums(y: Floats, v: Floats, typical: Floats, ratios: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The last is the product of v / (v + τ²), for every few cohorts."""
-    shape = len(ratios), y.shape[1]
-    means, variances, q = np.empty(shape), np.empty(shape), np.empty(shape)
-    products = np.empty(((len(y) - 1) // _FACTORS + 1, *shape))
-    tau2, total, first, second, product = np.empty(TILE), np.empty(TILE), np.empty(TILE), np.empty(TILE), np.ones(TILE)
-    for start in range(0, y.shape[1], TILE):
-        size = min(TILE, y.shape[1] - start)
-        own = slice(start, start + size)
-        for point, ratio in enumerate(ratios):
-            for j in range(size):
-                tau2[j], total[j], first[j], second[j] = ratio * typical[start + j], 0.0, 0.0, 0.0
-            for i in range(len(y)):
-                own_y, own_v = y[i, own], v[i, own]
-                for j in range(size):
-                    weight = 1 / (own_v[j] + tau2[j])
-                    total[j] += weight
-                    first[j] += weight * own_y[j]
-                    second[j] += weight * own_y[j] * own_y[j]
-                    product[j] *= weight * own_v[j]
-                if i % _FACTORS == _FACTORS - 1 or i == len(y) - 1:
-                    kept = products[i // _FACTORS, point, own]
-                    for j in range(size):
-                        kept[j], product[j] = product[j], 1.0
-            mean, variance, squares = means[point, own], variances[point, own], q[point, own]
-            for j in range(size):
-                variance[j] = 1 / total[j]
-                mean[j] = first[j] * variance[j]
-                squares[j] = max(second[j] - first[j] * mean[j], 0.0)
-    return means, variances, q, products
-
-
-@_compiled
-def _for_estimated_errors(v: Floats, inverse_df: Floats, tau2: Floats) -> tuple[Floats, Floats]:
-    """The factor of the variance and the 1 / df that the cohorts' own degrees of freedom add.
-
-    An error that is too small by chance also shows as disagreement between cohorts, for which τ² has allowed. These
-    are what is left of Meier's and Satterthwaite's terms.
+    The first rows of ``sums`` get that mean, and what the cohorts' own degrees of freedom add to the factor of its
+    variance and to 1 / df. An error that is too small by chance also shows as disagreement between cohorts, for which
+    τ² has allowed, so these are what is left of Meier's and Satterthwaite's terms.
     """
-    size = len(tau2)
-    total, factor, spread = np.zeros(size), np.ones(size), np.zeros(size)
-    for i in range(len(v)):
+    mean, factor, spread, whole, one_tau2, total = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    points, size = weights.shape
+    for point in range(points):
         for j in range(size):
-            total[j] += 1 / (v[i, j] + tau2[j])
-    for i in range(len(v)):
+            whole[j] += weights[point, j]
+            mean[j] += weights[point, j] * means[point, j]
+            one_tau2[j] += weights[point, j] / (typical[j] + tau2[point, j])
+    for j in range(size):
+        excess = whole[j] / one_tau2[j] - typical[j]
+        whole[j], mean[j], one_tau2[j] = 1 / whole[j], mean[j] / whole[j], excess if excess > 0 else 0.0
+    for point in range(points):
         for j in range(size):
-            weight = 1 / (v[i, j] + tau2[j])
-            share, estimated = weight / total[j], (v[i, j] * weight) ** 2 * inverse_df[i, j]
+            weights[point, j] *= whole[j]
+            variances[point, j] += (means[point, j] - mean[j]) * (means[point, j] - mean[j])
+    for i in range(v.shape[0]):
+        for j in range(size):
+            total[j] += 1 / (v[i, j] + one_tau2[j])
+    for j in range(size):
+        total[j] = 1 / total[j]
+    for i in range(v.shape[0]):
+        for j in range(size):
+            weight = 1 / (v[i, j] + one_tau2[j])
+            share, estimated = weight * total[j], (v[i, j] * weight) * (v[i, j] * weight) * inverse_df[i, j]
             factor[j] += 2 * share * (1 - share) * estimated
             spread[j] += share * share * share * estimated
-    return factor, spread
+
+
+def _widened(tests: Tests) -> Floats:
+    """Widen the variances of small cohorts, and return each test's typical variance.
+
+    Their estimates scatter more than their errors say. Taken for τ², that would cost a large cohort its weight. The
+    typical variance is a mean that no imprecise cohort can dominate, in which a poorly estimated one counts for less.
+    """
+    least, total, weights = np.full(len(tests.k), np.inf), np.zeros(len(tests.k)), np.zeros(len(tests.k))
+    _widen(tests.v, tests.inverse_df, least, total, weights)
+    return np.square(np.square(weights / np.maximum(total, 1e-300)))
+
+
+@_compiled
+def _widen(v: Floats, inverse_df: Floats, least: Floats, total: Floats, weights: Floats) -> None:
+    cohorts, size = v.shape
+    for i in range(cohorts):
+        for j in range(size):
+            own, before = inverse_df[i, j], least[j]
+            least[j] = own if (v[i, j] < NO_WEIGHT) & (own < before) else before
+    for i in range(cohorts):
+        for j in range(size):
+            present, more = v[i, j] < NO_WEIGHT, 4 * (inverse_df[i, j] - least[j])
+            more, weight = more if more < 0.25 else 0.25, 1 / (1 + 8 * inverse_df[i, j])
+            v[i, j] *= 1 + more if present else 1.0
+            weight = weight if present else 0.0
+            total[j] += weight / math.sqrt(math.sqrt(v[i, j]))
+            weights[j] += weight
+
+
+def _profile(tests: Tests, tau2: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """grid × test: the weighted mean, its variance and Q; and the factors of the squared restricted likelihood.
+
+    Those lack exp(−Q), and each is of a few cohorts, so that none underflows.
+    """
+    sums = np.empty((3 + -(-len(tests.y) // _FACTORS), *tau2.shape))
+    _sums(tests.y, tests.v, tau2, np.empty(4 * _TILE), sums)
+    return sums[0], sums[1], sums[2], sums[3:]
+
+
+@_compiled
+def _sums(y: Floats, v: Floats, tau2: Floats, running: Floats, out: Floats) -> None:
+    """``running`` has four sums for a tile of tests, which stay in cache. Unsigned indices let the loops vectorise."""
+    cohorts, tests = y.shape
+    total, first, second, product = 0, _TILE, 2 * _TILE, 3 * _TILE
+    for start in range(0, tests, _TILE):
+        size = _TILE if start + _TILE < tests else tests - start
+        for point in range(tau2.shape[0]):
+            for j in range(_TILE):
+                running[total + j], running[first + j], running[second + j], running[product + j] = 0.0, 0.0, 0.0, 1.0
+            for four in range(cohorts // AT_ONCE):
+                a, b, c, d = np.uintp(4 * four), np.uintp(4 * four + 1), np.uintp(4 * four + 2), np.uintp(4 * four + 3)
+                for j in range(size):
+                    at = np.uintp(start + j)
+                    own = tau2[point, at]
+                    va, vb, vc, vd = v[a, at] + own, v[b, at] + own, v[c, at] + own, v[d, at] + own
+                    ab, cd = 1 / (va * vb), 1 / (vc * vd)  # One division gives two weights.
+                    wa, wb, wc, wd = vb * ab, va * ab, vd * cd, vc * cd
+                    ya, yb, yc, yd = wa * y[a, at], wb * y[b, at], wc * y[c, at], wd * y[d, at]
+                    running[total + j] += (wa + wb) + (wc + wd)
+                    running[first + j] += (ya + yb) + (yc + yd)
+                    running[second + j] += ya * y[a, at] + yb * y[b, at] + yc * y[c, at] + yd * y[d, at]
+                    running[product + j] *= (v[a, at] * v[b, at] * ab) * (v[c, at] * v[d, at] * cd)
+                done = AT_ONCE * (four + 1)
+                if done % _FACTORS == 0 and done < cohorts:
+                    for j in range(size):
+                        out[2 + done // _FACTORS, point, np.uintp(start + j)] = running[product + j] + 1e-300
+                        running[product + j] = 1.0
+            for j in range(size):
+                at, variance = np.uintp(start + j), 1 / running[total + j]
+                mean = running[first + j] * variance
+                q = running[second + j] - running[first + j] * mean
+                out[0, point, at], out[1, point, at], out[2, point, at] = mean, variance, q if q > 0 else 0.0
+                out[out.shape[0] - 1, point, at] = running[product + j] * variance + 1e-300

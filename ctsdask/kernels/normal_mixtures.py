@@ -35,27 +35,37 @@ def matched_t(
     far = np.flatnonzero(np.abs(observed) > at_observed)
     reach = 12 * np.sqrt(np.where(weights[:, far] > 1e-30, variances[:, far], 0).max(axis=0))
     at_observed[far] = np.maximum(at_observed[far], np.minimum(np.abs(observed[far]), reach))
-    z_observed, limit = -ndtri(_tail(at_observed, weights, precisions) / 2), 2 * central
+    z_observed, limit = _z(at_observed, weights, precisions), 2 * central
     for more in reversed(range(rounds)):
         limit = np.where(np.abs(limit / at_observed - 1) < 0.01, 1.01 * at_observed, limit)
-        z_limit = -ndtri(_tail(limit, weights, precisions) / 2)
-        scale, inverse_df = _through(at_observed, z_observed, limit, z_limit, _stretches())
+        z_limit = _z(limit, weights, precisions)
+        scale, inverse_df = _through(at_observed, z_observed, limit, z_limit)
         if more:
             limit = scale * t_margin(1 / np.maximum(inverse_df, 1e-9))
     narrow = np.flatnonzero(scale < least)
     outer, z_outer = np.maximum(at_observed, limit)[narrow], np.maximum(z_observed, z_limit)[narrow]
-    scale[narrow], inverse_df[narrow] = least[narrow], _inverse_df(outer / least[narrow], z_outer, _stretches())
+    scale[narrow], inverse_df[narrow] = (
+        least[narrow],
+        _solved(np.log(outer / least[narrow] / z_outer), z_outer, None, 6)[0],
+    )
     return scale, inverse_df
 
 
+def _z(x: Floats, weights: Floats, precisions: Floats) -> Floats:
+    """The standard normal value that has the mixture's tail at ``x``."""
+    p = np.empty(len(x))
+    _tail(x, np.ascontiguousarray(weights), np.ascontiguousarray(precisions), p)
+    return -ndtri(p / 2)
+
+
 @_compiled
-def _tail(x: Floats, weights: Floats, precisions: Floats) -> Floats:
-    p = np.zeros(len(x))
-    for component in range(len(weights) - 1, -1, -1):
-        for j in range(len(x)):
-            if weights[component, j] > _NEGLIGIBLE * p[j]:
-                p[j] += weights[component, j] * math.erfc(x[j] * precisions[component, j] * 0.5**0.5)
-    return p
+def _tail(x: Floats, weights: Floats, precisions: Floats, p: Floats) -> None:
+    for j in range(len(x)):
+        tail = 0.0
+        for component in range(weights.shape[0]):
+            if weights[component, j] > _NEGLIGIBLE * tail:
+                tail += weights[component, j] * math.erfc(x[j] * precisions[component, j] * 0.5**0.5)
+        p[j] = tail
 
 
 @cache
@@ -69,34 +79,35 @@ def _stretches() -> Floats:
 @_compiled
 def _stretch(z: float, inverse_df: float, table: Floats) -> float:
     """log(t / z) · df."""
-    row, column = math.sqrt(min(z / _MOST_Z, 1.0)) * (_NODES - 1), math.sqrt(inverse_df) * (_NODES - 1)
-    i, j = min(int(row), _NODES - 2), min(int(column), _NODES - 2)
+    row, column = math.sqrt(z / _MOST_Z if z < _MOST_Z else 1.0) * (_NODES - 1), math.sqrt(inverse_df) * (_NODES - 1)
+    i, j = np.intp(row) if row < _NODES - 2 else _NODES - 2, np.intp(column) if column < _NODES - 2 else _NODES - 2
     low = table[i, j] + (column - j) * (table[i, j + 1] - table[i, j])
     high = table[i + 1, j] + (column - j) * (table[i + 1, j + 1] - table[i + 1, j])
     return (low + (row - i) * (high - low)) * (z * z + 1)
 
 
-@_compiled
-def _through(x: Floats, z: Floats, other_x: Floats, other_z: Floats, table: Floats) -> tuple[Floats, Floats]:
+def _through(x: Floats, z: Floats, other_x: Floats, other_z: Floats) -> tuple[Floats, Floats]:
     """The t distribution in which each x has the tail of its z. The first is met exactly."""
-    scale, inverse_df = np.full(len(x), np.nan), np.zeros(len(x))
     gap = np.log(x * other_z / (z * other_x))
-    for _step in range(5):
-        for j in range(len(x)):
-            if np.isfinite(gap[j]):
-                step = gap[j] / (_stretch(z[j], inverse_df[j], table) - _stretch(other_z[j], inverse_df[j], table))
-                inverse_df[j] = min(step, 1.0) if step > 0 else 0.0
-    for j in range(len(x)):
-        if np.isfinite(gap[j]):
-            scale[j] = x[j] / z[j] * math.exp(-inverse_df[j] * _stretch(z[j], inverse_df[j], table))
-    return scale, inverse_df
+    inverse_df, stretch = _solved(gap, z, other_z, 5)
+    return np.where(np.isfinite(gap), x / z * np.exp(-inverse_df * stretch), np.nan), inverse_df
+
+
+def _solved(gap: Floats, z: Floats, other_z: Floats | None, steps: int) -> tuple[Floats, Floats]:
+    """The 1 / df at which log(t / z) is ``gap``, or exceeds that at ``other_z`` by it; and the stretch at ``z``."""
+    inverse_df, stretch = np.zeros(len(z)), np.zeros(len(z))
+    _solve(gap, z, z if other_z is None else other_z, other_z is not None, steps, _stretches(), inverse_df, stretch)
+    return inverse_df, stretch
 
 
 @_compiled
-def _inverse_df(t: Floats, z: Floats, table: Floats) -> Floats:
-    """At which each t has the tail of its z."""
-    inverse_df, gap = np.zeros(len(t)), np.maximum(np.log(t / z), 0)
-    for _step in range(6):
-        for j in range(len(t)):
-            inverse_df[j] = min(gap[j] / _stretch(z[j], inverse_df[j], table), 1.0)
-    return inverse_df
+def _solve(
+    gap: Floats, z: Floats, other_z: Floats, both: bool, steps: int, table: Floats, inverse_df: Floats, stretch: Floats
+) -> None:
+    for step in range(steps + 1):
+        for j in range(len(z)):
+            if abs(gap[j]) < np.inf:
+                stretch[j] = _stretch(z[j], inverse_df[j], table)
+                if step < steps:
+                    found = gap[j] / (stretch[j] - (_stretch(other_z[j], inverse_df[j], table) if both else 0.0))
+                    inverse_df[j] = 1.0 if found > 1 else found if found > 0 else 0.0

@@ -1,23 +1,25 @@
 """Inverse-variance meta-analysis of many tests at once. docs/meta-analysis.md has the formulas."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import chdtrc
 
-from ctsdask.core.arrays import Floats, Mask, Positions
+from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.choices import MODELS
 from ctsdask.kernels.compiling import compiled
 from ctsdask.kernels.heterogeneity import Prior, averaged
 from ctsdask.kernels.tails import f_test_p, t_margin, t_test_p
-from ctsdask.kernels.weighing import NO_WEIGHT, TILE, shared_columns, standardised, weigh
+from ctsdask.kernels.weighing import Tests
 
 _REML, _DL, _FIXED = map(MODELS.index, ("reml", "dl", "fixed"))
-_FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "k", "welch", "n")
+_FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "welch", "k", "n")
+_CHUNK_VALUES, _LEAST_CHUNK, _MOST_CHUNK = 60_000, 500, 4000  # so that a chunk of tests stays in cache
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
 _LARGEST_TAU2 = 1e100  # in units of the least variance
 
-_compiled = compiled(error_model="numpy", fastmath={"contract"})
+_compiled = compiled(error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 def averages_over_tau2(model: str, classic: bool, hartung_knapp: bool) -> bool:
@@ -44,14 +46,25 @@ def pool(
     Returns ``estimate, se, t, df, p, n, ci_low, ci_high, tau2, q, q_p, i2, k``, each by test.
     """
     cohorts = np.arange(len(estimate)) if chosen is None else np.flatnonzero(chosen)
-    values = np.full((len(_FIELDS), estimate.shape[1]), np.nan)
-    n = np.full(df.shape, np.nan) if n is None else n
-    _pool(estimate, se, df, n, cohorts, MODELS.index(model), classic, hartung_knapp, values)
+    values = np.empty((len(_FIELDS), count := estimate.shape[1]))
+    n, repeat = np.full(df.shape, np.nan) if n is None else n, count // max(df.shape[1], 1) or 1
+    whole = math.lcm(repeat, len(priors))
+    step = whole * -(-max(_LEAST_CHUNK, min(_MOST_CHUNK, _CHUNK_VALUES // max(len(cohorts), 1))) // whole)
+    grid = Prior.side_by_side(priors, min(step, count)) if averages_over_tau2(model, classic, hartung_knapp) else None
+    for start in range(0, count, step):
+        own, shared = slice(start, start + step), slice(start // repeat, (start + step) // repeat)
+        tests = Tests.of(estimate[:, own], se[:, own], df[:, shared], n[:, shared], cohorts)
+        found = np.full((len(_FIELDS), len(tests.k)), np.nan)
+        _pool(*tests[:4], MODELS.index(model), classic, hartung_knapp, np.empty((3, len(tests.y))), found)
+        found[:2] *= tests.unit
+        found[0] += tests.centre
+        found[3] *= tests.unit**2
+        found[7], found[8] = tests.k, tests.n
+        if grid:
+            np.copyto(found[:3], averaged(tests, grid), where=tests.k > 1)
+        values[:, own] = found
     pooled = dict(zip(_FIELDS, values, strict=True))
     welch, k, q, freedom = pooled.pop("welch"), pooled["k"], pooled["q"], pooled["df"]
-    if averages_over_tau2(model, classic, hartung_knapp):
-        for name, array in zip(("estimate", "se", "df"), averaged(estimate, se, df, cohorts, priors), strict=True):
-            np.copyto(pooled[name], array, where=k > 1)
     t = pooled["t"] = pooled["estimate"] / pooled["se"]
     pooled["p"] = t_test_p(t, freedom)
     margin = t_margin(freedom) * pooled["se"]
@@ -67,173 +80,107 @@ def pool(
 
 @_compiled
 def _pool(
-    estimate: Floats,
-    se: Floats,
-    df: Floats,
-    n: Floats,
-    cohorts: Positions,
+    y: Floats,
+    v: Floats,
+    inverse_df: Floats,
+    k: Floats,
     model: int,
     classic: bool,
     knapp: bool,
+    one: Floats,
     out: Floats,
 ) -> None:
-    tests = estimate.shape[1]
-    for start in range(0, tests, TILE):
-        size = min(TILE, tests - start)
-        y, v, inverse_df, k, centre, unit = standardised(estimate, se, df, cohorts, start, size)
-        if classic:
-            inverse_df[:] = 0.0
-        samples, columns = np.zeros(size), shared_columns(estimate, n, start, size)
-        for i, cohort in enumerate(cohorts):
-            for j in range(size):
-                samples[j] += n[cohort, columns[j]] if v[i, j] < NO_WEIGHT else 0.0
-        tile = out[:, start : start + size]
-        _pool_tile(y, v, inverse_df, k, model, classic, knapp, tile)
-        for j in range(size):
-            tile[0, j], tile[1, j], tile[3, j] = (
-                centre[j] + tile[0, j] * unit[j],
-                tile[1, j] * unit[j],
-                tile[3, j] * unit[j] ** 2,
-            )
-            tile[6, j], tile[8, j] = k[j], samples[j]
-
-
-@_compiled
-def _pool_tile(
-    y: Floats, v: Floats, inverse_df: Floats, k: Floats, model: int, classic: bool, knapp: bool, out: Floats
-) -> None:
-    size = len(k)
-    tau2, i2, welch, excess, spread = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    w, total, mean, q = weigh(y, v, tau2)
-    squares, left = np.zeros(size), q
-    for i in range(len(y)):
-        for j in range(size):
-            squares[j] += w[i, j] * w[i, j]
-            welch[j] += (1 - w[i, j] / total[j]) ** 2 * inverse_df[i, j]
-    if model == _REML:
-        tau2 = _reml(y, v, k > 1)
-    for j in range(size):
+    """Pool with one τ² for each test. ``one`` holds a test's ``y``, ``v`` and ``inverse_df`` as its rows."""
+    cohorts = one.shape[1]
+    for j in range(y.shape[1]):
+        if k[j] == 0:
+            continue
+        for i in range(cohorts):
+            one[0, i], one[1, i], one[2, i] = y[i, j], v[i, j], 0.0 if classic else inverse_df[i, j]
+        total, mean, q, trace, score, slope = _weighed(one, 0.0)
+        welch, inverse_total = 0.0, 1 / total
+        for i in range(cohorts):
+            rest = 1 - inverse_total / one[1, i]
+            welch += rest * rest * one[2, i]
+        tau2, i2, left = 0.0, 0.0, q
         if k[j] > 1:
-            typical, beyond = (k[j] - 1) / max(total[j] - squares[j] / total[j], 1e-300), max(q[j] - k[j] + 1, 0.0)
-            tau2[j] = beyond / (k[j] - 1) * typical if model == _DL else tau2[j]
-            i2[j] = tau2[j] / (tau2[j] + typical) if model == _REML else beyond / max(q[j], 1e-300)
-    if model != _FIXED:
-        w, total, mean, left = weigh(y, v, tau2)
-    for i in range(len(y)):
-        for j in range(size):
-            share, estimated = w[i, j] / total[j], (v[i, j] * w[i, j]) ** 2 * inverse_df[i, j]
+            typical, beyond = (k[j] - 1) / (trace if trace > 1e-300 else 1e-300), q - k[j] + 1
+            if model == _REML:
+                tau2 = _reml(one, score, q < trace)
+                i2 = tau2 / (tau2 + typical)
+            elif beyond > 0:
+                tau2, i2 = beyond / (k[j] - 1) * typical if model == _DL else 0.0, beyond / q
+            if tau2 > 0:
+                total, mean, left, trace, score, slope = _weighed(one, tau2)
+        excess, spread, inverse_total = 0.0, 0.0, 1 / total
+        for i in range(cohorts):
+            weight, own = 1 / (one[1, i] + tau2), one[2, i]
+            share, estimated = weight * inverse_total, (one[1, i] * weight) * (one[1, i] * weight) * own
             # Chance gives some cohorts too much weight, which widens the estimate's spread and its tails.
-            luck = (1 - share) * estimated * 4 / (1 - 4 * inverse_df[i, j] if inverse_df[i, j] < 0.2 else 0.2)
-            excess[j] += share * luck
-            spread[j] += share * share * estimated * (1 + 4 * luck)
-    for j in range(size):
-        if k[j] > 0:
-            factor, df = 1 + excess[j], _rounded_down(1 / spread[j])
-            if knapp and k[j] > 1:
-                factor, df = max(left[j] / (k[j] - 1), 0.0 if classic else factor), min(k[j] - 1, df)
-            out[0, j], out[1, j], out[2, j] = mean[j], np.sqrt(factor / total[j]) if factor > 0 else np.nan, df
-            out[3, j], out[4, j], out[5, j], out[7, j] = tau2[j], q[j], i2[j], welch[j]
+            luck = (1 - share) * estimated * 4 / (1 - 4 * own if own < 0.2 else 0.2)
+            excess += share * luck
+            spread += share * share * estimated * (1 + 4 * luck)
+        factor, df = 1 + excess, 1 / spread
+        if 20 <= df < np.inf:  # It is an approximation, so it is rounded down to a whole number of three digits.
+            step = 1.0
+            while df >= 1000 * step:
+                step *= 10
+            df = np.floor(df / step + 1e-9) * step
+        if knapp and k[j] > 1:
+            factor = left / (k[j] - 1) if classic or left > factor * (k[j] - 1) else factor
+            df = k[j] - 1 if k[j] - 1 < df else df
+        out[0, j], out[1, j], out[2, j] = mean, math.sqrt(factor / total) if factor > 0 else np.nan, df
+        out[3, j], out[4, j], out[5, j], out[6, j] = tau2, q, i2, welch
 
 
 @_compiled
-def _rounded_down(df: float) -> float:
-    """To a whole number of three digits at most, since it is an approximation."""
-    if df == np.inf or df < 20:
-        return df
-    step = 1.0
-    while df >= 1000 * step:
-        step *= 10
-    return np.floor(df / step + 1e-9) * step
+def _weighed(one: Floats, tau2: float) -> tuple[float, float, float, float, float, float]:
+    """Σw, the mean, Q, Σw − Σw² / Σw, and twice the first and second derivatives of the restricted log-likelihood.
+
+    As ``y`` is about the best cohort's estimate, one pass loses hardly a digit.
+    """
+    w1 = w1y = w1yy = w2 = w2y = w2yy = w3 = w3y = w3yy = 0.0
+    for i in range(one.shape[1]):
+        weight = 1 / (one[1, i] + tau2)
+        wy, ww = weight * one[0, i], weight * weight
+        w1, w1y, w1yy = w1 + weight, w1y + wy, w1yy + wy * one[0, i]
+        w2, w2y, w2yy = w2 + ww, w2y + weight * wy, w2yy + wy * wy
+        w3, w3y, w3yy = w3 + ww * weight, w3y + ww * wy, w3yy + weight * wy * wy
+    inverse = 1 / w1
+    mean, share = w1y * inverse, w2 * inverse
+    q, w2r = w1yy - mean * w1y, w2y - mean * w2
+    w2rr, w3rr = w2yy - mean * (w2y + w2r), w3yy - mean * (2 * w3y - mean * w3)
+    slope = w2 - 2 * w3 * inverse + share * share - 2 * (w3rr - w2r * w2r * inverse)
+    return w1, mean, q if q > 0 else 0.0, w1 - share, w2rr - (w1 - share), slope
 
 
 @_compiled
-def _score(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Mask]:
-    """Twice the first and second derivatives of the restricted log-likelihood, and whether it only falls from here."""
-    w, total, mean, q = weigh(y, v, tau2)
-    size = len(tau2)
-    w2, w3, w2r, w2r2, w3r2 = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    for i in range(len(y)):
-        for j in range(size):
-            weight = w[i, j]
-            w2[j] += weight * weight
-            w3[j] += weight * weight * weight
-        for j in range(size):
-            weight = w[i, j]
-            wr = weight * (y[i, j] - mean[j])
-            w2r[j] += weight * wr
-            w2r2[j] += wr * wr
-            w3r2[j] += weight * wr * wr
-    score, slope, falling = np.empty(size), np.empty(size), np.empty(size, np.bool_)
-    for j in range(size):
-        trace = total[j] - w2[j] / total[j]
-        score[j] = w2r2[j] - trace
-        slope[j] = w2[j] - 2 * w3[j] / total[j] + (w2[j] / total[j]) ** 2 - 2 * (w3r2[j] - w2r[j] ** 2 / total[j])
-        # (τ² + 1) times the score is at most q − (τ² + 1) · trace, which never rises with τ².
-        falling[j] = q[j] < (tau2[j] + 1) * trace
-    return score, slope, falling
-
-
-@_compiled
-def _columns(array: Floats, chosen: Positions) -> Floats:
-    taken = np.empty((len(array), len(chosen)))
-    for i in range(len(array)):
-        for j in range(len(chosen)):
-            taken[i, j] = array[i, np.uintp(chosen[j])]
-    return taken
-
-
-@_compiled
-def _reml(y: Floats, v: Floats, wanted: Mask) -> Floats:
-    """The best of each likelihood's optima, of which there can be several. The least of each test's ``v`` is 1."""
-    size = len(wanted)
-    at_low, _, falling = _score(y, v, np.zeros(size))
-    best = np.zeros(size)
-    found = at_low <= 0
+def _reml(one: Floats, at_low: float, falling: bool) -> float:
+    """The best of the likelihood's optima, of which there can be several. ``at_low`` is the score at τ² = 0."""
+    best, found, low = 0.0, at_low <= 0, 0.0
     # The score is scanned on a grid, for as long as it can still be positive.
-    tests, own_y, own_v, low = np.arange(size), y, v, 0.0
-    brackets = [(0, 0.0, 0.0)][:0]
-    going = wanted & ~falling
-    while going.any() and low < _LARGEST_TAU2:
-        if 2 * going.sum() <= len(going):
-            kept = np.flatnonzero(going)
-            tests, own_y, own_v, going = tests[kept], _columns(own_y, kept), _columns(own_v, kept), going[kept]
+    while not falling and low < _LARGEST_TAU2:
         high = (low + 1) * _GRID - 1
-        at_high, _, falling = _score(own_y, own_v, np.full(len(tests), high))
-        for j, test in enumerate(tests):
-            if going[j] and at_low[test] > 0 >= at_high[j]:
-                brackets.append((int(test), low, low + (high - low) * at_low[test] / (at_low[test] - at_high[j])))
-            at_low[test], going[j] = at_high[j], going[j] and not falling[j]
-        low = high
-
-    tests, lows, roots = np.empty(len(brackets), np.intp), np.empty(len(brackets)), np.empty(len(brackets))
-    for j, bracket in enumerate(brackets):
-        tests[j], lows[j], roots[j] = bracket
-    _refine(_columns(y, tests), _columns(v, tests), lows, (lows + 1) * _GRID - 1, roots)
-    for j, test in enumerate(tests):
-        if not found[test] or _deviance(y, v, int(test), roots[j]) < _deviance(y, v, int(test), best[test]):
-            best[test], found[test] = roots[j], True
+        _, _, q, trace, at_high, _ = _weighed(one, high)
+        # (τ² + 1) times the score is at most q − (τ² + 1) · trace, which never rises with τ².
+        falling = q < (high + 1) * trace
+        if at_low > 0 >= at_high:
+            # Newton's method, which halves the bracket where a step would leave it.
+            below, above, root = low, high, low + (high - low) * at_low / (at_low - at_high)
+            for _step in range(100):
+                _, _, _, _, score, slope = _weighed(one, root)
+                below, above = (root, above) if score > 0 else (below, root)
+                last, root = root, root - score / slope
+                if not (slope < 0 and below <= root <= above):
+                    root = (below + above) / 2
+                elif abs(root - last) <= 1e-6 * (1 + root):  # What is left is its square.
+                    break
+            gain = 1.0
+            if found:  # by the fall in the restricted deviance
+                before, after = _weighed(one, best), _weighed(one, root)
+                gain = before[2] - after[2] + math.log(before[0] / after[0])
+                for i in range(one.shape[1]):
+                    gain += math.log((one[1, i] + best) / (one[1, i] + root))
+            best, found = root if gain > 0 else best, True
+        low, at_low = high, at_high
     return best
-
-
-@_compiled
-def _refine(y: Floats, v: Floats, low: Floats, high: Floats, tau2: Floats) -> None:
-    """Newton's method on ``tau2``, which halves the bracket where a step would leave it."""
-    going = np.ones(len(tau2), np.bool_)
-    for _step in range(100):
-        if not going.any():
-            break
-        score, slope, _ = _score(y, v, tau2)
-        for j in range(len(tau2)):
-            if going[j]:
-                low[j], high[j] = (tau2[j], high[j]) if score[j] > 0 else (low[j], tau2[j])
-                step = tau2[j] - score[j] / slope[j]
-                inside = slope[j] < 0 and low[j] <= step <= high[j]
-                going[j] = not (inside and abs(step - tau2[j]) <= 1e-6 * (1 + step))  # What is left is its square.
-                tau2[j] = step if inside else (low[j] + high[j]) / 2
-
-
-@_compiled
-def _deviance(y: Floats, v: Floats, test: int, tau2: float) -> float:
-    one = np.full(1, test)
-    w, total, _, squares = weigh(_columns(y, one), _columns(v, one), np.full(1, tau2))
-    return squares[0] + np.log(total[0]) - np.log(w).sum()

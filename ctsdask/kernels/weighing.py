@@ -1,77 +1,77 @@
-"""Cohorts' estimates as the kernels of meta-analysis take them, and their weighted means.
+"""Cohorts' estimates as the kernels of meta-analysis take them. Arrays are cohort × test, in C order."""
 
-Arrays are cohort × test. Every inner loop runs along the tests, so that it vectorises.
-"""
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.kernels.compiling import compiled
 
-TILE = 128
-"""Tests whose arrays stay in cache."""
-NO_WEIGHT = 1e200
-"""The variance of a cohort that lacks the test."""
-
-_compiled = compiled(error_model="numpy", fastmath={"contract"})
+NO_WEIGHT = 1e120
+"""The variance of a cohort that lacks the test. The product of two does not overflow."""
+AT_ONCE = 4
+"""Cohorts that a kernel may take together. Rows of no weight fill up the last few."""
 
 
-@_compiled
-def standardised(
-    estimate: Floats, se: Floats, df: Floats, cohorts: Positions, start: int, size: int
-) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    """``size`` tests in units of their least error, about its estimate: no tolerance then depends on their scale.
+class Tests(NamedTuple):
+    """Each is in units of its least error, about that cohort's estimate: no tolerance then depends on its scale."""
 
-    Returns the estimates, the variances and 1 / df; and by test the number of cohorts, the centre and the unit.
-    """
-    shape = len(cohorts), size
-    y, v, inverse_df = np.empty(shape), np.empty(shape), np.empty(shape)
-    k, centre, unit = np.zeros(size), np.zeros(size), np.full(size, np.inf)
-    columns = shared_columns(estimate, df, start, size)
-    for i, cohort in enumerate(cohorts):
-        values, errors, own_df = estimate[cohort, start:], se[cohort, start:], inverse_df[i]
-        for j in range(size):
-            y[i, j], v[i, j], own_df[j] = values[j], errors[j], df[cohort, columns[j]]
+    y: Floats
+    v: Floats
+    inverse_df: Floats
+    k: Floats
+    """This and the rest are by test."""
+    centre: Floats
+    unit: Floats
+    n: Floats
+
+    @classmethod
+    def of(cls, estimate: Floats, se: Floats, df: Floats, n: Floats, cohorts: Positions) -> Self:
+        """``df`` and ``n`` may have fewer columns, each for as many neighbouring tests."""
+        count, size = len(cohorts), se.shape[1]
+        y, v, inverse_df = np.empty((3, count + -count % AT_ONCE, size))
+        rows = slice(None) if count == len(se) else cohorts
+        y[:count], v[:count], y[count:], v[count:], inverse_df[count:] = estimate[rows], se[rows], 0, NO_WEIGHT, 0
+        tests = cls(y, v, inverse_df, np.zeros(size), np.zeros(size), np.full(size, np.inf), np.zeros(size))
+        columns = np.arange(size, dtype=np.uintp) // (size // max(df.shape[1], 1) or 1)
+        _standardise(
+            *tests, np.divide(1, df[rows], order="C", dtype=float), np.array(n[rows], float, order="C"), columns
+        )
+        return tests
+
+    def only(self, columns: Positions) -> "Tests":
+        return Tests(*(array.take(columns, axis=-1) for array in self))
+
+
+@compiled(error_model="numpy", fastmath={"contract"})
+def _standardise(
+    y: Floats,
+    v: Floats,
+    inverse_df: Floats,
+    k: Floats,
+    centre: Floats,
+    unit: Floats,
+    n: Floats,
+    given_inverse_df: Floats,
+    given_n: Floats,
+    columns: np.ndarray,
+) -> None:
+    """At first ``y`` and ``v`` hold the estimates and their errors."""
+    cohorts, size = given_n.shape[0], y.shape[1]
+    for i in range(cohorts):
         for j in range(size):
             usable = (abs(y[i, j]) < np.inf) & (v[i, j] > 0) & (v[i, j] < np.inf)
             v[i, j] = v[i, j] if usable else np.inf
-            own_df[j] = 1 / own_df[j] if usable else 0.0
             k[j] += 1.0 if usable else 0.0
         for j in range(size):
-            least = v[i, j] < unit[j]
-            centre[j] = y[i, j] if least else centre[j]
-            unit[j] = v[i, j] if least else unit[j]
-    scale = 1 / unit
-    for i in range(len(cohorts)):
+            estimate, se, best, least = y[i, j], v[i, j], centre[j], unit[j]
+            centre[j], unit[j] = estimate if se < least else best, se if se < least else least
         for j in range(size):
-            y[i, j] = (y[i, j] - centre[j]) * scale[j] if v[i, j] < np.inf else 0.0
-            v[i, j] = (v[i, j] * scale[j]) ** 2 if v[i, j] < np.inf else NO_WEIGHT
-    return y, v, inverse_df, k, centre, unit
-
-
-@_compiled
-def shared_columns(by_test: Floats, shared: Floats, start: int, size: int) -> np.ndarray:
-    """Each test's column in an array that has one for every few neighbouring tests."""
-    repeat, columns = by_test.shape[1] // max(shared.shape[1], 1), np.empty(size, np.uintp)
-    for j in range(size):
-        columns[j] = (start + j) // repeat
-    return columns
-
-
-@_compiled
-def weigh(y: Floats, v: Floats, tau2: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """The weights; and by test their sum, the weighted mean and the weighted sum of squares about it."""
-    size = len(tau2)
-    w, total, mean, squares = np.empty(y.shape), np.zeros(size), np.zeros(size), np.zeros(size)
-    for i in range(len(y)):
+            usable, own, samples = v[i, j] < np.inf, given_inverse_df[i, columns[j]], given_n[i, columns[j]]
+            inverse_df[i, j] = own if usable else 0.0
+            n[j] += samples if usable else 0.0
+    for i in range(cohorts):
         for j in range(size):
-            weight = 1 / (v[i, j] + tau2[j])
-            w[i, j] = weight
-            total[j] += weight
-            mean[j] += weight * y[i, j]
-    for j in range(size):
-        mean[j] /= total[j]
-    for i in range(len(y)):
-        for j in range(size):
-            squares[j] += w[i, j] * (y[i, j] - mean[j]) ** 2
-    return w, total, mean, squares
+            scale, usable = 1 / unit[j], v[i, j] < np.inf
+            estimate, se = (y[i, j] - centre[j]) * scale, v[i, j] * scale
+            y[i, j], v[i, j] = estimate if usable else 0.0, se * se if se * se < NO_WEIGHT else NO_WEIGHT
