@@ -8,6 +8,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose, counted
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import running
+from ctsdask.engine.steps import as_step
 from ctsdask.files.paths import check_writable
 from ctsdask.inputs.effects import EffectsLike, one_effects
 from ctsdask.kinds.description import Group, describe
@@ -15,6 +16,7 @@ from ctsdask.models.exposure import LEAST_PEOPLE
 from ctsdask.readers.summaries import NUMBERS, write_summary
 
 
+@as_step()
 def share(
     effects: EffectsLike,
     to: str | os.PathLike[str],
