@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import ctsdask as cts
-from ctsdask.catalog.references import load_reference
+from ctsdask.catalog.references import REFERENCES, load_reference
 from ctsdask.catalog.tissues import tissue_of
 from ctsdask.methods.cohorts.reference_choice import suited_references
 
@@ -37,3 +37,11 @@ def test_check_fits_cord_blood_with_its_own_reference(data):
     (finding,) = (each for each in cts.check(cohort, clocks=[]).findings if "markers" in each.message)
     assert finding.status == "ok"
     assert "100% of the markers of cord-blood" in finding.message
+
+
+def test_fractions_saved_before_a_reference_took_their_name_are_still_used(truth, store, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.delitem(REFERENCES, "saliva")
+        cts.save(truth[["fraction"]], store, name="saliva")
+    effects = cts.associate(cts.open_cohort(store), phenotype="age", fractions="saliva")
+    assert effects.indexes["cell_type"].tolist() == truth.indexes["cell_type"].tolist()
