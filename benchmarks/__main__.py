@@ -14,6 +14,7 @@ SUITES = [
     "core",
     "scores",
     "shapes",
+    "components",
     "pooling",
     "enrichment",
     "training",

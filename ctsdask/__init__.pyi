@@ -26,6 +26,7 @@ from .methods.cohorts.combine import combine as combine
 from .methods.cohorts.ingest import ingest as ingest
 from .methods.cohorts.update_annotation import update_annotation as update_annotation
 from .methods.cohorts.update_samples import update_samples as update_samples
+from .methods.components.analyses import pca as pca
 from .methods.differential.analyses import celldmc as celldmc
 from .methods.differential.analyses import ewas as ewas
 from .methods.enrichment.analyses import enrich as enrich

@@ -11,6 +11,7 @@ from ctsdask.methods.clocks.plots import (
     diagnostic_figures,
     dnam_ages,
 )
+from ctsdask.methods.components.plots import component_associations, component_scores
 from ctsdask.methods.differential.plots import manhattan, qq, volcano
 from ctsdask.methods.enrichment.plots import enrichment
 from ctsdask.methods.pooling.plots import forest
@@ -24,6 +25,8 @@ __all__ = [
     "bland_altman",
     "cell_fractions",
     "clock_correlations",
+    "component_associations",
+    "component_scores",
     "confounding",
     "cpg_influence",
     "cpg_slopes",

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self, TypedDict
 
 import xarray as xr
 
-from ctsdask.core.names import joined
+from ctsdask.core.names import counted, joined
+from ctsdask.kinds.confounder import Confounder
 from ctsdask.kinds.variables import DIMENSIONS, described
 
 Kind = Literal[
@@ -117,6 +118,10 @@ class Description:
     panel: Sequence[str] = ()
     """The cell types whose fractions were in the model."""
     unmerged: Sequence[str] = ()
+    latent: Mapping[str, int] = field(default_factory=dict)
+    """The number of latent factors in each group's model, by the labels of ``sampling``."""
+    confounders: Mapping[str, Confounder] = field(default_factory=dict)
+    """Of each group whose λ is high because of a component that the model lacks."""
     own_fractions: Sequence[str] = ()
     """The intrinsic clocks whose tests were adjusted for their own fractions."""
 
@@ -205,6 +210,8 @@ class Description:
             terms.append("the unmerged cell fractions")
         elif self.panel and self.outcome != "fraction":
             terms.append("cell fractions")
+        if most := max(self.latent.values(), default=0):
+            terms.append("up to " * (min(self.latent.values()) < most) + counted(most, "latent factor"))
         if self.own_fractions:
             terms.append(f"in {joined(self.own_fractions, 12)} the clock's own cell fractions")
         return terms
@@ -242,6 +249,8 @@ def describe(data: xr.Dataset) -> Description:
     # Attributes survive ``sel``, so they may speak of groups, terms and clocks that are gone.
     if about.by and "cohort" in data.coords and (groups := about.sampling.get("groups")):
         left = set(map(str, data.variables["cohort"].values.ravel()))
+        for name in {"latent", "confounders"} & known.keys():
+            changes[name] = {label: value for label, value in known[name].items() if label in left}
         changes["samples"] = sum(groups[label]["samples"] for label in left) if left <= set(groups) else about.samples
     if about.terms and "term" in data.coords:
         terms = {term: about.terms.get(term, term) for term in map(str, data.variables["term"].values.ravel())}

@@ -131,13 +131,20 @@ DIAGNOSTICS = {
     "correlation": "Pearson correlation of two clocks' residuals on age, or of two cell types' estimates at a CpG",
 }
 
+COMPONENTS = {
+    "pc_score": "the sample's place along the principal component",
+    "variance_share": "the component's share of the variance of all the CpGs",
+    "isolation": "the sample's distance from the others, over that of the median sample",
+    "outlier": "the sample is far from all but a few others",
+}
+
 RESERVED = frozenset([*DIMENSIONS, *COHORT, *SCORES]) - {"term"}  # Only Effects have it, and they have no sheet.
 """Names that can meet the sample sheet in a Dataset. A column called so opens as ``sample_<name>``."""
 
 
 def described(variables: Mapping[str, tuple[Any, Any]]) -> dict[Hashable, Any]:
     """``{name: (dims, values)}`` with each variable's meaning attached, as ``xarray.Dataset`` takes it."""
-    meanings = COHORT | SCORES | SCORE | EFFECTS | DIAGNOSTICS
+    meanings = COHORT | SCORES | SCORE | EFFECTS | DIAGNOSTICS | COMPONENTS
     return {
         name: (*variable, {"description": meanings[name]} if name in meanings else {})
         for name, variable in variables.items()

@@ -3,6 +3,7 @@
 FIELDS = (
     "cohorts",
     "cell_types",
+    "components",
     "differential",
     "training",
     "clocks",

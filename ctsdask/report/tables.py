@@ -22,8 +22,8 @@ _ROWS_AT_A_TIME = 2**17
 def to_table(result: xr.Dataset, *, details: bool = False, annotation: Manifest | None = None) -> pd.DataFrame:
     """A result as the table that ``--out`` writes.
 
-    Fractions have a row for each sample and a column for each cell type; anything else has a row for each
-    combination of its dimensions.
+    Fractions and principal components have a row for each sample and a column each; anything else has a row for
+    each combination of its dimensions.
 
     Parameters
     ----------
@@ -49,8 +49,8 @@ def result_frames(
     """The rows of ``to_table``, some at a time."""
     if annotation is not None and not (details and "cpg" in result.dims):
         raise InputError("--annotation is for the --details of a result by CpG.")
-    if "fraction" in result:
-        wide = result["fraction"].transpose("sample", "cell_type").to_pandas()
+    if spread := next((name for name in ("fraction", "pc_score") if name in result.data_vars), None):
+        wide = result[spread].transpose("sample", ...).to_pandas()
         if details:
             by_sample = [name for name, array in result.items() if array.dims == ("sample",)]
             more = coords_table(result.set_coords(by_sample), "sample")

@@ -68,6 +68,7 @@ def usual_call(name, made):
     first, second = made.cohorts[:2]
     return {
         "deconvolve": {"reference": made.reference},
+        "pca": {},
         "celldmc": {"phenotype": "diagnosis", "fractions": TYPES},
         "ewas": {"phenotype": "diagnosis"},
         "train": {"features": "dmc", "folds": 2},
@@ -117,6 +118,8 @@ def trial(name, parameter, made):
         "fractions": (TYPES, OTHER_TYPES, {}),
         "merge": ("ab=a+b", "ab=a+c", {"fractions": OTHER_TYPES}),
         "clocks": (made.clock, made.intrinsic, {"fractions": TYPES}),
+        "components": (2, 3, {}),
+        "latent": (1, 2, {}),
         "min_coverage": (0.5, 0.6, {}),
         "alpha": (0.4, 0.6, {}),
         "folds": (2, "half", {}),

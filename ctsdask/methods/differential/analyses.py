@@ -32,6 +32,7 @@ from ctsdask.core.outcomes import outcome_mistakes
 from ctsdask.core.parameters import Options
 from ctsdask.core.registry import Gives, PlannedStep, Takes, analysis
 from ctsdask.methods.cell_types.analyses import Fractions, Merge
+from ctsdask.methods.components.analyses import Latent, latent_mistakes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,9 +43,15 @@ _ONLY_BETA = (
 )
 
 
-def _on_m_values(step: PlannedStep) -> Iterator[str]:
+def _celldmc_mistakes(step: PlannedStep) -> Iterator[str]:
     if str(step.options.get("values")).casefold() == "m":
         yield _ONLY_BETA
+    yield from latent_mistakes(step)
+
+
+def _ewas_mistakes(step: PlannedStep) -> Iterator[str]:
+    yield from outcome_mistakes(step)
+    yield from latent_mistakes(step)
 
 
 @analysis(
@@ -53,7 +60,7 @@ def _on_m_values(step: PlannedStep) -> Iterator[str]:
     cites=("Zheng et al. 2018, Nature Methods, doi:10.1038/s41592-018-0213-x",),
     chapter="Differential methylation",
     display="cpg_tests",
-    plan_mistakes=_on_m_values,
+    plan_mistakes=_celldmc_mistakes,
 )
 def celldmc(
     cohort: Cohort,
@@ -69,6 +76,7 @@ def celldmc(
     age_model: AgeModel = None,
     donor: Donor = None,
     batches: Batches = None,
+    latent: Latent = None,
     classic: Classic = False,
     values: Annotated[
         Values, Option("Only beta, on which cells mix linearly.", choices=VALUES, in_help=False)
@@ -119,7 +127,7 @@ def celldmc(
     gives=Gives.CPG_EFFECTS,
     chapter="Differential methylation",
     display="cpg_tests",
-    plan_mistakes=outcome_mistakes,
+    plan_mistakes=_ewas_mistakes,
 )
 def ewas(
     cohort: Cohort,
@@ -137,6 +145,7 @@ def ewas(
     age_model: AgeModel = None,
     donor: Donor = None,
     batches: Batches = None,
+    latent: Latent = None,
     classic: Classic = False,
     values: Values = "beta",
     where: Where = None,

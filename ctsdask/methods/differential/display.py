@@ -8,6 +8,7 @@ import xarray as xr
 from ctsdask.core.names import counted
 from ctsdask.kinds.description import describe
 from ctsdask.methods.differential.counts import Family, Tally
+from ctsdask.methods.differential.latent_display import explain_latent
 from ctsdask.methods.differential.plots import manhattan, qq, volcano
 from ctsdask.methods.phenotype_display import Tested, subject
 from ctsdask.report.section import HITS, Entry, Plot, Section, among
@@ -41,6 +42,7 @@ def cpg_tests(section: Section, entries: list[Entry]) -> None:
             words for dim, words in (("cell_type", "cell types"), ("term", "terms")) if dim in about.dims
         )
         section.remarks.append(f"Joint test across {across}: {counted(joint.hits(), 'hit')}{together}.")
+    explain_latent(section, {cohort: about for cohort, (about, _) in tested.models.items()})
     add_cpg_pictures(section, groups)
 
 

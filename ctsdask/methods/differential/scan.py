@@ -18,6 +18,8 @@ from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.values import values_of
 from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.components.analyses import latent_option
+from ctsdask.methods.differential.latent import Unrecorded
 from ctsdask.methods.phenotype_test import PhenotypeTest, Variables
 from ctsdask.models.correlation import type_correlation
 from ctsdask.models.design import Design
@@ -28,9 +30,11 @@ _POWER = 0.8
 
 def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type: bool) -> xr.Dataset:
     """The work of ``celldmc``, which tests ``by_type``, and of ``ewas``."""
-    beta = values_of(cohort, options.values)
-    test = PhenotypeTest(cohort, by_type=by_type, **options.given(but=["exclude", "values"]))
+    beta, latent = values_of(cohort, options.values), latent_option(options.latent)
+    test = PhenotypeTest(cohort, by_type=by_type, **options.given(but=["exclude", "values", "latent"]))
     rows = kept_rows(cohort, options.exclude)
+    unrecorded = Unrecorded(test, beta, rows, by_type)
+    factors = unrecorded.adjust(latent)
     designs = list(test.groups.values())
     fitters = cpg_fitters(beta, rows, designs, test.model.classic)
     gathered = scan(beta, rows, [*fitters, *test.exposures], function)
@@ -70,10 +74,12 @@ def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type
     coords["cpg"] = annotation.indexes["cpg"]
     if by_type and test.fractions is not None:
         coords["cell_type"] = coords["other_type"] = list(test.fractions.table)
-    own_parameters = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
+    own_parameters: dict[str, Any] = {"kept_cpgs": kept_fingerprint(cohort, rows), "subset": variant(cohort)}
+    own_parameters |= {"latent": latent} if latent else {}
+    found = {"latent": factors} if latent else {"confounders": unrecorded.check(values["p"], values["joint_p"])}
     scale = {"values": "m"} if options.values == "m" else {}
     effects = test.effects(function, variables, coords, outcome="beta", own_parameters=own_parameters | scale)
-    return effects.assign_attrs(scale)
+    return effects.assign_attrs(scale | {key: value for key, value in found.items() if value})
 
 
 def _laid_out(test: PhenotypeTest, design: Design, fitter: Fitter, rows: ByRow) -> dict[str, np.ndarray]:
