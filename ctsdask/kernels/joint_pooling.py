@@ -5,6 +5,7 @@ effect, which is precise; the others are contrasts between the types. Every arra
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -68,6 +69,25 @@ class Turned(NamedTuple):
         return np.isfinite(self.estimate[:, 0] + self.se[:, 0]) & (self.se[:, 0] > 0)
 
 
+class Summed(NamedTuple):
+    """What is left of the cohorts' effects once their contrasts are summed."""
+
+    precision: Floats
+    """This and ``score`` are of the contrasts, with their heterogeneity."""
+    score: Floats
+    bulk: Floats
+    """cohort × CpG, as are the next three."""
+    bulk_at_mean: Floats
+    """As it would be at the cohorts' mean fractions."""
+    se: Floats
+    df: Floats
+    k: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+
 class _Contrasts(NamedTuple):
     """What the cohorts say of the differences between the types, each from its own samples alone."""
 
@@ -106,10 +126,11 @@ class JointModel:
         few = sample.of(slice(None), several[:: -(-len(several) // _FITTED)])
         if averages_over_tau2(**options) and k.max() > 1 and len(several) >= LEAST_TESTS:
             model = replace(model, borrows=True, contrast_tau2=model._typical_contrast_tau2(few))
-            bulk = np.hstack([model._bulk(part, model._contrasts(part)) for part in _chunks(sample, slice(None))])
-            prior = fit_prior(bulk, sample.se[:, 0].copy(), sample.df, np.arange(len(bulk)), share)
+            bulk = model._bulk(sample, model._contrasts(sample))
+            prior = fit_prior(bulk, sample.se[:, 0], sample.df, np.arange(len(bulk)), share)
             model = replace(model, bulk_prior=prior)
-        precision = model._pooled(few)[1]
+        summed = model._summed(few)
+        precision = model._pooled(summed, model._bulk_test(summed.bulk_at_mean, summed.se, summed.df)[0])[0]
         precision = precision[..., np.isfinite(precision).all(axis=(0, 1))]
         return replace(model, typical_precision=(precision / np.trace(_centred(precision))).mean(axis=2))
 
@@ -123,13 +144,27 @@ class JointModel:
         assert self.typical_precision is not None
         return self.typical_precision
 
-    def __call__(self, turned: Turned) -> dict[str, Floats]:
-        """``estimate`` and ``se`` (type × CpG); and by CpG ``widening``, ``k``, ``bulk_p`` and ``chi_square``."""
-        parts = [self._tested(part) for part in _chunks(turned, slice(None) if self.cohorts.all() else self.cohorts)]
-        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]}
+    def summed(self, turned: Turned) -> Summed:
+        """The first step, on all the cohorts' effects at a few CpGs."""
+        return self._summed(turned if self.cohorts.all() else turned.of(self.cohorts, slice(None)))
 
-    def _tested(self, turned: Turned) -> dict[str, Floats]:
-        score, precision, bulk_p = self._pooled(turned)
+    def _summed(self, turned: Turned) -> Summed:
+        contrasts = self._contrasts(turned)
+        scatter, bulk = self._scatter(contrasts), turned.estimate[:, 0]
+        se = np.where(turned.usable, turned.se[:, 0], np.inf)
+        parts = contrasts.precision / scatter, contrasts.score / scatter, np.where(se < np.inf, bulk, 0)
+        return Summed(*parts, self._bulk(turned, contrasts), se, turned.df, contrasts.k)
+
+    def tested(self, summed: Summed) -> dict[str, Floats]:
+        """The second step: ``estimate`` and ``se`` (type × CpG); ``widening``, ``bulk_p`` and Wald's ``chi_square``."""
+        error, bulk_p = self._bulk_test(summed.bulk_at_mean, summed.se, summed.df)
+        spans = [slice(start, start + _CHUNK) for start in range(0, len(error), _CHUNK)]
+        parts = [
+            self._solved(*self._pooled(Summed(*(each[..., span] for each in summed)), error[span])) for span in spans
+        ]
+        return {name: np.concatenate([part[name] for part in parts], axis=-1) for name in parts[0]} | {"bulk_p": bulk_p}
+
+    def _solved(self, precision: Floats, score: Floats) -> dict[str, Floats]:
         covariance, types = _inverse(precision), len(score)
         estimate = np.einsum("abc,bc->ac", covariance, score)
         # The CpG's covariance over the typical one: for the bulk effect, and on average for the contrasts.
@@ -141,27 +176,19 @@ class JointModel:
             "estimate": estimate,
             "se": np.sqrt(np.diag(self.covariance)[:, None] * scale),
             "widening": scale / in_contrasts,
-            "k": turned.usable.sum(axis=0),
-            "bulk_p": bulk_p,
             "chi_square": np.einsum("ac,ac->c", estimate, score),
         }
 
-    def _pooled(self, turned: Turned) -> tuple[Floats, Floats, Floats]:
-        """The score and the precision of generalised least squares, and the p of the bulk effect."""
-        contrasts, usable, se = self._contrasts(turned), turned.usable, turned.se[:, 0]
-        error, bulk_p = self._bulk_test(self._bulk(turned, contrasts), se, turned.df)
-        weights = _weights_that_give(error**2, np.where(usable, se * se, np.inf))
-        scatter, fractions = self._scatter(contrasts), self.axes.weights[:, 0]
-        precision, score = _information(fractions, weights, np.where(usable, turned.estimate[:, 0], 0))
-        return score + contrasts.score / scatter, precision + contrasts.precision / scatter, bulk_p
+    def _pooled(self, summed: Summed, error: Floats) -> tuple[Floats, Floats]:
+        """The precision and the score of generalised least squares, where the bulk effect has this ``error``."""
+        weights = _weights_that_give(error**2, summed.se**2)
+        precision, score = _information(self.axes.weights[:, 0], weights, summed.bulk)
+        return precision + summed.precision, score + summed.score
 
     def _bulk_test(self, estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:
         """The standard error that a normal distribution may be used with, and p."""
 
-        def test(*arrays: Floats) -> dict[str, Floats]:
-            estimate, se, df = map(np.ascontiguousarray, arrays)
-            return pool(estimate, se, df, priors=[self.bulk_prior], **self.options)
-
+        test = partial(pool, priors=[self.bulk_prior], **self.options)
         bulk = test(estimate, se, df)
         if self.options["classic"]:
             return bulk["se"], bulk["p"]
@@ -223,10 +250,6 @@ class JointModel:
         for _ in range(4):  # 1 / Q is nearly linear in τ².
             tau2 *= (1 - 1 / first) / max(1 / excess(tau2) - 1 / first, 1e-9)
         return float(tau2)
-
-
-def _chunks(turned: Turned, cohorts: Mask | slice) -> list[Turned]:
-    return [turned.of(cohorts, slice(start, start + _CHUNK)) for start in range(0, turned.df.shape[1], _CHUNK)]
 
 
 def _information(axes: Floats, weights: Floats, estimate: Floats) -> tuple[Floats, Floats]:

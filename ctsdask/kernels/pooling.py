@@ -97,7 +97,7 @@ def _pool(
             continue
         for i in range(cohorts):
             one[0, i], one[1, i], one[2, i] = y[i, j], v[i, j], 0.0 if classic else inverse_df[i, j]
-        total, mean, q, trace, score, slope = _weighed(one, 0.0)
+        total, mean, q, trace, score, _ = _weighed(one, 0.0)
         welch, inverse_total = 0.0, 1 / total
         for i in range(cohorts):
             rest = 1 - inverse_total / one[1, i]
@@ -111,7 +111,7 @@ def _pool(
             elif beyond > 0:
                 tau2, i2 = beyond / (k[j] - 1) * typical if model == _DL else 0.0, beyond / q
             if tau2 > 0:
-                total, mean, left, trace, score, slope = _weighed(one, tau2)
+                total, mean, left, _, _, _ = _weighed(one, tau2)
         excess, spread, inverse_total = 0.0, 0.0, 1 / total
         for i in range(cohorts):
             weight, own = 1 / (one[1, i] + tau2), one[2, i]

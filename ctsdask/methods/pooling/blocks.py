@@ -60,9 +60,13 @@ class Pooling:
     def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
         """Each variable as test × group or as CpG × group, and the histograms of each cohort's z."""
         block = self._corrected(given := rows.read())
-        pooled, turned = [self._pooled(block, chosen) for chosen in self.groups], self._turned(given)
-        for group, each in enumerate(pooled):
-            each |= self.joint.pool(turned, group, each["p"], self.min_cohorts) if self.joint else {}
+        pooled = [self._pooled(block, chosen) for chosen in self.groups]
+        if self.joint:
+            chunks = map(self._turned, given.chunks(rows.count))
+            for each, joint in zip(
+                pooled, self.joint.pool(chunks, [each["p"] for each in pooled], self.min_cohorts), strict=True
+            ):
+                each |= joint
         values = {name: _side_by_side([each[name] for each in pooled]) for name in pooled[0]}
         if len(pooled) > 1:
             estimate, se, df = (values[name][:, 1:].T.copy() for name in ("estimate", "se", "df"))

@@ -70,7 +70,7 @@ def _against(target: Contrast, baseline: str) -> Contrast:
         raise InputError(
             f"--baseline {baseline} is not a level of the contrast, which is {_words(target) or 'not stated'}."
         )
-    return [levels if found == levels[1] else levels[::-1], *target[1:]]
+    return [levels if found == levels[-1] else levels[::-1], *target[1:]]
 
 
 def _sign(own: Contrast, target: Contrast, cohort: Cohort, name: str, allow: Collection[str], terms: list[str]) -> int:
@@ -84,13 +84,14 @@ def _sign(own: Contrast, target: Contrast, cohort: Cohort, name: str, allow: Col
     sign = 1
     for factor, wanted in zip(own, target, strict=True):
         words, wanted_words = ({word.casefold() for word in each} for each in (factor, wanted))
+        level, baseline, wanted_baseline = (word.casefold() for word in (factor[0], factor[-1], wanted[-1]))
         if several := _EACH in wanted:
             # The levels are matched by the terms' labels, so only the baseline must agree.
-            alike = wanted[1].casefold() in words
+            alike = wanted_baseline in words
             levels = {part.casefold() for term in terms for part in term.split(":")}
-            if not alike and {factor[1].casefold(), wanted[1].casefold()} & levels:
+            if not alike and {baseline, wanted_baseline} & levels:
                 raise refusal("Test them against one --baseline.")
         if not (alike if several else words == wanted_words) and "phenotype" not in allow:
             raise refusal("If they mean the same, add --allow phenotype.")
-        sign *= -1 if (factor[0].casefold() == wanted[1].casefold() if several else are_opposite(factor, wanted)) else 1
+        sign *= -1 if (level == wanted_baseline if several else are_opposite(factor, wanted)) else 1
     return sign

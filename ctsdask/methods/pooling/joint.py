@@ -1,5 +1,6 @@
 """The joint pooling of CellDMC's cell types: whether the cohorts allow it, and its part in each block."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,8 +12,7 @@ from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
-from ctsdask.kernels.joint_pooling import Axes, JointModel, Turned
-from ctsdask.kernels.moderation import joint_p
+from ctsdask.kernels.joint_pooling import Axes, JointModel, Summed, Turned
 from ctsdask.methods.pooling.stack import Block, Cohort, Stack
 
 
@@ -89,22 +89,32 @@ class Joint:
         models = iter(on_threads([partial(fit, cohorts, term) for cohorts in groups for term in terms]))
         return Joint(self.axes, [[next(models) for _ in terms] for _ in groups])
 
-    def pool(self, turned: list[Turned], group: int, p: Floats, min_cohorts: int) -> dict[str, Floats]:
-        """``p`` is that of each pooled test. The estimate and its error are by test too, and the others by CpG."""
-        types, cpgs = turned[0].se.shape[1:]
-        blank: dict[str, Floats] = {name: np.full((types, cpgs), np.nan) for name in ("estimate", "se")}
-        blank |= {name: np.full(cpgs, np.nan) for name in ("widening", "bulk_p", "chi_square")}
+    def pool(self, chunks: Iterable[list[Turned]], p: list[Floats], min_cohorts: int) -> list[dict[str, Floats]]:
+        """For each group, whose pooled tests have that ``p``. The estimate and its error are by test too."""
+        summed: list[list[list[Summed]]] = [[[] for _ in terms] for terms in self.models]
         with np.errstate(invalid="ignore", divide="ignore"):
-            terms = [model(own) if model else blank for model, own in zip(self.models[group], turned, strict=True)]
-        found = {name: np.stack([term[name].T for term in terms], axis=-1) for name in blank}
-        if min_cohorts > 1:
-            few = np.column_stack([term.get("k", np.zeros(cpgs)) < min_cohorts for term in terms])
-            for array in found.values():
-                np.copyto(array, np.nan, where=few if array.ndim == 2 else few[:, None])
-        if any(model and model.options["classic"] for model in self.models[group]):
+            for turned in chunks:
+                for models, parts in zip(self.models, summed, strict=True):
+                    for model, own, term in zip(models, parts, turned, strict=True):
+                        own += [model.summed(term)] if model else []
+            return [self._of_group(*group, min_cohorts) for group in zip(self.models, summed, p, strict=True)]
+
+    def _of_group(
+        self, models: list[JointModel | None], summed: list[list[Summed]], p: Floats, min_cohorts: int
+    ) -> dict[str, Floats]:
+        types = self.axes[0].errors.shape[1]
+        cpgs = len(p) // (types * len(models))
+        found: dict[str, Floats] = {name: np.full((cpgs, types, len(models)), np.nan) for name in ("estimate", "se")}
+        found |= {name: np.full((cpgs, len(models)), np.nan) for name in ("widening", "bulk_p", "chi_square")}
+        for term, (model, parts) in enumerate(zip(models, summed, strict=True)):
+            if model:
+                tested = model.tested(whole := Summed.joined(parts))
+                for name, array in found.items():
+                    array[..., term] = np.where(whole.k < min_cohorts, np.nan, tested[name]).T
+        if any(model and model.options["classic"] for model in models):
             joint = simes(chdtrc(types, found["chi_square"]))
         else:
-            joint = joint_p(simes(p.reshape(cpgs, -1))[None], simes(found["bulk_p"])[None])
+            joint = simes(np.column_stack([simes(p.reshape(cpgs, -1)), simes(found["bulk_p"])]))
         return {f"joint_{name}": found[name].ravel() for name in ("estimate", "se", "widening")} | {"joint_p": joint}
 
     @property

@@ -1,7 +1,7 @@
 """The effects of many cohorts, lined up on the union of their CpGs and labels, and read a block at a time."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,6 +25,7 @@ from ctsdask.models.sampling import Sampled
 _NUMBERS = ("estimate", "se", "df", "n")
 _BLOCK_VALUES = 2**23  # of each array
 _MOST_BLOCK_ROWS = 2**15
+_CHUNK_VALUES, _LEAST_CHUNK_ROWS = 2**18, 256
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Block(NamedTuple):
     df: Floats
     """This and ``n`` have one column a CpG, unless some input gives them by test."""
     n: Floats
+
+    def chunks(self, cpgs: int) -> Iterator["Block"]:
+        """A few of its ``cpgs`` at a time, whose arrays stay in cache."""
+        step = max(_LEAST_CHUNK_ROWS, _CHUNK_VALUES * cpgs // self.se.size)
+        for start in range(0, cpgs, step):
+            yield Block(*(each[:, start * (width := each.shape[1] // cpgs) : (start + step) * width] for each in self))
 
 
 @dataclass(frozen=True)
