@@ -20,7 +20,9 @@ SUITES = [
     "training",
     "ingest",
     "cluster",
+    "pinpointing",
     "calibration",
+    "power",
 ]
 
 

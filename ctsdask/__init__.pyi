@@ -31,6 +31,7 @@ from .methods.differential.analyses import celldmc as celldmc
 from .methods.differential.analyses import ewas as ewas
 from .methods.enrichment.analyses import enrich as enrich
 from .methods.enrichment.sets import read_sets as read_sets
+from .methods.pinpointing.analyses import pinpoint as pinpoint
 from .methods.pooling.analyses import meta as meta
 from .methods.pooling.share import share as share
 from .methods.regions.analyses import regions as regions

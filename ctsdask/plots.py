@@ -14,6 +14,7 @@ from ctsdask.methods.clocks.plots import (
 from ctsdask.methods.components.plots import component_associations, component_scores
 from ctsdask.methods.differential.plots import manhattan, qq, volcano
 from ctsdask.methods.enrichment.plots import enrichment
+from ctsdask.methods.pinpointing.plots import patterns
 from ctsdask.methods.pooling.plots import forest
 from ctsdask.methods.regions.plots import region
 from ctsdask.methods.simulation.plots import experiment
@@ -36,6 +37,7 @@ __all__ = [
     "experiment",
     "forest",
     "manhattan",
+    "patterns",
     "qq",
     "region",
     "save_figure",

@@ -42,10 +42,19 @@ def _named_items(given: Any) -> list[tuple[str | None, Any]]:
     return items  # type: ignore[return-value]
 
 
-def open_effects(given: SeveralEffects, result: Names = None, label: str | None = None) -> Iterator[xr.Dataset]:
+def open_effects(
+    given: SeveralEffects,
+    result: Names = None,
+    label: str | None = None,
+    *,
+    for_hits: bool = False,
+    preferring: tuple[str, ...] = (),
+) -> Iterator[xr.Dataset]:
     """A few at a time, so that the caller need not hold every cohort's list of CpGs.
 
-    ``result`` names what to take from the stores, and ``label`` a column to keep from the tables.
+    ``result`` names what to take from the stores, and ``label`` a column to keep from the tables. With no name, a
+    store's one result is taken, or its one result of the functions in ``preferring``. A caller that is only after
+    hits takes results of ``pinpoint`` too.
     """
     items = _named_items(given)
     places = [absolute(item) if isinstance(item, str | os.PathLike) else id(item) for _, item in items]
@@ -55,18 +64,24 @@ def open_effects(given: SeveralEffects, result: Names = None, label: str | None 
             f"{what} is given twice, so its samples would count twice. Give it once; "
             "--result A,B takes two results from one store."
         )
-    results = _result_names([item for _, item in items if is_store(item)], as_list(result))
+    results = _result_names([item for _, item in items if is_store(item)], as_list(result), for_hits, preferring)
     jobs = [
         partial(copy_context().run, _opened, name, item, saved, label)
         for name, item in items
         for saved in (results[item] if is_store(item) else [None])
     ]
     for start in range(0, len(jobs), step := min(thread_count(), 4)):
-        yield from on_threads(list(jobs[start : start + step]))
+        for effects in on_threads(list(jobs[start : start + step])):
+            if not for_hits and (about := describe(effects)).kind == "pinpointed":
+                raise InputError(
+                    f"{about.known_as} is a result of pinpoint, whose effects have already borrowed from each other. "
+                    "Give the result of celldmc that it was made from, and run pinpoint last."
+                )
+            yield effects
 
 
-def one_effects(given: EffectsLike, result: Names = None) -> xr.Dataset:
-    first, *others = open_effects(given, result)
+def one_effects(given: EffectsLike, result: Names = None, **choice: Any) -> xr.Dataset:
+    first, *others = open_effects(given, result, **choice)
     if others:
         raise InputError("This takes one result at a time. Give one.")
     return first
@@ -90,19 +105,20 @@ def common_name(results: list[Description]) -> str | None:
     return f"{ours[0].phenotype}-{fingerprint(models)[:6]}"
 
 
-def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:
+def _result_names(
+    stores: list[Any], wanted: list[str], for_hits: bool, preferring: tuple[str, ...]
+) -> dict[Any, list[str]]:
     saved: dict[Any, dict[str, Record]] = {}
+    kinds = ("effects", "pinpointed") if for_hits or wanted else ("effects",)
     for store in stores:
         read_root(location := Location.of(store))
         saved[store] = {
-            name: record
-            for name, record in current_records(location).items()
-            if record["attrs"].get("kind") == "effects"
+            name: record for name, record in current_records(location).items() if record["attrs"].get("kind") in kinds
         }
         if not saved[store]:
             raise InputError(f"{Location.of(store)} has no saved effects. Run celldmc, ewas or associate on it first.")
     if not wanted:
-        found = {store: list(records) for store, records in saved.items()}
+        found = {store: _made_by(records, preferring) or list(records) for store, records in saved.items()}
         for store, names in found.items():
             if len(names) > 1:
                 raise InputError(
@@ -121,6 +137,10 @@ def _result_names(stores: list[Any], wanted: list[str]) -> dict[Any, list[str]]:
         store, name = missed[0]
         raise InputError(f"{Location.of(store)} has no result {name!r}. {suggestion(name, sorted(saved[store]))}")
     return {store: list(dict.fromkeys(r["name"] for r in each.values() if r)) for store, each in matches.items()}
+
+
+def _made_by(records: dict[str, Record], functions: tuple[str, ...]) -> list[str]:
+    return [name for name, each in records.items() if each["attrs"].get("provenance", {}).get("function") in functions]
 
 
 def _opened(name: str | None, item: Any, saved: str | None, label: str | None) -> xr.Dataset:

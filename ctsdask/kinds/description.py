@@ -16,6 +16,7 @@ Kind = Literal[
     "ages",
     "acceleration",
     "effects",
+    "pinpointed",
     "diagnostics",
     "validation",
     "enrichment",

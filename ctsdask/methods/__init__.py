@@ -8,6 +8,7 @@ FIELDS = (
     "training",
     "clocks",
     "pooling",
+    "pinpointing",
     "validation",
     "regions",
     "enrichment",

@@ -79,9 +79,10 @@ def usual_call(name, made):
         "diagnose": {"clocks": made.clock, "phenotype": "diagnosis"},
         "meta": {"data": made.effects},
         "validate": {"data": made.hits[0], "cohorts": second, "phenotype": "diagnosis"},
+        "pinpoint": {"data": made.hits[0]},
         "regions": {"data": made.hits[0], "correlations": first, "gap": 1000},
         "enrich": {"data": made.hits[0], "sets": {"some": IDS[:90], "few": IDS[200:220]}},
-    }[name] | ({} if name in ("meta", "validate", "regions", "enrich") else {"data": first})
+    }[name] | ({} if name in ("meta", "pinpoint", "validate", "regions", "enrich") else {"data": first})
 
 
 def trial(name, parameter, made):

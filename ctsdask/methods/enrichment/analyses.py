@@ -70,7 +70,7 @@ Build = Annotated[str | None, Option("The genome build of tables that do not sta
 
 @analysis(
     takes=Takes.RESULT,
-    of=(Gives.CPG_EFFECTS, Gives.POOLED, Gives.CLOCK),
+    of=(Gives.CPG_EFFECTS, Gives.POOLED, Gives.PINPOINTED, Gives.CLOCK),
     gives=Gives.DATASET,
     chapter="Enrichment",
     display="enrichment",

@@ -87,7 +87,7 @@ def _several_to_replicate(step: PlannedStep) -> Iterator[str]:
 
 @analysis(
     takes=Takes.RESULTS,
-    of=(Gives.AGES, Gives.CPG_EFFECTS, Gives.POOLED),
+    of=(Gives.AGES, Gives.CPG_EFFECTS, Gives.POOLED, Gives.PINPOINTED),
     gives=Gives.DATASET,
     chapter="Validation",
     display="validation",

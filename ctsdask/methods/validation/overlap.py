@@ -41,7 +41,7 @@ def overlap(
     classic: bool = False,
     annotation: TableLike | None = None,
 ) -> xr.Dataset:
-    opened = list(open_effects(data, result))
+    opened = list(open_effects(data, result, for_hits=True))
     stack = Stack(opened)
     # Cell types are matched by name, and nothing is pooled, so the panels may differ.
     signs, _ = compare(stack, [*allowed(allow), "panel"], None, None)

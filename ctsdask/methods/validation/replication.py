@@ -42,7 +42,7 @@ def replication(
     fractions: Any = None,
     **terms: Any,
 ) -> xr.Dataset:
-    effects = one_effects(data, result)
+    effects = one_effects(data, result, for_hits=True)
     if effects.sizes.get("cohort", 1) > 1:
         raise InputError("These effects are of several cohorts. Pool them with meta first, or choose one.")
     found = Sampled(describe(effects), str(effects.indexes.get("cohort", [""])[0]))

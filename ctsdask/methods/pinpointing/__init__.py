@@ -1,0 +1,1 @@
+"""Which cell types change at each CpG, learned from all the CpGs."""
