@@ -91,5 +91,5 @@ SCENARIOS = [
     ),
     Scenario("YS4", "40 deaths in 120 donors × 2, real noise", twice, 30),
     Scenario("YS5", "80 deaths in 240, real noise; the 30 chips go with death", on_chips, 30),
-    Scenario("YS6", "Horvath's clock against 20 random deaths in 150 people", clock, 1000, 0.05),
+    Scenario("YS6", "Hannum's clock against 20 random deaths in 150 people", clock, 1000, 0.05),
 ]

@@ -85,14 +85,15 @@ def m_values(rng: Rng) -> Iterator[Outcome]:
 
 
 def random_people(rng: Rng, count: int) -> xr.Dataset:
-    """Horvath's DNAm ages of so many people of GSE111629, with their ages."""
-    return _horvath().isel(sample=rng.permutation(_horvath().sizes["sample"])[:count])
+    """Hannum's DNAm ages of so many adults among the controls, with their ages."""
+    return _hannum().isel(sample=rng.permutation(_hannum().sizes["sample"])[:count])
 
 
 @cache
-def _horvath() -> xr.Dataset:
-    beta, age = data.horvath_cpgs("GSE111629"), pd.to_numeric(data.characteristic("GSE111629", "age"))
-    return cts.predict(as_cohort(beta.to_numpy(), {"age": age}, beta.index), clocks="horvath2013", quiet=True)
+def _hannum() -> xr.Dataset:
+    age = data.controls()["Age_years"].loc[lambda years: years >= 18]
+    beta = data.controls_beta()[age.index]
+    return cts.predict(as_cohort(beta.to_numpy(), {"age": age}, beta.index), clocks="hannum", quiet=True)
 
 
 def clock_levels(rng: Rng) -> Iterator[Outcome]:
@@ -112,7 +113,7 @@ SCENARIOS = [
     Scenario("Y2", "Its joint test", partial(smokers, joint=True), 50),
     Scenario("Y3", "As Y1, by CellDMC with 3 types", partial(smokers, types=3), 10),
     Scenario("Y4", "Its joint test", partial(smokers, types=3, joint=True), 30),
-    Scenario("Y5", "Horvath's clock in 100 people of 4 random levels, the joint test", clock_levels, 1000, 0.05),
+    Scenario("Y5", "Hannum's clock in 100 people of 4 random levels, the joint test", clock_levels, 1000, 0.05),
     Scenario("Y6", "EWAS of disease × sex, real noise; cases are 10 years older, and age acts in men", by_sex, 40),
     Scenario("Y7", "The same by CellDMC with 3 types", partial(by_sex, types=3), 15),
     Scenario(

@@ -60,12 +60,13 @@ class Cox:
 
 
 def _widening(wald: Floats, score: Floats) -> Floats:
-    """What to multiply a standard error by, so that estimate / se is the score test's t.
+    """What to multiply a standard error by, so that estimate / se is the score test's t; at least 1.
 
+    A smaller one would do for the test, but would make the interval of a strong effect too short.
     Near 0 the ratio of the two says nothing, and with missing values even their signs can differ. There it goes to 1.
     """
     floor = 0.1 * np.exp(-(score**2))
-    return np.sqrt((wald**2 + floor) / (score**2 + floor))
+    return np.maximum(np.sqrt((wald**2 + floor) / (score**2 + floor)), 1)
 
 
 def hazard_ratios(estimate: Floats, se: Floats, df: Floats, sd: Floats) -> dict[str, Floats]:

@@ -86,6 +86,7 @@ def test_the_default_keeps_the_estimates_and_does_not_depend_on_blocks_or_order(
     assert_allclose(result["estimate"], classic["estimate"])
     assert_allclose(result["t"], result["estimate"] / result["se"])
     assert list(np.flatnonzero(result["fdr"] < 0.01)) == [0]
+    assert (result["se"] >= classic["se"]).all()
     assert np.median(result["se"] / classic["se"]) == pytest.approx(1, abs=0.15)
     shuffled = cohort.isel(sample=np.random.default_rng(1).permutation(SAMPLES)).chunk(cpg=37)
     assert_allclose(cts.ewas(shuffled, **COX)["p"], result["p"], rtol=1e-5)
@@ -95,8 +96,18 @@ def test_a_donor_given_twice_counts_once():
     once = survivors(300, subject=np.arange(SAMPLES))
     twice = xr.concat([once, once.assign_coords(sample=[f"t{i}" for i in range(SAMPLES)])], "sample")
     one, two, classic = cts.ewas(once, **COX), cts.ewas(twice, **COX), cts.ewas(twice, classic=True, **COX)
-    assert np.median(two["t"] / one["t"]) == pytest.approx(1, abs=0.03)
+    by_score = (one["se"] > cts.ewas(once, classic=True, **COX)["se"]).values  # the others have Wald's error
+    assert np.median((two["t"] / one["t"])[by_score]) == pytest.approx(1, abs=0.03)
     assert np.median(classic["t"] / one["t"]) > 1.3
+
+
+def test_the_default_holds_its_level_with_few_events_and_outliers():
+    rng = np.random.default_rng(2)
+    cohort = survivors(8000, death=(np.arange(SAMPLES) < 15) * 1, years=rng.uniform(1, 9, SAMPLES))
+    cohort["beta"][:] = 0.02 * rng.lognormal(0, 0.8, cohort["beta"].shape)
+    ours, classic = ((cts.ewas(cohort, classic=each, **COX)["p"] < 1e-3).sum() for each in (False, True))
+    assert ours <= 12  # 8 are expected
+    assert classic > 24
 
 
 def test_a_clock_has_hazard_ratios_per_year_and_per_sd_of_its_acceleration():
