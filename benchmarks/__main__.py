@@ -23,6 +23,7 @@ SUITES = [
     "pinpointing",
     "calibration",
     "power",
+    "cell_clocks",
 ]
 
 

@@ -46,7 +46,7 @@ def pinpointed(section: Section, entries: list[Entry]) -> None:
     section.methods.append(
         "The cell types of each change were pinpointed by empirical Bayes: a prior over patterns of cell types and "
         "sizes of effect was fitted to CellDMC's estimates of all the CpGs, allowing for their correlation and for "
-        f"error in the fractions. A hit has a running mean of the local false sign rate under {SIGNIFICANT} in its type."
+        f"error in the fractions. Hits have a mean local false sign rate under {SIGNIFICANT} in each type."
     )
     section.add_cohort_pictures([(part, {_CAPTION: plots.patterns}) for part in parts if part.cohort in counts])
 
