@@ -1,4 +1,4 @@
-"""Scenarios of batches that nobody recorded, tested with ``--latent auto``."""
+"""Scenarios of batches that nobody recorded. ``--latent auto`` stands beside the true factors, not ``--classic``."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial

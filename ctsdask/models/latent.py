@@ -102,6 +102,17 @@ def with_latent_factors(design: Design, subject: Subject, count: int | None, pre
     return design.adjusted_for(_LABEL, found.scores), total
 
 
+def with_residual_components(basis: Floats, beta: xr.DataArray, samples: Positions, count: int) -> Floats:
+    """An orthonormal ``basis`` of a whole model, with what ``count`` latent factors would add to its span."""
+    rows = spread_rows(beta, None, _MOST_CPGS)
+    count = min(count, len(basis) - basis.shape[1] - _LEAST_DF, len(rows) // 2)
+    if count < 1:
+        return basis
+    centre = partial(standardised, Factored(np.ascontiguousarray(basis), np.empty((0, 0)), samples))
+    vectors = spectrum(centre, beta, rows, len(basis), count, label=_LABEL, passes=_PASSES).vectors
+    return np.linalg.qr(np.hstack([basis, vectors]))[0]
+
+
 def is_inflated(p: Floats) -> bool:
     """Whether λ is high, and not by chance. Counting is quicker than finding the median."""
     tests = np.count_nonzero(~np.isnan(p))

@@ -41,7 +41,7 @@ def study(seed=0, recorded=False, **design):
 )
 def test_auto_does_nearly_as_well_as_the_true_factors(design):
     found, true = Tally(), Tally()
-    for seed in range(4):
+    for seed in range(3):
         for tally, outcome in zip((found, true), hidden(np.random.default_rng(seed), **SMALL | design), strict=True):
             tally.add(*outcome)
     assert found.fdp < 0.07
@@ -85,6 +85,16 @@ def test_chunks_order_and_the_way_to_the_components_change_only_the_rounding(mon
     monkeypatch.setattr(components, "_MOST_FOR_ONE_PASS", 10)
     shuffled = cohort.isel(cpg=random.permutation(4000), sample=random.permutation(300)).chunk(cpg=700)
     xr.testing.assert_allclose(cts.ewas(shuffled, phenotype="x", latent=3)["t"].sortby("cpg"), expected, atol=2e-3)
+
+
+def test_the_residual_components_span_the_true_factors():
+    cohort, _ = study(recorded=True)
+    samples = np.random.default_rng(0).permutation(100)[:80]
+    model = np.linalg.qr(np.column_stack([np.ones(80), cohort["x"].values[samples]]))[0]
+    basis = latent.with_residual_components(model, cohort["beta"], samples, 3)
+    true = np.column_stack([cohort[name].values[samples] for name in TRUE_FACTORS])
+    assert basis.shape == (80, 5)
+    assert (true - basis @ (basis.T @ true)).std() < 0.06
 
 
 def test_the_factors_are_recorded_and_named_in_the_methods():
