@@ -177,9 +177,10 @@ def _likelihood(
         column, coefficient = columns[j], coefficients[j]
         for i in range(samples if coefficient else 0):
             weight[i] += coefficient * column[i]
-    likelihood = dot(weight, work[_EVENT], 0, samples)
+    # Hazards are relative to the events' mean. That of all would overflow where a spline makes the young immortal.
+    likelihood, centre = 0.0, dot(weight, work[_EVENT], 0, samples) / count
     for i in range(samples):
-        weight[i] = np.exp(weight[i]) * work[_KNOWN, i]
+        weight[i] = np.exp(weight[i] - centre) * work[_KNOWN, i]
     _over_risk_sets(weight, work, ends, count, work[_INVERSE])
     for event in range(count):
         likelihood -= np.log(work[_INVERSE, event])

@@ -51,22 +51,25 @@ class Cox:
         estimate, se, n, events, sd = (rows[_OWN + name] for name in ("estimate", "se", "n", "events", "sd"))
         df = np.full(len(n), np.inf)
         if self.score is not None:
+            classic = rows["variance"][0].copy()
             score = self.score.finish({name: values for name, values in rows.items() if not name.startswith(_OWN)})
-            se, df = se * _widening(estimate / se, score.t[0]), score.df[0]
+            se, df = se * _widening(estimate / se, score.t[0], score.se[0] ** 2 / classic), score.df[0]
         t = estimate / se
         estimate, df = (np.where(np.isnan(t), np.nan, each) for each in (estimate, df))
         p = t_test_p(t, df)
         return CoxFit(estimate[None], se[None], t[None], p[None], df[None], n, p, events, sd)
 
 
-def _widening(wald: Floats, score: Floats) -> Floats:
+def _widening(wald: Floats, score: Floats, ratio: Floats) -> Floats:
     """What to multiply a standard error by, so that estimate / se is the score test's t; at least 1.
 
     A smaller one would do for the test, but would make the interval of a strong effect too short.
-    Near 0 the ratio of the two says nothing, and with missing values even their signs can differ. There it goes to 1.
+
+    Near 0 the two t cannot be divided, and with missing values even their signs can differ. There the variance is
+    widened by the ``ratio`` of the sandwich to the classic variance.
     """
     floor = 0.1 * np.exp(-(score**2))
-    return np.maximum(np.sqrt((wald**2 + floor) / (score**2 + floor)), 1)
+    return np.maximum(np.sqrt((wald**2 + floor * ratio) / (score**2 + floor)), 1)
 
 
 def hazard_ratios(estimate: Floats, se: Floats, df: Floats, sd: Floats) -> dict[str, Floats]:

@@ -124,6 +124,14 @@ def test_a_clock_has_hazard_ratios_per_year_and_per_sd_of_its_acceleration():
     assert (groups["hazard_ratio_low"] > 1).all()
 
 
+def test_ages_at_which_nobody_dies_do_not_overflow_the_spline():
+    cohort = survivors(age=np.linspace(18, 90, SAMPLES))
+    cohort = cohort.assign_coords(death=cohort["death"] * (cohort["age"] > 74))
+    everyone = cts.ewas(cohort, classic=True, **COX | {"age_model": "spline"})
+    assert everyone["p"].notnull().all()
+    assert everyone["t"][0] > 2
+
+
 def test_a_cpg_that_orders_the_deaths_perfectly_has_no_estimate():
     cohort = survivors(years=np.arange(1.0, SAMPLES + 1))
     cohort["beta"][4], cohort["beta"][5] = (
