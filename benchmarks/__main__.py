@@ -14,6 +14,7 @@ SUITES = [
     "core",
     "scores",
     "shapes",
+    "survival",
     "components",
     "pooling",
     "enrichment",

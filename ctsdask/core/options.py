@@ -111,7 +111,7 @@ Phenotype = Annotated[str, Option("What to test: a column of numbers, or of leve
 Baseline = Annotated[
     str | int | float | bool | None,
     Option(
-        "The level to compare with; by default the control.",
+        "The level to compare with; by default the control. Of an event, the level that means none.",
         "LEVEL",
         more="Where no level reads as a control, the baseline is the first by name.",
         refers=Refers.LEVEL,

@@ -22,7 +22,7 @@ def test_no_help_imports_anything_heavy():
     shown = subprocess.run(
         [sys.executable, "-X", "utf8", "-c", SCRIPT], capture_output=True, encoding="utf-8", check=True
     )
-    for usage in ("ctsdask celldmc [OPTIONS] STORE", "ctsdask simulate cohort [OPTIONS]", "ewas(cohort, *, phenotype,"):
+    for usage in ("ctsdask celldmc [OPTIONS] STORE", "ctsdask simulate cohort [OPTIONS]", "ewas(cohort, *, phenotype="):
         assert usage in shown.stdout
     heavy = {"numpy", "xarray", "pandas", "dask", "zarr", "pydantic", "matplotlib", "pyarrow", "polars"}
     assert heavy & set(shown.stderr.split()) == set()

@@ -19,11 +19,11 @@ from ctsdask.kinds.description import Description, make_result
 PACKAGE = Path(cts.__file__).parent
 
 
-def words(folder):
+def words(folder, kinds=(ast.Constant, ast.alias)):
     """The strings and imported names in a folder's source, by file."""
     for path in sorted((PACKAGE / folder).glob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Constant | ast.alias):
+            if isinstance(node, kinds):
                 yield path.name, node.name if isinstance(node, ast.alias) else node.value
 
 
@@ -35,7 +35,8 @@ def test_the_source_names_no_analysis(folder):
 def test_the_source_of_plans_names_no_option():
     plans_own = {"cohorts", "name", "where", "annotation", "result"}
     options = {name for each in analyses().values() for name in each.options} - plans_own
-    assert [(file, word) for file, word in words("study") if word in options and file != "demos.py"] == []
+    strings = words("study", ast.Constant)  # An option is never imported by its name, but the module time is.
+    assert [(file, word) for file, word in strings if word in options and file != "demos.py"] == []
 
 
 @pytest.fixture
