@@ -139,6 +139,11 @@ def trial(name, parameter, made):
         "train.features": ("dmc", "all", {}),
         "train.cell_type": ("neuronal", "glial", {"features": "dmct", "fractions": TYPES, "top": 9}),
         "train.top": (9, 10, {}),
+        "train.choose": (
+            "celldmc",
+            "pinpoint",
+            {"features": "dmct", "cell_type": "glial", "fractions": TYPES, "top": 9},
+        ),
         "train.target": ("age", "diagnosis", {}),
         "train.baseline": ("case", "control", {"target": "diagnosis"}),
         "train.transform": (None, "log-linear", {}),
