@@ -10,14 +10,14 @@ from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.core.parameters import Options
 from ctsdask.engine.blocks import batches
 from ctsdask.engine.source import lazy_array
-from ctsdask.engine.work import Work
 from ctsdask.kernels.inflation import z_histogram
 from ctsdask.kernels.joint_pooling import Turned
 from ctsdask.kernels.pooling import averages_over_tau2, pool
 from ctsdask.methods.pooling.correction import Correction
 from ctsdask.methods.pooling.joint import Joint, correlations
 from ctsdask.methods.pooling.priors import Priors, fit_priors, read_sample
-from ctsdask.methods.pooling.stack import Block, Reader, Rows, Stack
+from ctsdask.methods.pooling.reading import Block, Reader
+from ctsdask.methods.pooling.stack import Stack
 
 _KEPT_VALUES = 2**21  # Arrays by cohort up to this size are computed at once, and so outlive the inputs.
 
@@ -57,12 +57,12 @@ class Pooling:
             pooling = replace(pooling, priors=fit_priors(sample, _selections(groups, pooling.leave_one_out)))
         return pooling
 
-    def __call__(self, rows: Rows) -> tuple[dict[str, Floats], np.ndarray]:
+    def __call__(self, given: Block) -> tuple[dict[str, Floats], np.ndarray]:
         """Each variable as test × group or as CpG × group, and the histograms of each cohort's z."""
-        block = self._corrected(given := rows.read())
+        block = self._corrected(given)
         pooled = [self._pooled(block, chosen) for chosen in self.groups]
         if self.joint:
-            chunks = map(self._turned, given.chunks(rows.count))
+            chunks = map(self._turned, given.chunks())
             for each, joint in zip(
                 pooled, self.joint.pool(chunks, [each["p"] for each in pooled], self.min_cohorts), strict=True
             ):
@@ -73,7 +73,7 @@ class Pooling:
             # Hartung and Knapp's errors are estimated, but metafor's test of subgroups takes them as known.
             between = pool(estimate, se, df, model="fixed", classic=self.options["classic"])
             values |= {"subgroup_q": between["q"][:, None], "subgroup_p": between["q_p"][:, None]}
-        return values, z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])
+        return values, z_histogram(block.estimate, block.se, block.df, block.labels)
 
     def _corrected(self, block: Block) -> Block:
         return self.correction.of_block(block) if self.correction else block
@@ -83,7 +83,15 @@ class Pooling:
         return self.correction.of_turned(turned) if self.correction and turned else turned
 
     def _pool(self, block: Block, chosen: Mask) -> dict[str, Floats]:
-        return pool(*block, chosen, priors=self.priors.get(chosen.tobytes(), (None,)), **self.options)
+        return pool(
+            block.estimate,
+            block.se,
+            block.df,
+            block.n,
+            chosen,
+            priors=self.priors.get(chosen.tobytes(), (None,)),
+            **self.options,
+        )
 
     def _pooled(self, block: Block, chosen: Mask) -> dict[str, Floats]:
         pooled = self._pool(block, chosen)
@@ -153,7 +161,7 @@ def pool_rows(pooling: Pooling, reader: Reader, rows: Positions) -> tuple[dict[s
             values[name][spans[number].start * width : spans[number].stop * width] = array
         counts = counts + pooled[1]
 
-    Work(pooling, [reader.rows(rows[span]) for span in spans]).deliver(receive, "meta")
+    reader.work(pooling, reader.spans(rows)).deliver(receive, "meta")
     return values, counts
 
 
@@ -189,4 +197,4 @@ class _Derived:
     def take(self, rows: Positions) -> np.ndarray:
         if not len(rows):
             return np.empty((0, *self.shape[1:]), self.dtype)
-        return self.kernel(self.reader.rows(self.rows[rows]).read()).reshape(len(rows), *self.shape[1:])
+        return self.kernel(self.reader.read(self.rows[rows])).reshape(len(rows), *self.shape[1:])

@@ -84,7 +84,7 @@ def _check_alike(cohorts: list[Cohort], allow: Collection[str]) -> None:
         )
     if found := _difference(cohorts, lambda cohort: cohort.about.tissue):
         note(f"The tissue is {found}; --subgroups tissue tells them apart.")
-    if found := _difference(cohorts, lambda cohort: _listed(cohort.about.covariates)):
+    if found := _difference(cohorts, _covariates):
         note(f"The covariates are {found}.")
     methods = {cohort.name: cohort.about.method for cohort in cohorts}
     if {"classic", "calibrated"} <= set(methods.values()):
@@ -104,6 +104,11 @@ def _difference(cohorts: list[Cohort], read: Callable[[Cohort], str | None]) -> 
 
 def _listed(names: Any) -> str | None:
     return None if names is None else ", ".join(sorted(map(str, names), key=str.casefold)) or "none"
+
+
+def _covariates(cohort: Cohort) -> str | None:
+    latent = ["latent factors"] if cohort.about.latent else []
+    return None if cohort.about.covariates is None else _listed([*cohort.about.covariates, *latent])
 
 
 def _panel(cohort: Cohort) -> str | None:

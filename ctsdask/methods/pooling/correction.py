@@ -9,13 +9,11 @@ import numpy as np
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted
-from ctsdask.engine.blocks import batches
-from ctsdask.engine.work import Work
 from ctsdask.kernels.heterogeneity import LEAST_TESTS
 from ctsdask.kernels.inflation import inflation, null_distribution, z_histogram
 from ctsdask.kernels.joint_pooling import Turned
 from ctsdask.methods.pooling.joint import Joint
-from ctsdask.methods.pooling.stack import Block, Reader, Rows
+from ctsdask.methods.pooling.reading import Block, Reader
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,7 @@ class Correction:
             nonlocal counts
             counts = counts + own
 
-        blocks = [reader.rows(rows[span]) for span in batches(len(rows), reader.block_rows)]
-        Work(partial(_histograms, joint), blocks).deliver(receive, method)
+        reader.work(partial(_histograms, joint), reader.spans(rows)).deliver(receive, method)
         for name, tests in zip(names, counts[:, :labels].sum(axis=2), strict=True):
             if few := [count for count in tests.tolist() if 0 < count < LEAST_TESTS]:
                 raise InputError(
@@ -54,7 +51,7 @@ class Correction:
         mean, sd = self.mean[:, None, : self.labels], self.sd[:, None, : self.labels]
         estimate, se = (array.reshape(len(array), -1, self.labels) for array in block[:2])
         estimate, se = estimate - mean * se, se * sd
-        return Block(estimate.reshape(block.se.shape), se.reshape(block.se.shape), block.df, block.n)
+        return block._replace(estimate=estimate.reshape(block.se.shape), se=se.reshape(block.se.shape))
 
     def of_turned(self, terms: list[Turned]) -> list[Turned]:
         means, sds = (np.hsplit(each[:, self.labels :, None], len(terms)) for each in (self.mean, self.sd))
@@ -64,9 +61,8 @@ class Correction:
         ]
 
 
-def _histograms(joint: Joint | None, rows: Rows) -> np.ndarray:
-    block = rows.read()
-    counts = [z_histogram(block.estimate, block.se, block.df, rows.factors.shape[1])]
+def _histograms(joint: Joint | None, block: Block) -> np.ndarray:
+    counts = [z_histogram(block.estimate, block.se, block.df, block.labels)]
     for turned in joint.turn(block) if joint else ():
         counts += [
             z_histogram(estimate, se, turned.df, 1)

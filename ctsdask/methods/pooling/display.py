@@ -103,8 +103,7 @@ def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
         table["remark"] = table["clock"].map(remarks).fillna("")
     whole = table[table["subgroup"] == table["subgroup"].iloc[0]] if "subgroup" in table else table
     named = [
-        f"{effect_text(row)} (95% CI {row['ci_low']:.3g} to {row['ci_high']:.3g}; {p_text(row['p'])}"
-        + (f"; {row['remark']})" if row.get("remark") else ")")
+        f"{_with_interval(row)}; {p_text(row['p'])}" + (f"; {row['remark']})" if row.get("remark") else ")")
         for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
     ]
     none = f"none of the {whole['p'].count()} {'clocks' if 'clock' in table else 'cell types'} has {HITS}"
@@ -113,6 +112,16 @@ def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
     if "relative" in result.coords and result["relative"].any():
         slopes = result["slope"].isel(clock=result["relative"].values.astype(bool))
         section.add_grid("Slope on age in each cohort.", _by_cohort(slopes))
+
+
+def _with_interval(row: pd.Series) -> str:
+    """Its bracket is left open."""
+    ratio = next((name for name in ("hazard_ratio_per_sd", "hazard_ratio") if name in row), None)
+    low, high = row[[f"{ratio}_low", f"{ratio}_high"] if ratio else ["ci_low", "ci_high"]]
+    text = effect_text(row)
+    if ratio == "hazard_ratio":
+        text = f"{row.get('clock', row.get('cell_type'))}, with a hazard ratio of {row[ratio]:.3g} per unit"
+    return f"{text} (95% CI {low:.3g} to {high:.3g}"
 
 
 def _by_cohort(array: xr.DataArray) -> pd.DataFrame:

@@ -13,7 +13,8 @@ from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.joint_pooling import Axes, JointModel, Summed, Turned
-from ctsdask.methods.pooling.stack import Block, Cohort, Stack
+from ctsdask.methods.pooling.reading import Block
+from ctsdask.methods.pooling.stack import Cohort, Stack
 
 
 def correlations(stack: Stack) -> Floats | None:

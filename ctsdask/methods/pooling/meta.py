@@ -1,35 +1,27 @@
 """Pooling effects across cohorts."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import ids_fingerprint, provenance
 from ctsdask.core.result_names import default_name
-from ctsdask.engine.scheduler import on_threads
 from ctsdask.inputs.effects import SeveralEffects, common_name, open_effects
 from ctsdask.inputs.fingerprints import kept_fingerprint
 from ctsdask.inputs.probes import kept_rows
-from ctsdask.kernels.inflation import inflation
 from ctsdask.kernels.pooling import averages_over_tau2
-from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.kinds.description import Description, make_result
 from ctsdask.methods.pooling import comparable
-from ctsdask.methods.pooling.blocks import Pooling, on_demand, pool_rows
-from ctsdask.methods.pooling.joint import simes
+from ctsdask.methods.pooling.blocks import Pooling, pool_rows
 from ctsdask.methods.pooling.priors import heterogeneity_source
 from ctsdask.methods.pooling.stack import Cohort, Stack
 from ctsdask.methods.pooling.subgroups import ALL, subgroup_column, subgroup_labels
-
-_ORDER = ("estimate", "se", "t", "df", "p", "fdr", "n", "ci_low", "ci_high", "tau2", "q", "q_p", "i2", "k")
-_RATIOS = {"": "estimate", "_low": "ci_low", "_high": "ci_high"}
+from ctsdask.methods.pooling.variables import add_tests, by_cohort, by_test, correlation
 
 
 def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
@@ -64,20 +56,12 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     groups = np.array([[True] * len(cohorts), *([label == level for label in labels] for level in levels)])
     reader = stack.reader(signs[:, None] / scales)
     pooling = Pooling.prepare(stack, reader, rows, groups, options)
-    test, joint, correction = pooling.options, pooling.joint, pooling.correction
+    test = pooling.options
     method: dict[str, Any] = {"inference": "classic" if classic else "calibrated"}
     method |= {"heterogeneity": heterogeneity_source(pooling.priors, groups[0])} if averages_over_tau2(**test) else {}
     values, histograms = pool_rows(pooling, reader, rows)
     _check_coverage(values["k"][:, 0], len(cohorts), min_cohorts)
-    values["fdr"] = _fdr(values["p"].reshape(len(rows) if by_cpg else len(values["p"]), -1))
-    if "term" in stack.labels and not (by_cpg and "cell_type" in stack.labels):
-        by_term = values["p"].reshape(-1, stack.shape[-1], len(groups))
-        values["joint_p"] = np.column_stack([simes(by_term[..., group]) for group in range(len(groups))])
-    if not by_cpg and any(map(comparable.is_cox, cohorts)):
-        ratio = "hazard_ratio_per_sd" if options.per_sd else "hazard_ratio"
-        values |= {ratio + end: np.exp(values[name]) for end, name in _RATIOS.items()}
-    if "joint_p" in values:
-        values["joint_fdr"] = _fdr(values["joint_p"])
+    add_tests(values, stack, bool(options.per_sd))
 
     names = [cohort.name for cohort in cohorts]
     parameters = test | method | {"leave_one_out": leave_one_out, "subgroups": labels}
@@ -88,41 +72,10 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
     inputs = {"cohorts": names, "effects": stack.fingerprints, "signs": signs.tolist()}
     record = provenance("meta", parameters, inputs | {"cpgs": ids_fingerprint(cpgs.indexes["cpg"]) if by_cpg else None})
 
-    # Effects that are not by CpG have been pooled as one row, and those without subgroups as one group.
-    keys, shape, variables = ("cpg", *stack.labels), (len(rows), *stack.shape), {}
-
-    def add(name: str, last: str, array: Any) -> None:
-        sizes = {dim: size for dim, size in zip(keys, shape, strict=True) if dim not in _lacks(name, by_cpg)}
-        dims, array = (*sizes, last), array.reshape(*sizes.values(), -1)
-        if last == "subgroup" and array.shape[-1] == 1:
-            dims, array = dims[:-1], array[..., 0]
-        variables[name] = (dims, array) if by_cpg else (dims[1:], np.asarray(array[0]))
-
-    for name in dict.fromkeys([*_ORDER, *values]):
-        add(name, "subgroup", values[name])
-    later = {f"cohort_{name}": partial(pooling.given, name) for name in ("estimate", "se")}
-    later |= {f"without_{name}": partial(pooling.without, name) for name in ("estimate", "se", "p") if leave_one_out}
-    token = record["fingerprint"]
-    add("direction", "subgroup", on_demand(pooling.direction, reader, rows, (*shape, len(groups)), token, object))
-    for name, kernel in later.items():
-        add(name, "cohort", on_demand(kernel, reader, rows, (*shape, len(cohorts)), f"{token}/{name}"))
-    by_cohort = {"inflation": inflation(histograms)} if by_cpg else {}
-    if correction:
-        found = {"inflation": correction.inflation, "null_mean": correction.mean, "null_sd": correction.sd}
-        by_cohort = {name: array[:, : correction.labels] for name, array in found.items()}
-        by_cohort["inflation_after"] = inflation(histograms)
-    by_cohort |= {name: stack.by_cohort(name) for name in ("slope", "sd") if "clock" in stack.labels}
-    if (trained := comparable.trained_on(stack)).any():
-        by_cohort["trained_on"] = trained.astype(float)
-    for name, array in by_cohort.items():
-        variables[name] = ("cohort", *stack.labels), array.reshape(len(cohorts), *stack.shape)
-    if joint:
-        present = {"term": "term" in stack.labels, "subgroup": len(groups) > 1}
-        dims = ("cell_type", "other_type", *(dim for dim, there in present.items() if there))
-        variables["correlation"] = (
-            dims,
-            joint.correlation[:, :, *(slice(None) if there else 0 for there in present.values())],
-        )
+    variables = by_test(values, stack, pooling, reader, rows, record["fingerprint"])
+    variables |= by_cohort(stack, pooling, histograms)
+    if pooling.joint:
+        variables["correlation"] = correlation(stack, pooling.joint)
         coords["other_type"] = stack.labels["cell_type"]
 
     pooled = zip(cohorts, np.isfinite(outside).sum(axis=1), strict=True)
@@ -141,13 +94,6 @@ def pool_effects(effects: SeveralEffects, options: Options) -> xr.Dataset:
         **_agreed(cohorts) | contrast | test | method,
     )
     return make_result(about, variables, coords)
-
-
-def _lacks(name: str, by_cpg: bool) -> list[str]:
-    """The dimensions of the estimate that a variable does not have."""
-    if name in ("joint_p", "joint_fdr"):
-        return ["cell_type", "term"] if by_cpg else ["term"]
-    return ["cell_type"] if name == "joint_widening" else []
 
 
 def _agreed(cohorts: list[Cohort]) -> dict[str, Any]:
@@ -178,14 +124,3 @@ def _check_coverage(k: np.ndarray, cohorts: int, least: int) -> None:
             f"{partly:,} of {counted(len(k), 'test')} are not in all {cohorts} cohorts, and {(k == 1).sum():,} in "
             "only one; see k."
         )
-
-
-def _fdr(p: Floats) -> Floats:
-    """Each column is a family."""
-    fdr = np.empty_like(p)
-
-    def adjust(column: int) -> None:
-        fdr[:, column] = benjamini_hochberg(np.ascontiguousarray(p[:, column]))
-
-    on_threads([partial(adjust, column) for column in range(p.shape[1])])
-    return fdr

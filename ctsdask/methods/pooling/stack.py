@@ -1,10 +1,10 @@
-"""The effects of many cohorts, lined up on the union of their CpGs and labels, and read a block at a time."""
+"""The effects of many cohorts, lined up on the union of their CpGs and labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,12 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import arrow_ids, ascends, places_in
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import distinct_names, listing
-from ctsdask.engine.source import Source, rows_within, source_of
+from ctsdask.engine.source import Source, source_of
 from ctsdask.inputs.effects import effects_fingerprint
 from ctsdask.kinds.cohort import cohort_name
 from ctsdask.kinds.description import Description, describe, plain_attributes
+from ctsdask.methods.pooling.reading import NUMBERS, Input, Reader
 from ctsdask.models.sampling import Sampled
-
-_NUMBERS = ("estimate", "se", "df", "n")
-_BLOCK_VALUES = 2**23  # of each array
-_MOST_BLOCK_ROWS = 2**15
-_CHUNK_VALUES, _LEAST_CHUNK_ROWS = 2**18, 256
 
 
 @dataclass(frozen=True)
@@ -56,124 +52,13 @@ class Cohort:
         return None if found is None or pd.isna(found) else str(found)
 
 
-class Block(NamedTuple):
-    """Effects to pool. Each field is cohort × test; tests run over CpGs and, within each, over the other labels."""
-
-    estimate: Floats
-    se: Floats
-    df: Floats
-    """This and ``n`` have one column a CpG, unless some input gives them by test."""
-    n: Floats
-
-    def chunks(self, cpgs: int) -> Iterator["Block"]:
-        """A few of its ``cpgs`` at a time, whose arrays stay in cache."""
-        step = max(_LEAST_CHUNK_ROWS, _CHUNK_VALUES * cpgs // self.se.size)
-        for start in range(0, cpgs, step):
-            yield Block(*(each[:, start * (width := each.shape[1] // cpgs) : (start + step) * width] for each in self))
-
-
-@dataclass(frozen=True)
-class _Input:
-    arrays: dict[str, Source | xr.Variable]
-    """Each is cpg × cohort × labels, but for the dimensions that it lacks."""
-    cohorts: slice
-    present: Any = None
-    """A bit for each CpG of the union, or None if it has them all."""
-    columns: Positions | None = None
-    """The places of its labels among all, or None if it has them all, in order."""
-
-    def cut(self, rows: Positions) -> "_Cut":
-        """These rows of the union. Only they travel to a worker, unless it can read them for itself."""
-        places: Any = slice(None)
-        if self.present is not None:
-            first = rows[0] // 8
-            bits = np.unpackbits(self.present[first : rows[-1] // 8 + 1])
-            within, before = rows - 8 * first, int(np.bitwise_count(self.present[:first]).sum())
-            places = bits[within].astype(bool)
-            rows = (before + np.cumsum(bits, dtype=np.intp) - 1)[within[places]]
-        run: Any = slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
-        arrays = {name: array[run] if isinstance(array, xr.Variable) else array for name, array in self.arrays.items()}
-        return _Cut(replace(self, arrays=arrays, present=None), run, places)
-
-
-@dataclass(frozen=True)
-class _Cut:
-    of: _Input
-    rows: slice | Positions
-    places: Any
-
-    def fill(self, name: str, whole: Floats) -> None:
-        """``whole`` is cohort × cpg × label."""
-        array, own = self.of.arrays.get(name), whole[self.of.cohorts]
-        complete = isinstance(self.places, slice) and self.of.columns is None
-        if array is None or not complete:
-            own[:] = np.nan
-        rows = np.arange(self.rows.start, self.rows.stop) if isinstance(self.rows, slice) else self.rows
-        if array is None or not len(rows):
-            return
-        values = array.compute(scheduler="synchronous").values if isinstance(array, xr.Variable) else array.take(rows)
-        values = values.reshape(len(rows), len(own), -1).swapaxes(0, 1)
-        columns = slice(None) if self.of.columns is None or whole.shape[2] == 1 else self.of.columns
-        if isinstance(self.places, slice) or isinstance(columns, slice):
-            own[:, self.places, columns] = values
-        else:
-            own[:, np.flatnonzero(self.places)[:, None], columns] = values
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of a stack, which any worker can read."""
-
-    cuts: list[_Cut]
-    count: int
-    factors: Floats
-    df_width: int
-
-    def read(self) -> Block:
-        cohorts, width = self.factors.shape
-        # The spare rows keep the cohorts from lying a power of two apart, where they would evict each other.
-        widths, height = np.array([width, width, self.df_width, self.df_width]), self.count + 9
-        ends = np.cumsum(cohorts * height * widths)
-        arrays = [
-            each.reshape(cohorts, height, -1)[:, : self.count] for each in np.split(np.empty(ends[-1]), ends[:-1])
-        ]
-        for cut in self.cuts:
-            for name, whole in zip(_NUMBERS, arrays, strict=True):
-                cut.fill(name, whole)
-        estimate, se, df, n = arrays
-        for cohort in np.flatnonzero((self.factors != 1).any(axis=1)):
-            estimate[cohort] *= self.factors[cohort]
-            se[cohort] *= np.abs(self.factors[cohort])
-        unknown = ~(df > 0)
-        if unknown.any():  # A model has at least an intercept and a slope.
-            df[unknown] = np.where(n[unknown] > 2, n[unknown] - 2, np.inf)
-        return Block(*(array.reshape(cohorts, -1) for array in arrays))
-
-
-@dataclass(frozen=True)
-class Reader:
-    """All that it takes to read a stack's values. It holds no ids, so it is small."""
-
-    inputs: list[_Input]
-    factors: Floats
-    """cohort × label, to multiply the estimates by."""
-    df_width: int
-
-    @property
-    def block_rows(self) -> int:
-        return rows_within(_BLOCK_VALUES, self.factors.size, _MOST_BLOCK_ROWS)
-
-    def rows(self, rows: Positions) -> Rows:
-        return Rows([each.cut(rows) for each in self.inputs], len(rows), self.factors, self.df_width)
-
-
 class Stack:
     def __init__(self, inputs: Iterable[xr.Dataset]) -> None:
         self.cohorts: list[Cohort] = []
         self.fingerprints: list[str] = []
         self.annotation: dict[Any, xr.Variable] = {}
         self._lists: list[tuple[pa.Array, xr.Dataset]] = []
-        self._inputs: list[tuple[_Input, int | None]] = []
+        self._inputs: list[tuple[Input, int | None]] = []
         self._dims: list[str] = []
         self._df_by_test = False
         for effects in inputs:
@@ -202,7 +87,7 @@ class Stack:
             if dim != "cpg" and index.astype(str).str.casefold().has_duplicates:
                 raise InputError(f"{called!r} has a {dim} twice. Keep one of each.")
         self.fingerprints.append(effects_fingerprint(effects))
-        numbers = effects[[name for name in _NUMBERS if name in effects]]
+        numbers = effects[[name for name in NUMBERS if name in effects]]
         which = None
         if "cpg" in dims:
             numbers, which = self._on_sorted_cpgs(numbers, called)
@@ -218,7 +103,7 @@ class Stack:
         for place, label in enumerate(map(str, effects.indexes.get("cohort", [""]))):
             one = small.isel(cohort=place, missing_dims="ignore")
             self.cohorts.append(Cohort(label or called, Sampled(about, label), one, frozenset(arrays)))
-        self._inputs.append((_Input(arrays, slice(first, len(self.cohorts))), which))
+        self._inputs.append((Input(arrays, slice(first, len(self.cohorts))), which))
 
     def _label_single_terms(self) -> None:
         """A cohort that has only two of the levels gives the term of the one that is not the others' baseline."""

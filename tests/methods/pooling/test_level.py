@@ -8,7 +8,7 @@ from scipy import stats
 
 import ctsdask as cts
 from ctsdask.kernels.tails import median_inflation
-from ctsdask.methods.pooling import priors, stack
+from ctsdask.methods.pooling import priors, reading
 
 
 def cohorts(se, tau, tests=20_000, *, df=np.inf, mean=0.0, dim="cpg", seed=0):
@@ -102,7 +102,7 @@ def test_blocks_order_and_scheduler_change_nothing(monkeypatch, cluster):
     effects = cohorts([0.5, 1, 1, 2], np.random.default_rng(0).lognormal(-1, 1, 30_000), 30_000, df=25)
     monkeypatch.setattr(priors, "_MOST_VALUES", 40_000)  # The prior is then of a sample.
     expected = cts.meta(effects)
-    monkeypatch.setattr(stack, "_BLOCK_VALUES", 2**14)
+    monkeypatch.setattr(reading, "_BLOCK_VALUES", 2**14)
     shuffled = effects.isel(cohort=[2, 0, 3, 1], cpg=np.random.default_rng(1).permutation(30_000)).chunk(cpg=7001)
     pooled = cts.meta(shuffled, scheduler=cluster)
     for name in ("estimate", "se", "p"):

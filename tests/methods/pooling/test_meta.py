@@ -8,7 +8,7 @@ from scipy import stats
 
 import ctsdask as cts
 from ctsdask.catalog.examples import blood_controls
-from ctsdask.methods.pooling import blocks, stack
+from ctsdask.methods.pooling import blocks, reading
 
 SEVEN = pd.DataFrame(
     {
@@ -102,7 +102,7 @@ def test_cohorts_may_have_other_cpgs_in_any_order(results, monkeypatch):
     parts = [each.isel(cpg=random.permutation(300)[:200], cell_type=random.permutation(3)) for each in results]
     masked = [part.reindex_like(results[0]) for part in parts]
     expected = cts.meta(masked).sel(cpg=sorted(set().union(*(part.indexes["cpg"] for part in parts))))
-    monkeypatch.setattr(stack, "_BLOCK_VALUES", 200)
+    monkeypatch.setattr(reading, "_BLOCK_VALUES", 200)
     monkeypatch.setattr(blocks, "_KEPT_VALUES", 0)
     pooled = cts.meta([parts[0], parts[1].chunk(cpg=37), parts[2]]).sel(cell_type=expected.indexes["cell_type"])
     assert pooled["direction"].chunks

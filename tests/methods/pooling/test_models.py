@@ -111,3 +111,37 @@ def test_scales_are_never_mixed_and_a_table_can_be_told_its_own(cohorts, tmp_pat
     for table, values in ((foreign, "m"), (foreign.assign(Scale="M-values"), None)):
         with pytest.raises(cts.InputError, match="on M-values in 'table'"):
             cts.meta([on_beta[0], table], values=values)
+
+
+def test_cox_models_pool_as_log_hazard_ratios_and_never_with_linear_ones(cohorts, tmp_path):
+    clock = cts.Clock(name="mine", cpgs=list(cohorts[0].indexes["cpg"][:20]), weights=np.full(20, 5.0), intercept=0)
+    results = [cts.associate(cohort, clocks=clock, time="years", event="died") for cohort in cohorts]
+    estimate, se, sd = (np.ravel([result[name] for result in results]) for name in ("estimate", "se", "sd"))
+    for per_sd, name, unit in ((False, "hazard_ratio", 1), (True, "hazard_ratio_per_sd", sd)):
+        pooled = cts.meta(shared(results, tmp_path), model="fixed", classic=True, per_sd=per_sd)
+        assert pooled[name].item() == pytest.approx(np.exp(np.average(estimate * unit, weights=(se * unit) ** -2.0)))
+        assert pooled.attrs["time"] == "years"
+    cox, linear = cts.ewas(cohorts[0], time="years", event="died"), cts.ewas(cohorts[1], phenotype="age")
+    for given in (cox, cts.to_table(cox)):
+        with pytest.raises(cts.InputError, match=r"a Cox model.* but 'a linear model'"):
+            cts.meta([given, linear], allow="phenotype")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"phenotype": "rare"}, {"phenotype": "group", "interaction": "few"}, {"time": "years", "event": "seldom"}],
+)
+def test_a_rare_level_pair_of_levels_or_event_is_not_shared(cohorts, tmp_path, options):
+    at = np.arange(150)
+    sheet = {"rare": np.where(at < 3, "c", np.where(at % 2, "a", "b")), "seldom": (at < 4).astype(int)}
+    sheet |= {"few": np.where((at < 3) | (at > 110), "x", "y")}
+    result = cts.ewas(cohorts[0].assign_coords({name: ("sample", each) for name, each in sheet.items()}), **options)
+    with pytest.raises(cts.InputError, match=r"only [34] people"):
+        cts.share(result, tmp_path / "site.parquet")
+
+
+def test_latent_factors_are_counted_in_a_summary_and_noted_where_cohorts_differ(cohorts, tmp_path, caplog):
+    results = [cts.ewas(cohorts[0], phenotype="age", latent=2), cts.ewas(cohorts[1], phenotype="age")]
+    assert cts.share(results[0], tmp_path / "one.parquet")["about"]["latent"] == {"": 2}
+    cts.meta(shared(results, tmp_path))
+    assert "latent factors" in caplog.text
