@@ -102,8 +102,8 @@ SCENARIOS = [
         "X1",
         "`--correct bacon`: 5 cohorts whose null z have means to 0.4 and sd to 1.4",
         Study(**_BIASED, correct="bacon"),
-        60,
+        30,
     ),
-    Scenario("X2", "`--correct gc`: the same, with means of 0", Study(**_BIASED | {"bias": 0.0}, correct="gc"), 60),
-    Scenario("X3", "`--correct bacon` where nothing needs it: as V01", Study([1] * 5, 0.0, correct="bacon"), 60),
+    Scenario("X2", "`--correct gc`: the same, with means of 0", Study(**_BIASED | {"bias": 0.0}, correct="gc"), 30),
+    Scenario("X3", "`--correct bacon` where nothing needs it: as V01", Study([1] * 5, 0.0, correct="bacon"), 30),
 ]

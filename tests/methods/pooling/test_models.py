@@ -1,6 +1,7 @@
 """Several levels, interactions, scales and Cox models, through summary files, tables and ``meta``."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from statsmodels.stats.multitest import multipletests
@@ -129,15 +130,24 @@ def test_cox_models_pool_as_log_hazard_ratios_and_never_with_linear_ones(cohorts
 
 @pytest.mark.parametrize(
     "options",
-    [{"phenotype": "rare"}, {"phenotype": "group", "interaction": "few"}, {"time": "years", "event": "seldom"}],
+    [{"phenotype": "rare"}, {"phenotype": "group", "interaction": "few"}],
 )
-def test_a_rare_level_pair_of_levels_or_event_is_not_shared(cohorts, tmp_path, options):
+def test_a_rare_level_or_pair_of_levels_is_not_shared(cohorts, tmp_path, options):
     at = np.arange(150)
-    sheet = {"rare": np.where(at < 3, "c", np.where(at % 2, "a", "b")), "seldom": (at < 4).astype(int)}
+    sheet = {"rare": np.where(at < 3, "c", np.where(at % 2, "a", "b"))}
     sheet |= {"few": np.where((at < 3) | (at > 110), "x", "y")}
     result = cts.ewas(cohorts[0].assign_coords({name: ("sample", each) for name, each in sheet.items()}), **options)
-    with pytest.raises(cts.InputError, match=r"only [34] people"):
+    with pytest.raises(cts.InputError, match="only 3 people"):
         cts.share(result, tmp_path / "site.parquet")
+
+
+def test_a_cpg_with_few_events_left_is_sent_blank(cohorts, tmp_path):
+    beta = cohorts[0]["beta"].compute()
+    beta[0, np.flatnonzero(cohorts[0]["died"])[4:]] = np.nan
+    cts.share(cts.ewas(cohorts[0].assign(beta=beta), time="years", event="died"), tmp_path / "site.parquet")
+    sent = pd.read_parquet(tmp_path / "site.parquet").set_index("cpg")
+    assert sent.iloc[0].isna().all()
+    assert sent.iloc[1:].notna().all(axis=None)
 
 
 def test_latent_factors_are_counted_in_a_summary_and_noted_where_cohorts_differ(cohorts, tmp_path, caplog):
