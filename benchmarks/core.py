@@ -1,16 +1,19 @@
-"""CellDMC, fractions and clocks, from a store."""
+"""CellDMC, fractions and clocks, from a store; and the demo."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import ctsdask as cts
-from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed
+from benchmarks.harness import PEERS, Bench, Row, Timing, self_timed, watched
 from ctsdask.catalog.clocks import clock_names
 from ctsdask.catalog.references import load_reference
 from ctsdask.engine.blocks import iter_blocks, map_blocks
@@ -40,6 +43,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         classic = bench.python(_celldmc, store, {"classic": True})
         yield Row("The same, classic", classic, "the default", ours, "at most 1.5x")
         if not missing:
+            yield Row("The same, classic, beside limma", classic, "limma", limma, "25x")
             donors = bench.python(_celldmc, store, {"donor": "pair"})
             yield Row("The same, by default", ours, "with 500 donors", donors, "at most 1.5x")
             cases = {"phenotype": "diagnosis"}
@@ -51,7 +55,11 @@ def rows(bench: Bench) -> Iterator[Row]:
                 "at most 1.5x",
             )
             options = ["--phenotype", "age", "--covariates", "sex", "--fractions", "truth", "--quiet"]
-            yield Row("The same by the CLI, saved", bench.command("celldmc", store, *options), "limma", limma, "4x")
+            yield Row("The same by the CLI, saved", bench.command("celldmc", store, *options), "limma", limma, "7x")
+
+    if bench.wants(job := "The first demo of a new installation"):
+        first, second = _demos()
+        yield Row("The second demo", second, job, first, "at most 1.5x")
 
     samples = bench.scaled(5000)
     if bench.wants(job := f"rpc, 600 markers × 12 types × {samples:,} samples"):
@@ -129,6 +137,12 @@ def _omniage(bench: Bench, store: Path) -> Timing | None:
         cts.export(cts.open_cohort(store), table, quiet=True)
     classes = ",".join(TEN_CLOCKS.values())
     return self_timed([os.environ["OMNIAGE_PYTHON"], PEERS / "omniage_clocks.py", table, classes, bench.repeats])
+
+
+def _demos() -> list[Timing]:
+    """With Numba's and Matplotlib's caches empty, and then again in another folder."""
+    with TemporaryDirectory() as base, patch.dict(os.environ, NUMBA_CACHE_DIR=base, MPLCONFIGDIR=base):
+        return [watched([sys.executable, "-m", "ctsdask", "demo", "--quiet", "--to", Path(base, to)]) for to in "ab"]
 
 
 def _ten_clocks(store: Path) -> Callable[[], Any]:

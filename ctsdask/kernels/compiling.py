@@ -31,6 +31,17 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return compile_kernel
 
 
+def is_first_run() -> bool:
+    """True only the first time that it is asked of a cache that can be written: its kernels are yet to be compiled."""
+    marker = compiled()(_do_nothing)
+    marker()
+    return marker is not _do_nothing and bool(marker.stats.cache_misses) and type(marker._cache.own) is not NullCache
+
+
+def _do_nothing() -> None:
+    pass
+
+
 class _OfThisRelease(FunctionCache):  # type: ignore[misc]
     """Numba looks only at a kernel's own file, so after an upgrade it would keep the old code of what that calls."""
 

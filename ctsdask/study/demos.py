@@ -23,6 +23,7 @@ from ctsdask.methods.simulation.simulate import simulate, true_reference
 from ctsdask.report.export import export
 from ctsdask.report.text import aligned
 from ctsdask.study.record import Study
+from ctsdask.study.rehearsal import rehearsing
 from ctsdask.study.runner import run_study
 from ctsdask.study.summary import run_summary
 
@@ -34,8 +35,10 @@ def run_demo(name: str, to: str) -> str:
     """Run a demo, and return the text to print. A folder gets its inputs and plan too, and a URL just the output."""
     with TemporaryDirectory() if is_url(to) else nullcontext(to) as base:
         folder = Path(base).expanduser()
-        _prepare(name, folder)
-        study = run_study(folder / "study.toml", to=to if is_url(to) else None)
+        _take(folder, name)
+        with rehearsing() if name == "simulated" else nullcontext():
+            _prepare(name, folder)
+            study = run_study(folder / "study.toml", to=to if is_url(to) else None)
     parts = [_against_truth(study)] if name == "simulated" else []
     parts += list(study.steps.query("analysis == 'ages'")["summary"]) if name == "brain" else []
     parts.append(run_summary(study))
@@ -44,15 +47,19 @@ def run_demo(name: str, to: str) -> str:
     return "\n\n".join(parts)
 
 
-def _prepare(name: str, folder: Path) -> None:
-    """A demo keeps out of others' files, and leaves its own alone once the user may have changed them."""
-    mark, plan = folder / f".ctsdask-demo-{name}", folder / "study.toml"
-    if folder.is_dir() and any(folder.iterdir()) and not mark.exists():
-        raise InputError(f"{folder} holds other files. Give --to a new or empty folder.")
-    if not plan.exists():
+def _take(folder: Path, name: str) -> None:
+    """A demo keeps out of others' files."""
+    if not (mark := folder / f".ctsdask-demo-{name}").exists():
+        if folder.is_dir() and any(folder.iterdir()):
+            raise InputError(f"{folder} holds other files. Give --to a new or empty folder.")
         make_folder(folder)
         with replacing(mark) as partial:
             partial.touch()
+
+
+def _prepare(name: str, folder: Path) -> None:
+    """It leaves its own files alone once the user may have changed them."""
+    if not (plan := folder / "study.toml").exists():
         make_folder(folder / "data")
         _INPUTS[name](folder / "data")
         with replacing(plan) as partial:

@@ -41,3 +41,8 @@ def test_kernels_in_a_read_only_package_are_used_and_others_go_to_the_users_cach
     monkeypatch.setattr(os, "access", lambda path, mode: False)  # Permissions would not stop root.
     assert [call(), call(2), call(2)] == [False, True, False]
     assert sorted((tmp_path / "__pycache__").iterdir()) == installed
+
+
+def test_only_the_first_run_with_a_cache_is_called_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    assert [compiling.is_first_run(), compiling.is_first_run()] == [True, False]

@@ -1,8 +1,12 @@
+from unittest.mock import Mock
+
 import pandas as pd
 import pytest
 from scipy import stats
 
 import ctsdask as cts
+from ctsdask.kernels import pooling, shared_regions
+from ctsdask.study.rehearsal import rehearse
 
 
 def test_the_demo_finds_what_it_planted_offline_and_can_be_run_again(command, tmp_path, monkeypatch):
@@ -24,6 +28,15 @@ def test_the_demo_finds_what_it_planted_offline_and_can_be_run_again(command, tm
     assert all(words in report for words in ("with a prior fitted", "confidence distribution", "counted once"))
     assert "It lacks some" not in report
     assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
+
+
+def test_the_rehearsal_reaches_the_kernels_of_pooling_and_enrichment(monkeypatch):
+    """It runs in a process whose failure nobody would see."""
+    kernels = [Mock(wraps=pooling._pool), Mock(wraps=shared_regions._count)]
+    monkeypatch.setattr(pooling, "_pool", kernels[0])
+    monkeypatch.setattr(shared_regions, "_count", kernels[1])
+    rehearse()
+    assert all(kernel.called for kernel in kernels)
 
 
 def test_the_brain_demo_reaches_the_stable_correlation_with_age(command, data, tmp_path):
