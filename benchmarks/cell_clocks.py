@@ -69,7 +69,7 @@ def rows(bench: Bench) -> Iterator[str]:
             own = found[found["choose"] == choice].drop(columns="choose")
             mean, share = own.mean(), own["own"] / (own["own"] + own["others"])
             cells = [f"{len(own)} of {len(runs)}", f"{mean['dmcts']:.0f}", f"{mean['r']:.3f}", f"{mean['own']:.2f}"]
-            cells += [f"{mean['others']:.2f}", f"{share.mean():.0%} ± {share.sem():.0%}"]
+            cells += [f"{mean['others']:.2f}", f"{share.mean():.0%}"]
             yield f"| {count} | {cell_type} | `{choice}` | {' | '.join(cells)} |"
 
 

@@ -66,8 +66,8 @@ class Screen:
             rows = np.minimum(np.arange(stacked.shape[1]), len(own) - 1)  # The last is repeated.
             stacked[place][:, part.training] = (left - left @ basis @ basis.T)[rows]
             mask[solved.get(number, []), place] = True
-        for basis, part in zip(bases, parts, strict=True):
-            basis[: len(part.columns)] = part.basis.T
+        for number, part in enumerate(parts):
+            bases[number, : len(part.columns)] = part.basis.T
         mixes, directions, left_out = _few_directions(stacked)
         gaps = scaling.has_gaps
         return cls(

@@ -21,7 +21,8 @@ from ctsdask.methods.training.ridge import ridge_path
 _PAST_LEAST = 1.05
 _TREND = 6  # the last errors, from which the next are foretold
 _CANDIDATES = 600  # rows without a weight that a part takes into a round, at least
-_LONG_ROUND = 3  # times as many λ and candidates, where each scan has to read the matrix again
+_LONG_ROUND = 3  # times as many λ and candidates, where each scan has to read many rows again
+_MANY_ROWS = 75  # for each candidate
 
 
 @dataclass
@@ -69,7 +70,8 @@ def solve_path(problem: Problem, last: float | None = None) -> Path:
     factor, length = problem.scaling.factor, len(lambdas)
     fits = [_Fit(np.empty(0, dtype=np.intp), np.empty(0)) for _ in problem.parts]
     priorities = dict(enumerate(problem.gradients.T))
-    stride, candidates = (each * (1 if problem.matrix.is_held else _LONG_ROUND) for each in (ROUND, _CANDIDATES))
+    slow_scans = not problem.matrix.is_held and len(factor) > _MANY_ROWS * _CANDIDATES
+    stride, candidates = (each * (_LONG_ROUND if slow_scans else 1) for each in (ROUND, _CANDIDATES))
     with progress("elastic net", length * len(fits)) as advance:
         while due := {number: fit for number, fit in enumerate(fits) if len(fit.solutions) < length}:
             on_threads([partial(fit.widen, priorities[n], factor[:, n], candidates) for n, fit in due.items()])
