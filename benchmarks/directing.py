@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import psutil
 import xarray as xr
+from distributed import Client, get_task_stream
 
 import ctsdask as cts
 from benchmarks.harness import ROOT, Bench
@@ -70,6 +72,8 @@ def rows(bench: Bench) -> Iterator[str]:
             whole, before = (_share(run, until) for until in ("end", "computed"))
             yield f"| {size}, {workers} of 2 workers: time; the client's imports | {_seconds(run)} | |"
             yield f"| The client's share of CPU time; with the report | {before:.1%}; {whole:.1%} | 10%; 20% |"
+            if workers == 1:
+                yield _costs(run, 12, shape)
     if len(runs) == 2:
         one, two = (runs[workers]["end"]["time"] - runs[workers]["imported"]["time"] for workers in (1, 2))
         yield f"| {size}: two workers against one | {one / two:.2f}x | 1.8x |"
@@ -84,15 +88,15 @@ def rows(bench: Bench) -> Iterator[str]:
         yield f"| {size}: results that equal those on threads | {equal} | all |"
         shutil.rmtree(local)
 
-    if bench.wants("A study of 12 and of 120 cohorts"):
-        with _cluster(bench, 2) as cluster:
-            for count in (12, 120):
+    for count in (12, 120):
+        if bench.wants(f"A study that grows: {count} cohorts"):
+            with _cluster(bench, 2) as cluster:
                 yield _growth(bench, cluster, count)
 
-    if bench.wants("A study's steps, each on one core"):
-        for samples in (150, 1000):
-            with _cluster(bench, 1) as cluster:
-                yield from _costs(bench, cluster, shape[0], samples)
+    if bench.wants("A study's steps with 1,000 samples"):
+        wide = shape[0] // 5, 1000
+        with _cluster(bench, 1) as cluster:
+            yield _costs(_run(cluster, _plan(bench, 2, *wide), bench.folder / "study-wide"), 2, wide)
 
 
 def _plan(bench: Bench, cohorts: int, cpgs: int, samples: int) -> Path:
@@ -100,17 +104,21 @@ def _plan(bench: Bench, cohorts: int, cpgs: int, samples: int) -> Path:
     folder = bench.folder / f"study-{cpgs}-{samples}"
     folder.mkdir(exist_ok=True)
     names = [f"c{number}" for number in range(cohorts)]
-    for seed, name in enumerate(names):
-        if not (folder / f"{name}-sheet.csv").exists():
-            cohort = cts.simulate(cpgs, samples, cell_types=7, seed=seed)
-            with (folder / f"{name}.csv").open("wb") as file:
-                for number, frame in enumerate(_beta_frames(cohort, None, None)):
-                    frame.write_csv(file, include_header=number == 0, float_precision=4)
-            cts.export(cohort[["fraction"]], folder / f"{name}-fractions.csv")
-            sample_sheet(cohort).to_csv(folder / f"{name}-sheet.csv")
+    for seed in range(cohorts):
+        _write_cohort(folder, seed, cpgs, samples)
     entries = [f'[cohorts.{name}]\npath = "{name}.csv"\nsamples = "{name}-sheet.csv"\n' for name in names]
     (plan := folder / f"{cohorts}.toml").write_text("".join([*entries, _ANALYSES]))
     return plan
+
+
+def _write_cohort(folder: Path, seed: int, cpgs: int, samples: int) -> None:
+    if not (sheet := folder / f"c{seed}-sheet.csv").exists():
+        cohort = cts.simulate(cpgs, samples, cell_types=7, seed=seed)
+        with (folder / f"c{seed}.csv").open("wb") as file:
+            for number, frame in enumerate(_beta_frames(cohort, None, None)):
+                frame.write_csv(file, include_header=number == 0, float_precision=4)
+        cts.export(cohort[["fraction"]], folder / f"c{seed}-fractions.csv")
+        sample_sheet(cohort).to_csv(sheet)
 
 
 @contextmanager
@@ -123,8 +131,6 @@ def _cluster(bench: Bench, workers: int) -> Iterator[Any]:
             for thread in psutil.Process(worker.pid).threads():
                 os.sched_setaffinity(thread.id, {core})
         plan = str(_plan(bench, 2, 2000, 60))
-        from distributed import Client
-
         with Client(cluster.address, set_as_default=False) as client:
             client.gather([client.submit(_warm, plan, workers=[each], pure=False) for each in client.nthreads()])
         yield cluster
@@ -141,7 +147,10 @@ def _run(cluster: Any, plan: Path, to: Path, address: str | None = None) -> dict
     shutil.rmtree(to, ignore_errors=True)
     pids = [str(each.pid) for each in (cluster.scheduler, *cluster.workers)]
     command = [sys.executable, "-c", _CLIENT, plan, to, address or cluster.address, *pids]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=ROOT).stdout)
+    with Client(cluster.address, set_as_default=False) as client, get_task_stream(client) as stream:
+        run = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, cwd=ROOT).stdout)
+    sizes = {part: sum(each.size for each in Location.of(to).entries(part).values()) for part in ("cohorts", "results")}
+    return run | {"tasks": stream.data, "sizes": sizes}
 
 
 def _cpu(run: dict[str, Any], since: str, until: str) -> list[float]:
@@ -173,10 +182,10 @@ def _compared(folder: Path, local: Any) -> str:
 
 
 def _growth(bench: Bench, cluster: Any, count: int) -> str:
-    shape, to = (bench.scaled(30_000), 60), bench.folder / "study-growing"
+    shape, to = (bench.scaled(30_000), 40), bench.folder / "study-growing"
     with closing(servers.Relay(int(cluster.address.rpartition(":")[2]))) as relay:
         run = _run(cluster, _plan(bench, count, *shape), to, relay.url.replace("http", "tcp"))
-    results = sum(entry.size for entry in Location.of(to).entries("results").values())
+    results = run["sizes"]["results"]
     shutil.rmtree(to)
     read, (client, scheduler, *_) = run["end"]["read"] - run["imported"]["read"], _cpu(run, "imported", "end")
     return (
@@ -187,21 +196,12 @@ def _growth(bench: Bench, cluster: Any, count: int) -> str:
     )
 
 
-def _costs(bench: Bench, cluster: Any, cpgs: int, samples: int) -> Iterator[str]:
-    """From Dask's own record of how long each task took."""
-    from distributed import Client, get_task_stream
-
-    count, to = 12 if samples == 150 else 2, bench.folder / "study-costs"
-    with Client(cluster.address) as client, get_task_stream(client) as stream:
-        _run(cluster, _plan(bench, count, cpgs, samples), to)
-    seconds: dict[str, float] = {}
-    for task in stream.data:
+def _costs(run: dict[str, Any], count: int, shape: tuple[int, int]) -> str:
+    """From Dask's own record of a run on one worker, where no step shares out its work."""
+    seconds = Counter[str]()
+    for task in run["tasks"]:
         name = str(task["key"]).rpartition("-")[0].replace("_", " ")
-        seconds[name] = seconds.get(name, 0) + sum(span["stop"] - span["start"] for span in task["startstops"])
-    sizes = {
-        part: sum(entry.size for entry in Location.of(to).entries(part).values()) for part in ("cohorts", "results")
-    }
-    shutil.rmtree(to)
+        seconds[name] += sum(span["stop"] - span["start"] for span in task["startstops"])
     costs = ", ".join(f"{name} {total / count:.2f} s" for name, total in seconds.items())
-    stored = ", ".join(f"{part} {size / count / 1e6:,.0f} MB" for part, size in sizes.items())
-    yield f"| {count} cohorts of {cpgs:,} × {samples:,}: each step, a cohort | {costs}; {stored} | |"
+    stored = ", ".join(f"{part} {size / count / 1e6:,.0f} MB" for part, size in run["sizes"].items())
+    return f"| {count} cohorts of {shape[0]:,} × {shape[1]:,}: for each, on one core | {costs}; {stored} | |"

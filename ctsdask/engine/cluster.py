@@ -161,7 +161,8 @@ def checked(client: Client, stores: dict[str, Stored] | None = None) -> Iterator
                 f"Workers died repeatedly on the same task, most likely for lack of memory. {MORE_MEMORY}"
             ) from error
         except Exception:
-            _check(client, stores or {})
+            if client.status == "running":
+                _check(client, stores or {})
             raise
         _check(client, {})
 
