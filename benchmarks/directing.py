@@ -84,8 +84,9 @@ def rows(bench: Bench) -> Iterator[str]:
             with _cluster(bench, 2) as cluster:
                 _run(cluster, plan, remote)
         shutil.rmtree(local, ignore_errors=True)
-        equal = _compared(remote, cts.run_study(plan, to=local, quiet=True))
-        yield f"| {size}: results that equal those on threads | {equal} | all |"
+        seconds = bench.command("run", plan, "--to", local, "--workers", 2, "--quiet", repeats=1).seconds
+        equal = _compared(remote, cts.open_study(local))
+        yield f"| {size}: the command on two threads; results that equal theirs | {seconds:.1f} s; {equal} | all |"
         shutil.rmtree(local)
 
     for count in (12, 120):
@@ -96,7 +97,8 @@ def rows(bench: Bench) -> Iterator[str]:
     if bench.wants("A study's steps with 1,000 samples"):
         wide = shape[0] // 5, 1000
         with _cluster(bench, 1) as cluster:
-            yield _costs(_run(cluster, _plan(bench, 2, *wide), bench.folder / "study-wide"), 2, wide)
+            yield _costs(_run(cluster, _plan(bench, 2, *wide), to := bench.folder / "study-wide"), 2, wide)
+        shutil.rmtree(to)
 
 
 def _plan(bench: Bench, cohorts: int, cpgs: int, samples: int) -> Path:

@@ -102,6 +102,20 @@ def test_the_configured_scheduler_still_leads_to_its_client(cluster):
         assert default_client() is client
 
 
+def test_a_worker_still_tells_its_limits_and_the_state_of_a_task(cluster):
+    from distributed import Client, get_worker
+
+    from ctsdask.engine.dask_internals import is_cancelled, worker_limits
+
+    def asked():
+        worker = get_worker()
+        return worker_limits(worker), worker.state.tasks["asked"].state, is_cancelled(worker, "asked")
+
+    with Client(cluster) as client, relying_on("distributed", "a worker's state and memory manager"):
+        (threads, memory), *state = client.submit(asked, key="asked").result()
+        assert (threads, memory > 0, state) == (1, True, ["executing", False])
+
+
 def test_rdata_still_reads_from_the_file_that_its_parser_holds():
     with relying_on("rdata", "ParserXDR.file"):
         from rdata.parser._xdr import ParserXDR

@@ -4,17 +4,21 @@ import json
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import xarray as xr
 import zarr
 from zarr.codecs import BloscCodec, ZstdCodec
 
 from ctsdask.core.arrays import Positions
+from ctsdask.core.errors import StoreError
 from ctsdask.core.provenance import fingerprint
-from ctsdask.engine.blocks import regrouped
+from ctsdask.engine.blocks import iter_blocks, map_blocks, regrouped
+from ctsdask.engine.scheduler import current_host, on_cluster
 from ctsdask.engine.source import Stored, rows_within
 from ctsdask.files.location import Location
 from ctsdask.store.root import check_id
@@ -166,12 +170,29 @@ class StoredArray(Stored):
         if written != self.shape[0]:
             raise ValueError(f"{self.key} got {written} of its {self.shape[0]} rows.")
 
+    def write_array(self, array: xr.DataArray) -> None:
+        """Where a step has idle workers, they each compute and write some of a lazy array's shards."""
+        if array.chunks is not None and current_host() and on_cluster():
+            with suppress(StoreError, OSError):  # Another worker may not write where this one can.
+                if all(map_blocks(self._replace_shard, array.chunk({array.dims[0]: self.block_rows}))):
+                    return
+        self.write([array.values] if array.chunks is None else iter_blocks(array))
+
+    def _replace_shard(self, block: np.ndarray, span: slice) -> bool:
+        """False where the block is not a shard, as it is not for workers with little memory."""
+        if fits := span.start % self.block_rows == 0 and span.stop == min(span.start + self.block_rows, self.shape[0]):
+            self._shards.replace(span.start, self._fit_to_write(block))
+        return fits
+
     def _write_shard(self, start: int, shard: np.ndarray) -> None:
+        self._shards.write(start, self._fit_to_write(shard))
+
+    def _fit_to_write(self, shard: np.ndarray) -> np.ndarray:
         shard = np.ascontiguousarray(shard, dtype=self.dtype)
         if (shard.reshape(len(shard), -1)[:, 0] == self.metadata.fill_value).any():
             raise ValueError(f"{self.key} cannot hold {self.metadata.fill_value}, which marks a lost shard.")
         self.check()
-        self._shards.write(start, shard)
+        return shard
 
     @cached_property
     def _shards(self) -> Shards:

@@ -17,7 +17,6 @@ from ctsdask.core.errors import InputError, StoreError
 from ctsdask.core.names import find_name
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import column_fingerprint, ids_fingerprint
-from ctsdask.engine.blocks import iter_blocks
 from ctsdask.engine.source import lazy_array
 from ctsdask.files.documents import DEEPEST, is_too_deep
 from ctsdask.files.location import Location, StorePath
@@ -224,7 +223,7 @@ def _write_variables(
             stored = StoredArray.create(
                 location, entry["array"], root["id"], sizes=sizes, dtype=array.dtype, fill=limits.min
             )
-            stored.write([array.values] if array.chunks is None else iter_blocks(array))
+            stored.write_array(array)
             keys += stored.keys()
         else:
             entry["stored_dims"] = entry["dims"]

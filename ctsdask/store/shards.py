@@ -7,6 +7,7 @@ do not document, and tests/test_library_internals.py checks each such part.
 
 import json
 import re
+import secrets
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -23,7 +24,8 @@ from zarr.storage import LocalStore, MemoryStore, ObjectStore, StorePath
 from zarrs import ZarrsCodecPipeline
 
 from ctsdask.files.cloud import Connection, Url
-from ctsdask.files.location import Location
+from ctsdask.files.location import Disk, Location
+from ctsdask.files.store_keys import PARTIAL
 
 Run = tuple[int, int, int]
 """Rows ``start:stop``, within one shard, and the row of a buffer at which they go."""
@@ -79,6 +81,21 @@ class Shards:
         sync(pipeline.python_impl.write([self._request(StorePath(MemoryStore(files)), run)], _buffer(shard)))
         for key, content in files.items():
             self.location.write(key, content.to_bytes())
+
+    def replace(self, start: int, shard: np.ndarray) -> None:
+        """As ``write``, for a task that may run twice: a reader sees the whole shard, also on a disk."""
+        if not isinstance(self.location, Disk):
+            self.write(start, shard)
+            return
+        pipeline, root = self._opened()
+        key, partial = self.key_of(start // self.height), f"{self.key}/.ctsdask-{secrets.token_hex(8)}{PARTIAL}"
+        request = root / partial, *self._request(root, (start, start + len(shard), 0))[1:]
+        try:
+            sync(pipeline.write([request], _buffer(shard)))
+        except RuntimeError as error:
+            raise OSError(str(error)) from error
+        (self.location.path / key).parent.mkdir(parents=True, exist_ok=True)
+        (self.location.path / partial).replace(self.location.path / key)
 
     def _decode(self, pipeline: Any, root: StorePath, runs: list[Run], values: np.ndarray) -> None:
         try:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dask
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -138,6 +139,16 @@ def test_one_cohorts_blocks_spread_over_idle_workers(stored, client, tmp_path):
         effects = cts.ewas(cohort, phenotype="age", scheduler=client)
     assert len({task["worker"] for task in stream.data if isinstance(task["key"], tuple | list)}) == 2
     xr.testing.assert_equal(effects, cts.ewas(cohort, phenotype="age"))
+
+
+def test_idle_workers_write_the_shards_of_a_lazy_result(store, client):
+    values = xr.DataArray(np.arange(200_000.0).reshape(-1, 2), dims=["cpg", "cohort"])
+    result = xr.Dataset({"estimate": values.chunk(cpg=7000)}, {"cpg": [f"cg{row:08d}" for row in range(len(values))]})
+    with cts.running(client), get_task_stream(client) as stream:
+        cts.save(result, store, name="large")
+    assert len([task for task in stream.data if "ctsdask-" in str(task["key"])]) == 4
+    np.testing.assert_array_equal(cts.open_result(store, "large")["estimate"], values)
+    assert not list(store.rglob("*.partial"))
 
 
 def test_a_step_whose_helpers_have_gone_finishes_on_one_thread(tmp_path):
