@@ -6,10 +6,7 @@ from ctsdask.kinds.confounder import Confounder
 from ctsdask.kinds.description import Description
 from ctsdask.report.section import Section
 
-_CITES = (
-    "Wang et al. 2017, Annals of Statistics 45:1863-1894",
-    "McKennan and Nicolae 2019, Biometrika 106:823-840",
-)
+_CATE = "Wang et al. 2017, Annals of Statistics, doi:10.1214/16-AOS1511"
 
 
 def explain_latent(section: Section, abouts: Mapping[str, Description]) -> None:
@@ -25,7 +22,7 @@ def explain_latent(section: Section, abouts: Mapping[str, Description]) -> None:
         section.methods.append(
             "The latent factors were principal components of the model's standardised residuals"
             f"{', chosen by parallel analysis' if counted else ''}. Their links to the phenotype came from a robust "
-            f"regression of the CpGs' effects on their loadings{section.cite(*_CITES)}."
+            f"regression of the CpGs' effects on their loadings{section.cite(_CATE)}."
         )
 
 
