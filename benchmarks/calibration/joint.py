@@ -61,9 +61,9 @@ class Cohorts:
 
 SCENARIOS = [
     Scenario(
-        "W1", "`meta`'s joint test: 4 cohorts of 120 to 450 with other fractions, no heterogeneity", Cohorts(), 8, 1e-3
+        "X4", "`meta`'s joint test: 4 cohorts of 120 to 450 with other fractions, no heterogeneity", Cohorts(), 8, 1e-3
     ),
-    Scenario("W2", "The same, each cohort shifted by 0.2 sd of the noise", Cohorts(shift=0.2), 8, 1e-3),
-    Scenario("W3", "Each type shifted by 1 sd, in a tenth of the CpGs", Cohorts(by_type=1, differing=0.1), 8, 1e-3),
-    Scenario("W4", "Effects that differ by half their size; 20% cases", Cohorts(relative=0.5, cases=0.2), 8, 1e-3),
+    Scenario("X5", "The same, each cohort shifted by 0.2 sd of the noise", Cohorts(shift=0.2), 8, 1e-3),
+    Scenario("X6", "Each type shifted by 1 sd, in a tenth of the CpGs", Cohorts(by_type=1, differing=0.1), 8, 1e-3),
+    Scenario("X7", "Effects that differ by half their size; 20% cases", Cohorts(relative=0.5, cases=0.2), 8, 1e-3),
 ]
