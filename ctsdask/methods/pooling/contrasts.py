@@ -63,7 +63,7 @@ def _term_words(contrast: Contrast, label: str) -> str:
 
 
 def _against(target: Contrast, baseline: str) -> Contrast:
-    levels = target[0] if target and len(target[0]) == 2 else ()
+    levels: tuple[str, ...] = target[0] if target and len(target[0]) == 2 else ()
     if (found := find_name(baseline, [level for level in levels if level != _EACH])) is None:
         if _EACH in levels:
             raise InputError(f"The effects are {_words(target)}. For another baseline, test each cohort again with it.")

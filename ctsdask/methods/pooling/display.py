@@ -34,7 +34,7 @@ def pooled(section: Section, entries: list[Entry]) -> None:
     (entry,) = entries
     result = entry.load()
     about, cohorts = describe(result), counted(cohorts_pooled(result), "cohort")
-    lead = f"Pooled over {cohorts}, against {subject(about)}"
+    lead = f"Pooled over {cohorts}, against {subject(about)}{', in M-values' * (about.scale == 'm')}"
     size = f"{cohorts}, {counted(about.samples, 'sample')}" if about.samples else cohorts
     section.remarks.append(f"Of {size}, under {_model(about)}. {by_method(about)}")
     section.methods.append(_method(about))
@@ -106,7 +106,8 @@ def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
         f"{_with_interval(row)}; {p_text(row['p'])}" + (f"; {row['remark']})" if row.get("remark") else ")")
         for _, row in whole[whole["fdr"] < SIGNIFICANT].sort_values("p").iterrows()
     ]
-    none = f"none of the {whole['p'].count()} {'clocks' if 'clock' in table else 'cell types'} has {HITS}"
+    what = "test" if "term" in table else "clock" if "clock" in table else "cell type"
+    none = f"0 of {counted(whole['p'].count(), what)} at {HITS}"
     section.findings.append(f"{lead}: {joined(named, 3) or none}.")
     section.add_table("Pooled effects.", table, _COLUMNS, long=True)
     if "relative" in result.coords and result["relative"].any():
