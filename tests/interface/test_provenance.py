@@ -164,6 +164,11 @@ def trial(name, parameter, made):
         "meta.subgroups": (*(dict(zip(["c0", "c1", "c2", "c3"], each, strict=True)) for each in ("aabb", "abab")), {}),
         "meta.per_sd": (False, True, {"data": made.of_clocks}),
         "meta.min_cohorts": (2, 3, {}),
+        "meta.values": (
+            "beta",
+            "m",
+            {"data": [cts.to_table(each)[["cpg", "estimate", "se"]] for each in made.effects]},
+        ),
         "validate.cohorts": (second, third, {}),
         "validate.target": ("c0", "c1", specificity),
         "validate.clocks": (made.clock, made.intrinsic, specificity | {"sorted": "c0,c1,c2,c3"}),
