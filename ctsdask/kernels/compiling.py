@@ -23,7 +23,8 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """
 
     def compile_kernel(function: Callable[..., Any]) -> Any:
-        kernel = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+        common: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
+        kernel: Any = njit(**common, **options)(function)
         if kernel is not function:  # which it is under NUMBA_DISABLE_JIT
             kernel._cache = _Caches(function)
         return kernel
@@ -42,14 +43,14 @@ def _do_nothing() -> None:
     pass
 
 
-class _OfThisRelease(FunctionCache):  # type: ignore[misc]
+class _OfThisRelease(FunctionCache):
     """Numba looks only at a kernel's own file, so after an upgrade it would keep the old code of what that calls."""
 
     def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
         return *super()._index_key(*arguments), __version__
 
 
-class _ReadOnlyFolder(InTreeCacheLocator):  # type: ignore[misc]
+class _ReadOnlyFolder(InTreeCacheLocator):
     def ensure_cache_path(self) -> None:
         folder = Path(self.get_cache_path())
         if not folder.is_dir() or os.access(folder, os.W_OK):
@@ -59,15 +60,16 @@ class _ReadOnlyFolder(InTreeCacheLocator):  # type: ignore[misc]
 class _Installed(_OfThisRelease):
     """What was compiled into a package that the user cannot write to, as in an image. Numba would pass it over."""
 
-    class _impl_class(CompileResultCacheImpl):  # type: ignore[misc]
-        _locator_classes = (_ReadOnlyFolder,)
+    class _impl_class(CompileResultCacheImpl):
+        _locator_classes = [_ReadOnlyFolder]  # noqa: RUF012
 
 
-class _Caches(NullCache):  # type: ignore[misc]
+class _Caches(NullCache):
     """The user's own, if any folder can be written, and the installed one, if there is one."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.own = self.installed = NullCache()
+        self.own: Any = NullCache()
+        self.installed: Any = NullCache()
         with suppress(RuntimeError):
             self.own = _OfThisRelease(function)
         with suppress(RuntimeError):
