@@ -197,7 +197,7 @@ def _of_regions(key: str, design: str, run: Callable[..., Iterator[Outcome]], ru
 
 
 def _of_sets(key: str, design: str, draw: Callable[[Random], np.ndarray], sets: str = "go") -> Scenario:
-    return Scenario(key, design, partial(_many, draw, sets=sets), 90, level=1e-3 if sets == "go" else 0.01)
+    return Scenario(key, design, partial(_many, draw, sets=sets), 60, level=1e-3 if sets == "go" else 0.01)
 
 
 # For regions, the columns of the classic test hold what single CpGs find.

@@ -52,7 +52,7 @@ Background = Annotated[
         more="A store, a cohort, a list or manifest, or one of 450k, epic, epicv2, msa and 27k. A list and a trained "
         "clock need one.",
         refers=Refers.COHORT | Refers.FILE | Refers.PROBE,
-        words=("450k", "epic", "epicv2", "msa", "27k"),
+        words=("450k", "epic", "epicv2", "msa", "27k", "full27k"),
         trained_on=True,
     ),
 ]

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ctsdask.catalog.clocks import clock_names, load_clock
+from ctsdask.catalog.clocks import clock_names, load_clock, published_names
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
@@ -156,7 +156,7 @@ def _plain_numbers(ids: pa.Array) -> np.ndarray:
 
 def as_clock(item: object) -> Clock | None:
     """The clock that a name or a ``.json`` file stands for."""
-    named = isinstance(item, str) and find_name(item, clock_names())
+    named = isinstance(item, str) and find_name(item, published_names())
     if named or isinstance(item, Clock) or (isinstance(item, str | os.PathLike) and Path(item).suffix == ".json"):
         return load_clock(item)  # type: ignore[arg-type]
     return None
@@ -219,7 +219,7 @@ def _memberships(items: list[Any], column: str | None, max_p: float | None) -> I
         else:
             raise InputError(
                 f"The sets {str(item)[:80]!r} are neither a file nor a clock; give a list of ids as {{'name': ids}}. "
-                + suggestion(str(item), ["go", *FEATURES, "clocks", *clock_names()])
+                + suggestion(str(item), ["go", *FEATURES, "clocks", *published_names()])
             )
     yield from read_memberships(tables, column, max_p)
     yield from (Memberships.of_one(clock.name, "binomial", clock.cpgs, "clocks") for clock in clocks.values())

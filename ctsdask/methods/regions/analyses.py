@@ -51,6 +51,7 @@ def _sites(result: "xr.Dataset") -> "xr.Dataset":
     chapter="Regions",
     display="regions",
     plot="region",
+    saved_beside=True,
     outputs=(Output("sites", "Write the CpGs of each region's cluster, with their own effects.", table=_sites),),
 )
 def regions(

@@ -117,7 +117,7 @@ def test_the_command_saves_writes_and_draws_with_regions_or_without(command, tmp
         command("ewas", store, "--phenotype", "group")
         files = {name: tmp_path / f"{name}{count}.csv" for name in ("out", "sites")}
         more = ["--out", files["out"], "--sites", files["sites"], "--plot", tmp_path / f"{count}.svg"]
-        assert f"has {count} regions" in command("regions", store, "--to", store, *more).output
+        assert f"has {count} regions" in command("regions", store, *more).output
         saved = cts.open_result(store, "regions-ewas-group")
         assert (len(pd.read_csv(files["out"])), len(pd.read_csv(files["sites"]))) == (count, count * SIZE)
         assert saved.sizes["region"] == count
