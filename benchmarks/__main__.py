@@ -18,6 +18,7 @@ SUITES = [
     "components",
     "pooling",
     "enrichment",
+    "genome",
     "training",
     "ingest",
     "cluster",

@@ -115,7 +115,9 @@ def _write_for_goseq(hits: np.ndarray, folder: Path) -> None:
     pairs = pd.DataFrame({"gene": mapped.genes, "hit": np.isin(mapped.rows, hits).astype(int)})
     pairs.groupby("gene")["hit"].agg(hit="max", probes="size").to_csv(folder / "genes.csv")
     terms, members = ontology.members.nonzero()
-    pd.DataFrame({"gene": members, "category": terms}).to_csv(folder / "sets.csv", index=False)
+    pd.DataFrame({"gene": members, "category": ontology.names.str.slice(-11, -1)[terms]}).to_csv(
+        folder / "sets.csv", index=False
+    )
 
 
 def _beside_goseq(bench: Bench) -> None:
@@ -123,7 +125,7 @@ def _beside_goseq(bench: Bench) -> None:
     bench.r("goseq.R", bench.folder)
     theirs = pd.read_csv(bench.folder / "goseq.csv", index_col="category")["over_represented_pvalue"]
     both = cts.to_table(cts.enrich(array().result(hits), sets="go", quiet=True)).set_index("set")
-    both["theirs"] = theirs.set_axis(gene_ontology().names[theirs.index])
+    both["theirs"] = theirs.reindex(both.index.str.slice(-11, -1)).to_numpy()
     first = len(both.nsmallest(100, "p").index.intersection(both.nsmallest(100, "theirs").index))
     rho = [part["p"].corr(part["theirs"], "spearman") for part in (both, both[both["size"] >= 10])]
     print(

@@ -46,7 +46,7 @@ def open_query(query: QueryLike, result: str | None, cell_type: Names, fdr: floa
     is_file = isinstance(given, str | os.PathLike | pd.DataFrame) and not is_store(given)
     clock = as_clock(given)
     if is_store(given) or isinstance(given, xr.Dataset) or (is_file and not clock and has_effects(given)):
-        effects = one_effects(given, result)
+        effects = one_effects(given, result, for_hits=True)
         name = describe(effects).known_as or "effects"
         return Query(hits_of(effects, fdr, cell_type), name, effects=effects)
     if result or cell_type:

@@ -28,6 +28,7 @@ from ctsdask.kernels.windows import residual_correlations
 from ctsdask.kinds.cohort import beta_of, cohort_name, find_column
 from ctsdask.kinds.description import Description, describe
 from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, resolve_fractions
+from ctsdask.models.latent import with_residual_components
 
 _LEAST_DF = 3
 _VALUES_READ, _VALUES_IN_A_TASK = 2**26, 2**21
@@ -100,6 +101,7 @@ class Source:
         if self.fractions is not None and "cell_type" in about.dims:
             effects.append(tested[:, None] * shares)
         basis = _basis([basis, *effects], len(sheet))
+        basis = with_residual_components(basis, self.beta, samples, max(about.latent.values(), default=0))
         weight = np.add.reduceat(influence**2, units)
         df = min(weight.sum() ** 2 / (weight**2).sum() * (1 - basis.shape[1] / len(sheet)), len(units) - 1)
         if len(units) < _LEAST_DF + 2:

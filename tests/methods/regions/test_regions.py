@@ -143,3 +143,12 @@ def test_on_real_chromosomes_weak_regions_are_found_and_few_false_ones(data):
     ours, single = next(each for each in SCENARIOS if each.key == "DR4").tallies(runs=4)
     assert ours.true_hits > 1.5 * single.true_hits
     assert ours.fdp < 0.1
+
+
+def test_a_latent_factor_is_left_out_of_the_correlations_as_it_was_of_the_test():
+    clean, random = cohort(), np.random.default_rng(1)
+    clean = clean.assign_coords(donor=("sample", [f"d{each}" for each in random.permutation(90) // 2]))
+    factor = np.outer(random.normal(0.04, 0.01, CPGS), random.normal(size=90))
+    hidden = clean.assign(beta=clean["beta"] + factor.astype(np.float32))
+    expected, found = (each.sort_values("start")["se"] for each in (table(clean), table(hidden, latent=1)))
+    np.testing.assert_allclose(found, expected, rtol=0.2)
