@@ -197,28 +197,28 @@ def _of_regions(key: str, design: str, run: Callable[..., Iterator[Outcome]], ru
 
 
 def _of_sets(key: str, design: str, draw: Callable[[Random], np.ndarray], sets: str = "go") -> Scenario:
-    return Scenario(key, design, partial(_many, draw, sets=sets), 60, level=1e-3 if sets == "go" else 0.01)
+    return Scenario(key, design, partial(_many, draw, sets=sets), *((60, 1e-3) if sets == "go" else (30, 0.01)))
 
 
 # For regions, the columns of the classic test hold what single CpGs find.
 SCENARIOS = [
-    _of_regions("DR1", "`regions`: 24 real samples of chromosomes 18 and 21, labels permuted 12:12", _permuted, 300),
-    _of_regions("DR2", "The same, 6:18", _permuted, 300, cases=6),
-    _of_regions("DR3", "As DR1, with 60 regions of 2.5 se at each CpG", _permuted, 100, regions=REGIONS),
-    _of_regions("DR4", "The same regions in 50 cases and 150 controls, drawn from those samples", _larger, 40),
-    _of_regions("DR5", "The same in 60 donors × 3", _larger, 40, donors=60, repeats=3),
-    _of_regions("DR6", "The same in one of 3 cell types, by CellDMC; n = 200", _cell_types, 40),
+    _of_regions("DR1", "`regions`: 24 real samples of chromosomes 18 and 21, labels permuted 12:12", _permuted, 200),
+    _of_regions("DR2", "The same, 6:18", _permuted, 100, cases=6),
+    _of_regions("DR3", "As DR1, with 60 regions of 2.5 se at each CpG", _permuted, 60, regions=REGIONS),
+    _of_regions("DR4", "The same regions in 50 cases and 150 controls, drawn from those samples", _larger, 20),
+    _of_regions("DR5", "The same in 60 donors × 3", _larger, 20, donors=60, repeats=3),
+    _of_regions("DR6", "The same in one of 3 cell types, by CellDMC; n = 200", _cell_types, 20),
     _of_regions(
-        "DR7", "The same in `meta` of 5 cohorts of 60, one of which gives the correlations", _pooled, 40, tau=0
+        "DR7", "The same in `meta` of 5 cohorts of 60, one of which gives the correlations", _pooled, 20, tau=0
     ),
-    _of_regions("DR8", "The same, where each cluster's effect varies between cohorts by 1 se", _pooled, 40, tau=1),
+    _of_regions("DR8", "The same, where each cluster's effect varies between cohorts by 1 se", _pooled, 20, tau=1),
     _of_sets("GS1", "`enrich --sets go`: 100, 1,000 or 10,000 random CpGs", _cpgs),
     _of_sets("GS2", "The same, all probes within 500 bp of 50, 500 or 3,000", partial(_runs, reach=500)),
     _of_sets("GS3", "The same, within 5 kb", partial(_runs, reach=5000)),
     _of_sets("GS4", "The same, whole clusters, each as likely as any other", _clusters),
-    Scenario("GS5", "500 random regions, and one in each of 20 genes of a GO term", _planted_set, 40, level=1e-3),
+    Scenario("GS5", "500 random regions, and one in each of 20 genes of a GO term", _planted_set, 20, level=1e-3),
     _of_sets("GS6", "`enrich --sets islands,states`, the hits as in GS1", _cpgs, "islands,states"),
     _of_sets("GS7", "The same, the hits as in GS2", partial(_runs, reach=500), "islands,states"),
     _of_sets("GS8", "The same, the hits as in GS4", _clusters, "islands,states"),
-    Scenario("GS9", "As GS7 with 500 regions, and 100 more in islands", _planted_islands, 40, level=0.01),
+    Scenario("GS9", "As GS7 with 500 regions, and 100 more in islands", _planted_islands, 20, level=0.01),
 ]

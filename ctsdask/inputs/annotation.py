@@ -149,7 +149,7 @@ def published(ids: pd.Index, columns: Iterable[str]) -> Published:
     wanted = max(len(ids) - int(ids.str.startswith(("rs", "ctl", "nv")).sum()), 0)
     for array in _likely_arrays(ids) if wanted else []:
         try:
-            rows = places_in(array_probes(array).index, ids)
+            rows = _look_up(array_probes(array).index, ids)
         except DownloadError as error:
             lacking[array.title] = error
             continue
@@ -187,7 +187,7 @@ def build_of(positions: pd.DataFrame, hg38: pd.DataFrame | None = None) -> str |
         hg19 = hg19_positions()
     except DownloadError:
         return None
-    return "hg19" if _agrees(positions, _rows(hg19, places_in(hg19.index, positions.index), positions.index)) else None
+    return "hg19" if _agrees(positions, _rows(hg19, _look_up(hg19.index, positions.index), positions.index)) else None
 
 
 def _agrees(one: pd.DataFrame, other: pd.DataFrame) -> bool:
@@ -212,6 +212,17 @@ def _ids(cpgs: Cpgs) -> pd.Index:
     if isinstance(cpgs, xr.Dataset) and "cpg" not in cpgs.indexes:
         raise InputError("This result is not by CpG, so there is nothing to annotate.")
     return pd.Index(arrow_ids(cpgs.indexes["cpg"] if isinstance(cpgs, xr.Dataset) else cpgs), dtype="str", name="cpg")
+
+
+def _look_up(probes: pd.Index, ids: pd.Index) -> np.ndarray:
+    """Where each of ``ids`` is among an array's ``probes``, or −1. Hashing is most of the cost, so it is spared."""
+    if arrow_ids(probes).equals(arrow_ids(ids)):
+        return np.arange(len(ids))
+    if 3 * len(ids) > len(probes):
+        return places_in(probes, ids)
+    rows = np.full(len(ids) + 1, -1)
+    rows[places_in(ids, probes)] = np.arange(len(probes))
+    return rows[places_in(ids, ids)]
 
 
 def _rows(table: pd.DataFrame, rows: np.ndarray, ids: pd.Index) -> pd.DataFrame:
