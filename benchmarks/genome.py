@@ -27,14 +27,14 @@ from ctsdask.methods.enrichment.gene_sets import GeneMap, gene_ontology
 from ctsdask.readers.r import read_r
 from ctsdask.report.tables import result_frames
 
-_PEERS_COPIES = 4
+_PEERS_COPIES = 2
 
 
 def rows(bench: Bench) -> Iterator[Row]:
     if bench.wants(job := "What annotation adds to a table of 930,000 CpGs × 7 types"):
         plain, detailed = (bench.python(_table, bench.folder, details) for details in (False, True))
         yield Row(job, replace(detailed, seconds=detailed.seconds - plain.seconds), target="under 1 s")
-    copies = bench.scaled(64)
+    copies = bench.scaled(20)
     if bench.wants(job := f"Regions, {copies * len(mucosa().beta):,} CpGs × 200 samples"):
         store = bench.store("regions", partial(_copies, copies))
         if not len(cts.list_results(store)):
@@ -45,7 +45,8 @@ def rows(bench: Bench) -> Iterator[Row]:
         peer = f"dmrff, from {_PEERS_COPIES / copies:.0%} of the CpGs"
         yield Row(job, bench.python(_regions, store), peer, theirs and theirs.times(copies / _PEERS_COPIES), "20x")
     if bench.wants(job := "All GO terms, 450K array"):
-        _write_for_goseq(_hits(0), bench.folder)
+        if not (bench.folder / "sets.csv").exists():
+            _write_for_goseq(_hits(0), bench.folder)
         yield Row(job, bench.python(_gene_sets), "goseq", bench.r("goseq.R", bench.folder, repeats=1), "20x")
 
 
@@ -79,7 +80,7 @@ def _copies(count: int) -> xr.Dataset:
         parts.append(
             part.assign_coords(chromosome=("cpg", [f"{name}.{number}a" for name in part["chromosome"].values]))
         )
-    whole = xr.concat(parts, "cpg", coords="minimal", compat="override")
+    whole = xr.concat(parts, "cpg", coords="minimal", compat="override").clip(0, 1)
     return whole.assign_coords(cpg=[f"cg{number:08d}" for number in random.permutation(whole.sizes["cpg"])])
 
 
@@ -121,8 +122,10 @@ def _write_for_goseq(hits: np.ndarray, folder: Path) -> None:
 
 
 def _beside_goseq(bench: Bench) -> None:
-    _write_for_goseq(hits := _hits(1), bench.folder)
-    bench.r("goseq.R", bench.folder)
+    hits = _hits(0)
+    if not (bench.folder / "goseq.csv").exists():
+        _write_for_goseq(hits, bench.folder)
+        bench.r("goseq.R", bench.folder)
     theirs = pd.read_csv(bench.folder / "goseq.csv", index_col="category")["over_represented_pvalue"]
     both = cts.to_table(cts.enrich(array().result(hits), sets="go", quiet=True)).set_index("set")
     both["theirs"] = theirs.reindex(both.index.str.slice(-11, -1)).to_numpy()
