@@ -9,7 +9,19 @@ from importlib import import_module
 from benchmarks.calibration.tally import Scenario
 from benchmarks.harness import Bench
 
-_MODULES = ("noise", "models", "terms", "survival", "latent", "clocks", "pooling", "joint", "neighbours", "scores")
+_MODULES = (
+    "noise",
+    "models",
+    "terms",
+    "survival",
+    "latent",
+    "clocks",
+    "pooling",
+    "joint",
+    "neighbours",
+    "scores",
+    "genome",
+)
 
 HEADER = (
     "| | Design | Runs | Null p | FDP | Power | Classic: null p | FDP | Power |\n|---|---|---|---|---|---|---|---|---|"
