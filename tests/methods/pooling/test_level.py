@@ -100,11 +100,13 @@ def test_the_test_of_subgroups_keeps_its_level():
 
 def test_blocks_order_and_scheduler_change_nothing(monkeypatch, cluster):
     effects = cohorts([0.5, 1, 1, 2], np.random.default_rng(0).lognormal(-1, 1, 30_000), 30_000, df=25)
+    np.testing.assert_allclose(cts.meta(effects, scheduler=cluster)["p"], cts.meta(effects)["p"], rtol=1e-6)
+    # The cluster's workers would not see these settings.
     monkeypatch.setattr(priors, "_MOST_VALUES", 40_000)  # The prior is then of a sample.
     expected = cts.meta(effects)
     monkeypatch.setattr(reading, "_BLOCK_VALUES", 2**14)
     shuffled = effects.isel(cohort=[2, 0, 3, 1], cpg=np.random.default_rng(1).permutation(30_000)).chunk(cpg=7001)
-    pooled = cts.meta(shuffled, scheduler=cluster)
+    pooled = cts.meta(shuffled)
     for name in ("estimate", "se", "p"):
         np.testing.assert_allclose(pooled[name], expected[name], rtol=1e-6)
 
