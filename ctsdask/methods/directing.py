@@ -13,7 +13,7 @@ from ctsdask.engine.steps import Step
 from ctsdask.files.location import StorePath
 from ctsdask.kinds.description import describe
 
-_MAY_BE_FILES = Refers.FILE | Refers.FRACTIONS | Refers.CLOCK | Refers.REFERENCE | Refers.COHORTS
+MAY_BE_FILES = Refers.FILE | Refers.FRACTIONS | Refers.CLOCK | Refers.REFERENCE | Refers.COHORTS
 
 
 def direct(analysis: Declared, body: Callable[..., Any], subject: Any, keywords: dict[str, Any]) -> Any:
@@ -36,7 +36,7 @@ def with_inputs_of(step: Step, analysis: Declared, keywords: dict[str, Any]) -> 
     for name, value in keywords.items():
         refers = analysis.options[name].option.refers if name in analysis.options else Refers.NOTHING
         if name not in RUN_OPTIONS:
-            passed[name] = step.reading(value, refers != Refers.COHORTS) if refers & _MAY_BE_FILES else value
+            passed[name] = step.reading(value, refers != Refers.COHORTS) if refers & MAY_BE_FILES else value
     return passed
 
 

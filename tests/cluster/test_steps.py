@@ -1,6 +1,7 @@
 """Whole steps on real clusters: the client only directs, and nothing is published twice or in part."""
 
 import os
+import re
 import shutil
 import threading
 import time
@@ -17,6 +18,7 @@ from distributed import Client, get_task_stream
 import ctsdask as cts
 from ctsdask.core.errors import DownloadError
 from ctsdask.core.notes import note
+from ctsdask.core.registry import analyses
 from ctsdask.engine import cluster as clusters
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.progress import progress
@@ -25,6 +27,7 @@ from ctsdask.engine.steps import Step, lacking
 from ctsdask.files.location import Location
 from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.methods.cohorts.ingest import write_store
+from ctsdask.methods.directing import MAY_BE_FILES
 from ctsdask.methods.save import staged
 from ctsdask.store.arrays import StoredArray
 from tests.cluster import servers
@@ -280,3 +283,10 @@ def test_a_worker_with_too_little_memory_is_an_error(store, tmp_path, command, m
         with small.worker("--memory-limit", "2GB", env={"DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "0.01"}):
             small.wait(1)
             assert "has paused for lack of memory" in command(*ewas, small.address, code=1).stderr
+
+
+def test_every_option_that_can_name_a_file_says_so_and_thus_reaches_a_worker():
+    for declared in analyses().values():
+        for each in declared.options.values():
+            if re.search("FILE|STORE|TABLE", each.option.metavar or ""):
+                assert each.option.refers & MAY_BE_FILES, f"{declared.name} {each.flag} needs refers=Refers.FILE"
