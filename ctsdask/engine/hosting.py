@@ -63,7 +63,7 @@ def carry_out(order: Order, *pieces: bytes) -> Outcome:
             outcome.error = ClusterError(f"The worker {host.address} ran out of memory. {cluster.MORE_MEMORY}")
         except Exception as error:
             outcome.error = _portable(error)
-        outcome.known = known_of(order.outputs)
+        outcome.known = known_of(order.outputs, all_sources=True)
     return outcome
 
 

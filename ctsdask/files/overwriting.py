@@ -59,11 +59,13 @@ class Known(NamedTuple):
     written: dict[Location, str]
 
 
-def known_of(places: Iterable[Location]) -> Known:
+def known_of(places: list[Location], all_sources: bool = False) -> Known:
+    """With ``all_sources``, also those of the opened stores that are none of these places."""
     seen, identities = _command.get() or _session, {place: place.identity() for place in places}
     read = [place for place, identity in identities.items() if identity in seen.read]
     written = {place: seen.written[identity] for place, identity in identities.items() if identity in seen.written}
-    return Known(seen.is_command, set(seen.sources), read, written)
+    sources = seen.sources if all_sources else (trace for place in places for trace in traces(place))
+    return Known(seen.is_command, seen.sources.intersection(sources), read, written)
 
 
 def learn(known: Known) -> None:

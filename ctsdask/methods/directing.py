@@ -13,7 +13,7 @@ from ctsdask.engine.steps import Step
 from ctsdask.files.location import StorePath
 from ctsdask.kinds.description import describe
 
-MAY_BE_FILES = Refers.FILE | Refers.FRACTIONS | Refers.CLOCK | Refers.REFERENCE | Refers.COHORTS
+MAY_BE_FILES = Refers.FILE | Refers.FRACTIONS | Refers.CLOCK | Refers.REFERENCE | Refers.COHORT | Refers.COHORTS
 
 
 def direct(analysis: Declared, body: Callable[..., Any], subject: Any, keywords: dict[str, Any]) -> Any:

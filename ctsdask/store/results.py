@@ -17,6 +17,7 @@ from ctsdask.core.errors import InputError, StoreError
 from ctsdask.core.names import find_name
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import column_fingerprint, ids_fingerprint
+from ctsdask.engine.blocks import map_blocks
 from ctsdask.engine.source import lazy_array
 from ctsdask.files.documents import DEEPEST, is_too_deep
 from ctsdask.files.location import Location, StorePath
@@ -227,7 +228,7 @@ def _write_variables(
             keys += stored.keys()
         else:
             entry["stored_dims"] = entry["dims"]
-            columns[variable.dims][label] = result.indexes[key] if key in result.indexes else variable.values.ravel()
+            columns[variable.dims][label] = result.indexes[key] if key in result.indexes else _flat(variable)
     tables = []
     for table in columns.values():
         tables.append(write_table(location, f"{group}/table", pd.DataFrame(table)))
@@ -240,6 +241,17 @@ def _write_variables(
         "cohort_cpgs": cohort_cpgs,
         "cohort_samples": cohort_samples,
     }, keys + tables
+
+
+def _flat(variable: xr.Variable) -> Any:
+    """Lazy text by CpG is made a block at a time, on the scheduler, and so is never all Python's strings at once."""
+    if variable.chunks is None or variable.dims[:1] != ("cpg",) or variable.dtype != object or not variable.size:
+        return variable.values.ravel()
+    return pd.concat(map_blocks(_as_column, xr.DataArray(variable.to_base_variable())), ignore_index=True).array
+
+
+def _as_column(block: np.ndarray, span: slice) -> pd.Series:
+    return pd.Series(block.ravel())
 
 
 def _same(coord: xr.DataArray, column: pd.Series) -> bool:
