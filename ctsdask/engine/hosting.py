@@ -16,7 +16,7 @@ from distributed import Client, get_client, get_worker, secede
 
 from ctsdask.core.errors import ClusterError, CtsdaskError
 from ctsdask.core.notes import collecting, is_quiet, noting_to
-from ctsdask.engine import cluster
+from ctsdask.engine import cluster, workers
 from ctsdask.engine.dask_internals import is_cancelled, worker_limits
 from ctsdask.engine.progress import REDRAW_SECONDS, Advance, drawing_with
 from ctsdask.engine.scheduler import OutOfReach, hosted_by
@@ -57,10 +57,10 @@ def carry_out(order: Order, *pieces: bytes) -> Outcome:
     outcome = Outcome(order.known, notes=host.notes, for_client=host.for_client)
     with knowing(order.known), hosted_by(host), collecting(), noting_to(host.note), drawing_with(host.bar):
         try:
-            with cluster.working(), failed_downloads() as outcome.lacking:
+            with workers.working(), failed_downloads() as outcome.lacking:
                 outcome.value = _unpacked(order, b"".join(pieces))()
         except MemoryError:
-            outcome.error = ClusterError(f"The worker {host.address} ran out of memory. {cluster.MORE_MEMORY}")
+            outcome.error = ClusterError(f"The worker {host.address} ran out of memory. {workers.MORE_MEMORY}")
         except Exception as error:
             outcome.error = _portable(error)
         outcome.known = known_of(order.outputs, all_sources=True)
@@ -108,7 +108,7 @@ class Host:
         self.for_client: list[Callable[[], Any]] = []
         self._order, self._worker, self._thread = order, get_worker(), threading.current_thread()
         self._client: Client = get_client()
-        self._spare, self._asked, self._seceded = False, -cluster.LOOK_SECONDS, False
+        self._spare, self._asked, self._seceded = False, -workers.LOOK_SECONDS, False
         self.address: str = self._worker.address
         self._threads, memory = worker_limits(self._worker)
         self.thread_memory = memory // self._threads if memory else None
@@ -116,7 +116,7 @@ class Host:
     def helpers(self) -> Client | None:
         """The cluster, while it has threads to spare. A busy one gains nothing by passing blocks about."""
         self._check_wanted()
-        if time.monotonic() - self._asked > cluster.LOOK_SECONDS:
+        if time.monotonic() - self._asked > workers.LOOK_SECONDS:
             self._spare, self._asked = self._client.get_metadata(self._order.topic, False), time.monotonic()
         return self._client if self._spare and threading.current_thread() is self._thread else None
 
@@ -129,7 +129,7 @@ class Host:
         if not self._seceded:
             secede()
             self._seceded = True
-        with cluster.working(-1):
+        with workers.working(-1):
             yield
 
     def note(self, text: str, repeated: bool) -> None:

@@ -171,7 +171,7 @@ def on_cluster() -> bool:
 def task_slots() -> int:
     """How many tasks can run at once: the threads of the cluster's workers, or else of this machine."""
     client = _client()
-    return max(1, _cluster().thread_total(client)) if client is not None else thread_count()
+    return max(1, _workers().thread_total(client)) if client is not None else thread_count()
 
 
 def concurrent_jobs() -> int:
@@ -187,7 +187,7 @@ def thread_memory() -> int | None:
     if host := current_host():
         return host.thread_memory
     client = _client()
-    return None if client is None else _cluster().thread_memory(client)
+    return None if client is None else _workers().thread_memory(client)
 
 
 def on_threads(jobs: list[Callable[[], T]]) -> list[T]:
@@ -249,3 +249,9 @@ def _cluster() -> Any:
     from ctsdask.engine import cluster
 
     return cluster
+
+
+def _workers() -> Any:
+    from ctsdask.engine import workers
+
+    return workers

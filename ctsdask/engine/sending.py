@@ -14,7 +14,7 @@ from distributed import Client
 
 from ctsdask.core.errors import DownloadError, StoreError
 from ctsdask.core.notes import collecting, note
-from ctsdask.engine import cluster
+from ctsdask.engine import cluster, workers
 from ctsdask.engine.hosting import Order, Outcome, carry_out
 from ctsdask.engine.progress import Advance, progress, shows_progress
 from ctsdask.engine.scheduler import OutOfReach
@@ -40,7 +40,7 @@ def send(client: Client, name: str, work: Callable[[], T], reads: list[str], wri
             markers = [stack.enter_context(marker_for(path)) for path in writes]
         except StoreError:
             raise OutOfReach("the place for its output is read-only.") from None
-        stack.enter_context(cluster.checked(client))
+        stack.enter_context(workers.checked(client))
         line = _line_of(client)
         order = Order(
             key=f"{name.replace(' ', '_')}-{uuid4().hex}",
@@ -118,7 +118,7 @@ class _Line:
 
     def update(self, client: Client) -> None:
         with self._lock:
-            spare = len(self._steps) < cluster.thread_total(client)
+            spare = len(self._steps) < workers.thread_total(client)
             if spare != self._spare:
                 client.set_metadata(self.topic, spare)
                 self._spare = spare
@@ -142,9 +142,9 @@ def _awaited(client: Client, line: _Line, future: Any, messages: queue.SimpleQue
         while not future.done():
             message = None
             with suppress(queue.Empty):
-                message = messages.get(timeout=cluster.LOOK_SECONDS)
+                message = messages.get(timeout=workers.LOOK_SECONDS)
             if message is None:
-                cluster.watch(client)
+                workers.watch(client)
                 line.update(client)
             elif "note" in message:
                 _note(message["note"], quiet=False)

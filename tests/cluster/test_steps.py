@@ -19,7 +19,6 @@ import ctsdask as cts
 from ctsdask.core.errors import DownloadError
 from ctsdask.core.notes import note
 from ctsdask.core.registry import analyses
-from ctsdask.engine import cluster as clusters
 from ctsdask.engine.blocks import map_each
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import current_host
@@ -147,9 +146,11 @@ def test_one_cohorts_blocks_spread_over_idle_workers(stored, client, tmp_path):
 def test_idle_workers_write_the_shards_of_a_lazy_result(store, client):
     values = xr.DataArray(np.arange(200_000.0).reshape(-1, 2), dims=["cpg", "cohort"])
     result = xr.Dataset({"estimate": values.chunk(cpg=7000)}, {"cpg": [f"cg{row:08d}" for row in range(len(values))]})
+    result["direction"] = (signs := values.astype(str).astype(object)).chunk(cpg=50_000)
     with cts.running(client), get_task_stream(client) as stream:
         cts.save(result, store, name="large")
-    assert len([task for task in stream.data if "ctsdask-" in str(task["key"])]) == 4
+    assert len([task for task in stream.data if "ctsdask-" in str(task["key"])]) >= 4
+    np.testing.assert_array_equal(cts.open_result(store, "large")["direction"], signs)
     np.testing.assert_array_equal(cts.open_result(store, "large")["estimate"], values)
     assert not list(store.rglob("*.partial"))
 
@@ -273,7 +274,7 @@ def test_work_that_went_on_without_a_download_is_done_again_by_a_client_that_has
 
 
 def test_a_worker_with_too_little_memory_is_an_error(store, tmp_path, command, monkeypatch):
-    monkeypatch.setattr(clusters, "_STUCK_SECONDS", 1)
+    monkeypatch.setattr("ctsdask.engine.workers._STUCK_SECONDS", 1)
     ewas = ["ewas", store, "--phenotype", "age", "--scheduler"]
     with servers.dask_cluster(tmp_path, 0) as small:
         with small.worker("--memory-limit", "200MB"):
