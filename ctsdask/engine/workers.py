@@ -23,7 +23,7 @@ LOOK_SECONDS = 0.5
 MORE_MEMORY = "Give each worker more memory or fewer threads."
 
 _LEAST_THREAD_BYTES = 2**27
-_LEAST_WORKER_BYTES = 500 * 10**6  # Dask pauses a worker at 80% of its limit, and the libraries alone take 350 MB.
+_LEAST_WORKER_BYTES = 500 * 10**6  # Dask pauses a worker at 80% of its limit, and the libraries alone take 400 MB.
 _STUCK_SECONDS = 15
 
 # For each client, the pairs of a worker and a store (or None, for the worker itself) that have passed.
