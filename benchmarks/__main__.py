@@ -22,6 +22,7 @@ SUITES = [
     "training",
     "ingest",
     "cluster",
+    "directing",
     "pinpointing",
     "calibration",
     "power",
