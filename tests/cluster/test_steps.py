@@ -236,6 +236,17 @@ def test_a_step_whose_client_has_gone_stops_and_publishes_nothing(workers, store
         cts.open_cohort(tmp_path / "new.zarr")
 
 
+def test_workers_with_keys_that_write_do_a_study_on_s3(s3, s3_server, files, tmp_path, only_directs, caplog):
+    Path("study.toml").write_text(PLAN.split("cohorts.b")[0] + 'analyses.ewas.phenotype = "age"')
+    with servers.dask_cluster(tmp_path, 1, s3_server.env) as one:
+        only_directs()
+        study = cts.run_study("study.toml", to=s3, scheduler=one.address)
+    assert "this machine" not in caplog.text
+    assert study.result("ewas").sizes["cpg"] == 600
+    assert b"<html" in Location.of(s3).read("report.html")
+    assert not [key for key in Location.of(s3).entries() if key.endswith(".partial")]
+
+
 def test_with_read_only_keys_the_client_does_the_step_and_says_so(s3, stored, workers, command):
     expected = cts.ewas(stored(store := f"{s3}/a.zarr"), phenotype="age")
     said = command("ewas", store, "--phenotype", "age", "--scheduler", workers.address).stderr
