@@ -20,6 +20,7 @@ _FRACTION_ERRORS = (0.005, 0.01, 0.015, 0.02, 0.03, 0.04)
 _AS_LIKELY = 1.0  # in log likelihood
 _MOST_SIZES, _QUIET_COMPONENTS = 14, 64
 _GROWTHS, _GROWN_FROM = 4, 5
+_COMMON = 0.02  # With many types, the neighbours of a pattern that has this share of the changes are tried too.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Learned:
     @property
     def shares(self) -> Floats:
         """Of all the CpGs, the share that has each pattern."""
-        return self.full.weights.changed * np.bincount(self.full.shapes.pattern, self.full.weights.shapes)
+        return np.bincount(self.full.shapes.pattern, self.full.weights.changed * self.full.weights.shapes).astype(float)
 
 
 def learn(tests: Tests, correlation: Floats) -> Learned:
@@ -82,15 +83,19 @@ def learn(tests: Tests, correlation: Floats) -> Learned:
     rows = noise.scaled(tests)
     noise = noise.inflated(rows)
     taken, counts = _stratified(noise.surprise(rows), noise.distance(rows))
-    sizes = 2.0 ** np.arange(1, int(np.clip(np.log2(np.abs(rows.values).max() + 1), 4, _MOST_SIZES)) + 1)
+    doublings = int(np.clip(np.log2(np.abs(rows.values).max() + 1), 4, _MOST_SIZES))
+    sizes = np.logspace(1, doublings, doublings, base=2)
     sample = _Sample(rows[taken], counts, noise, float(np.median(rows.scale)), sizes, np.unique(rows.widening))
 
     patterns = first_patterns(len(order))
     prior, _ = sample.fit(Shapes.of(patterns), 0.01)
     grown_from: set[bytes] = set()
     for _ in range(_GROWTHS if len(order) > MOST_TYPES_IN_FULL else 0):
-        common = patterns[np.argsort(-np.bincount(prior.shapes.pattern, prior.weights.shapes))]
+        shares = np.bincount(prior.shapes.pattern, prior.weights.shapes)
+        common = patterns[np.argsort(-shares)[: (shares > _COMMON).sum()]]
         fresh = [each for each in common if 1 < each.sum() < len(each) and each.tobytes() not in grown_from]
+        if not fresh:
+            break
         grown_from.update(each.tobytes() for each in fresh[:_GROWN_FROM])
         patterns = with_neighbours(patterns, np.array(fresh[:_GROWN_FROM]))
         prior, _ = sample.fit(Shapes.of(patterns), 0.01)

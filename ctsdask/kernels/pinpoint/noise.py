@@ -12,7 +12,7 @@ _MOST_DF = 100.0  # Real noise has heavier tails than any count of samples says.
 _CENTRAL = 0.75  # the share of CpGs, nearest to 0, from which the null's spread is taken
 _MOST_INFLATION = 3.0
 _MOST_ATTENUATION = 0.75
-_WIDENINGS = 3.0 ** np.arange(6)
+_WIDENINGS = np.array([1.0, 3, 9, 27, 81, 243])
 
 
 class Tests(NamedTuple):

@@ -17,7 +17,7 @@ _OWN_VARIANCE = np.array([0.01, 0.2, 1.0])  # of a type's effect, relative to th
 _SIZE_VARIANCE = 0.09  # It fills the gap between one size and the next, which is twice as large.
 _LEAK = 0.05  # Types outside the pattern may seem to change by this share of the size.
 _NEGLIGIBLE = 0.4  # of the size. A FREE effect below this, and below its standard error, cannot be told from none.
-_PATTERNS_BY_COUNT = 8
+_PATTERNS_BY_COUNT = 24
 
 
 def first_patterns(types: int) -> Mask:
@@ -56,6 +56,13 @@ class Shapes:
         pattern, kind = np.nonzero((counts[:, None] > 1) | (np.arange(3) == SAME))
         count = counts[pattern]
         return cls(patterns, pattern, kind, count, (count > 1).astype(int) + (count == patterns.shape[1]))
+
+    @property
+    def unopposed(self) -> Mask:
+        """shape × type: the same pattern without this type was not tried, so its being there is no evidence."""
+        bits = 1 << np.arange(self.patterns.shape[1])
+        codes = self.patterns @ bits
+        return ~np.isin(codes[:, None] & ~bits, np.r_[0, codes])[self.pattern]
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,8 @@ class Components:
         squares, at_zero = precision[..., first, second] * (1 + (first < second)), np.vecdot(pull, seen)[..., None]
         log_spread = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(covariance)[1]) / 2
         variance = np.diagonal(prior - gain @ blur @ prior, axis1=2, axis2=3)
-        negligible = np.minimum(_NEGLIGIBLE * size, np.sqrt(np.diag(covariance)))
+        se = np.sqrt(np.diag(covariance))
+        negligible = np.minimum(_NEGLIGIBLE * size, se) * (shapes.kind == FREE)[:, None, None]
 
         def signed(up: np.ndarray, down: np.ndarray | None = None) -> np.ndarray:
             return np.stack([up, up if down is None else down]).reshape(-1, *up.shape[2:])
@@ -112,7 +120,7 @@ class Components:
             signed(gain),
             signed(offset, -offset),
             signed(np.sqrt(variance.clip(1e-12))),
-            signed(negligible * (shapes.kind == FREE)[:, None, None]),
+            signed(np.where(shapes.unopposed[:, None], se, negligible)),
         )
 
     def __getitem__(self, chosen: Positions) -> "Components":

@@ -69,7 +69,7 @@ def refit(
         )
         for _ in range(_STEPS):
             found = expected(parts, by_size.ravel()).reshape(by_size.shape)
-            by_size = _shares(found + _BY_BREADTH_AND_SIZE * _shares(found.sum(axis=0) + _BY_SIZE / found.shape[1]))
+            by_size = _shares(found + _BY_BREADTH_AND_SIZE * _shares(found.sum(axis=0) + _BY_SIZE / len(found[0])))
         sizes = (by_size.astype(np.float32) @ classes)[:, shapes.breadth]
         parts = np.einsum("rsg,rsg->rs", likelihood, sizes).astype(float)
         for _ in range(_STEPS):
@@ -86,5 +86,5 @@ def _even(shapes: Shapes) -> Floats:
     return _shares(1 / np.bincount(shapes.count)[shapes.count] / np.where(shapes.breadth == 1, counts_between, 1))
 
 
-def _shares(values: Floats) -> Floats:
+def _shares(values: np.ndarray) -> Floats:
     return np.asarray(values / values.sum(axis=-1, keepdims=True))

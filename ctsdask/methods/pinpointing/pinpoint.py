@@ -98,7 +98,7 @@ def _tests_of(effects: xr.Dataset) -> tuple[Tests, np.ndarray, np.ndarray]:
     df = xr.Variable((), np.inf) if pooled or "df" not in effects else effects["df"].variable.compute()
     widening = effects["joint_widening"].values if "joint_widening" in effects else None
     tests = Tests(estimate.values, se.values, df.set_dims(estimate.sizes).values, widening)
-    tested = np.isfinite(tests.se).any(axis=0)
+    tested = np.asarray(np.isfinite(tests.se).any(axis=0))
     correlation = effects["correlation"].sel(other_type=effects.indexes["cell_type"].values).values
     return tests if tested.all() else tests.of(np.s_[:], tested), correlation[np.ix_(tested, tested)], tested
 
