@@ -12,6 +12,7 @@ from ctsdask.methods.clocks.plots import (
     dnam_ages,
 )
 from ctsdask.methods.components.plots import component_associations, component_scores
+from ctsdask.methods.differential.fraction_plot import beta_by_fraction
 from ctsdask.methods.differential.plots import manhattan, qq, volcano
 from ctsdask.methods.enrichment.plots import enrichment
 from ctsdask.methods.pinpointing.plots import patterns
@@ -22,6 +23,7 @@ from ctsdask.methods.training.plots import tuning_curve
 from ctsdask.report.style import save_figure
 
 __all__ = [
+    "beta_by_fraction",
     "bias_by_age",
     "bland_altman",
     "cell_fractions",

@@ -16,6 +16,9 @@ from ctsdask.report.section import Entry, Section, cohort_by_cohort
 
 _SANDWICH = "Bell and McCaffrey 2002, Survey Methodology 28:169-181"
 _EFRON = "Efron 1977, Journal of the American Statistical Association 72:557-565"
+_COX = "Cox 1972, Journal of the Royal Statistical Society B 34:187-220"
+_CR1 = "Liang and Zeger 1986, Biometrika 73:13-22"
+_MODERATION = "Smyth 2004, Statistical Applications in Genetics and Molecular Biology 3:3"
 _AGE = {None: "a spline from 100 samples up, else linear", "spline": "a natural spline", "linear": "linear"}
 
 
@@ -59,16 +62,21 @@ def model_sentences(section: Section, about: Description) -> list[str]:
     return sentences
 
 
+def sandwich(section: Section, kind: str = "HC2, or CR2 where samples were clustered") -> str:
+    return f"sandwich estimates ({kind}){section.cite(_SANDWICH)}"
+
+
 def _standard_errors(section: Section, about: Description, cpgs: int) -> str:
     if about.method != "calibrated" and about.time:
-        return "The test was Wald's."
+        return f"The test was Wald's, with standard errors from the partial likelihood{section.cite(_COX)}."
     if about.method != "calibrated":
         # Results that do not name their method are from a release that clustered the classic test.
-        clustered = about.parameters.get("donor") and not about.inference
-        return "Standard errors were CR1, by donor." if clustered else "The test was the classic t-test."
+        if about.parameters.get("donor") and not about.inference:
+            return f"Standard errors were CR1{section.cite(_CR1)}, by donor."
+        return "The test was the classic t-test, with the standard errors of ordinary least squares."
     clusters, scan = [*filter(None, [about.donor]), *about.clusters], cpgs >= LEAST_TESTS
     kind = f"CR2, clustered by {joined(clusters)}" if clusters else "HC2"
-    errors = f"sandwich estimates ({kind}){section.cite(_SANDWICH)}{', moderated across CpGs' if scan else ''}"
+    errors = sandwich(section, kind) + (f", moderated across CpGs{section.cite(_MODERATION)}" if scan else "")
     if about.time:
         return f"The test was the score test, by regression on the martingale residuals, with {errors}."
     if clusters and scan:
@@ -90,16 +98,10 @@ class Tested:
         return next(iter(self.models.values()))[0]
 
     def groups(self) -> Iterator[tuple[Entry, xr.Dataset]]:
-        """Effects that were made with ``by`` count as a cohort for each group."""
         for entry in self.entries:
             result = entry.load()
             self.models[entry.cohort] = describe(result), result.sizes.get("cpg", 0)
-            if "cohort" not in result["p"].dims:
-                yield entry, result
-                continue
-            for group in result.indexes["cohort"]:
-                name = str(group) if len(self.entries) == 1 else f"{entry.cohort}: {group}"
-                yield replace(entry, cohort=name, load=partial(_of_group, entry, group)), result.sel(cohort=group)
+            yield from groups_of(entry, result, len(self.entries) == 1)
 
     def explain(self, section: Section, opening: str) -> None:
         """Add the remarks on the models, and the sentences of the methods that follow ``opening``."""
@@ -111,6 +113,16 @@ class Tested:
         section.remarks += [" ".join(size + methods), *adjusted]
         errors = cohort_by_cohort({name: _standard_errors(section, *model) for name, model in models})
         section.methods += [opening, *model_sentences(section, self.about), *adjusted, *errors]
+
+
+def groups_of(entry: Entry, result: xr.Dataset, alone: bool) -> Iterator[tuple[Entry, xr.Dataset]]:
+    """Effects that were made with ``by`` count as a cohort for each group. One that is ``alone`` needs no name."""
+    if "cohort" not in result["p"].dims:
+        yield entry, result
+        return
+    for group in result.indexes["cohort"]:
+        name = str(group) if alone else f"{entry.cohort}: {group}"
+        yield replace(entry, cohort=name, load=partial(_of_group, entry, group)), result.sel(cohort=group)
 
 
 def _of_group(entry: Entry, group: str) -> xr.Dataset:

@@ -1,10 +1,21 @@
 """Filling a section: by the display that its analysis declares, or else with a plain table."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import pandas as pd
 import xarray as xr
 
 from ctsdask.core.registry import analyses
+from ctsdask.engine.steps import shared_out
 from ctsdask.report.section import MOST_ROWS, Entry, Section
+
+Item, T = TypeVar("Item"), TypeVar("T")
+
+
+def for_each(function: Callable[[Item], T], items: list[Item]) -> list[T]:
+    """For a display's loop over cohorts, which a cluster's workers share. What it returns must be small."""
+    return list(shared_out(function, items, "cohorts") if len(items) > 1 else map(function, items))
 
 
 def fill(section: Section, entries: list[Entry]) -> None:

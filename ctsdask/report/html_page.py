@@ -1,29 +1,30 @@
-"""The report as one HTML file, with its figures inside it and no script."""
+"""The report as one HTML file, with its figures inside it. Its scripts only search and sort the hits."""
 
 import base64
+import hashlib
 import io
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import xarray as xr
 
 from ctsdask.core.errors import DownloadError, InputError
 from ctsdask.core.names import counted, joined
-from ctsdask.core.provenance import versions
 from ctsdask.core.registry import analyses
 from ctsdask.engine.steps import shared_out
 from ctsdask.files.paths import FilePath, check_writable, replacing
-from ctsdask.kinds.description import describe
-from ctsdask.report.displays import fill, plain_table
-from ctsdask.report.section import Entry, Picture, Section
+from ctsdask.report.displays import fill, for_each, plain_table
+from ctsdask.report.methods import FIRST_CITATIONS, paragraph, used_by
+from ctsdask.report.phenotypes import by_phenotype
+from ctsdask.report.section import Entry, Picture, Section, Table
 
-_FIGURE_BYTES = 7_500_000  # which with the tables keeps the page under 10 MB
+_PAGE_BYTES, _FIGURE_BYTES = 9_500_000, 7_500_000
+_SCRIPTS = ("vendor/dataTables.min.js", "browsing.js")
 _DPI = 125
-_TONG = "Tong et al. 2024, Aging, doi:10.18632/aging.206184"
 _SAMPLES, _OTHER = "Samples and checks", "Other results"
 # The page follows the order of a study, but these chapters' findings come first, and their figures go last.
 _LEADING = ("Meta-analysis", "Associations", "Differential methylation")
@@ -42,6 +43,8 @@ class Contents:
     entries: list[Entry]
     failures: dict[str, str] = field(default_factory=dict)
     """Why something that should be in the report is not."""
+    sheets: dict[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
+    """What opens the sample sheet of each cohort's included samples."""
 
 
 def check_page_path(to: FilePath) -> None:
@@ -53,10 +56,14 @@ def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[s
     """Returns the findings. On a cluster this runs on a worker, which shares out the sections and figures."""
     import jinja2
 
-    contents, citations = about() if callable(about) else about, [_TONG]
+    contents, citations = about() if callable(about) else about, list(FIRST_CITATIONS)
     chapters = _chapters(contents, citations)
     leading = [section for title in dict.fromkeys([*_LEADING, *chapters]) for section in chapters.get(title, [])]
-    _draw([picture for section in leading for picture in section.pictures])
+    tables = [table for section in leading for table in section.tables]
+    room = min(_FIGURE_BYTES, _PAGE_BYTES - sum(map(_bytes, tables)))
+    _draw([picture for section in leading for picture in section.pictures], room)
+    browsed = any(table.browsing for table in tables)
+    scripts = [(Path(__file__).parent / name).read_text("utf-8") for name in _SCRIPTS if browsed]
     findings = [(section.title, text) for section in leading for text in section.findings]
     samples = sum(cohort["included"] for cohort in contents.cohorts)
     environment = jinja2.Environment(
@@ -72,7 +79,8 @@ def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[s
         findings=findings,
         warnings=[(section.title, text) for section in leading for text in section.warnings],
         chapters=chapters,
-        methods=_methods([section for sections in chapters.values() for section in sections], contents.entries),
+        methods=paragraph([section for sections in chapters.values() for section in sections], citations),
+        scripts={base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(): text for text in scripts},
         citations=citations,
     )
     with replacing(to) as partial_file:
@@ -82,14 +90,12 @@ def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[s
 
 def _chapters(contents: Contents, citations: list[str]) -> dict[str, list[Section]]:
     """In the order in which the analyses are declared, and last what no declared analysis made."""
-    cohorts = Section()
-    caption = "From the samples stored to those included. Each analysis gives the number that it could use."
-    cohorts.add_table(caption, pd.DataFrame(contents.cohorts))
     runs: dict[str, list[str]] = {_SAMPLES: []}
     for name, declared in analyses().items():
         runs.setdefault(declared.chapter or _OTHER, []).append(name)
     runs[_OTHER] = [*runs.pop(_OTHER, []), *sorted({entry.run for entry in contents.entries} - analyses().keys())]
-    chapters = {_SAMPLES: [cohorts]} if cohorts.tables else {}
+    cohorts, columns = Section(), []
+    chapters = {_SAMPLES: [cohorts]} if contents.cohorts else {}
     groups: dict[tuple[str, str, str], list[Entry]] = {}
     for title, names in runs.items():
         for entry in (entry for run in names for entry in contents.entries if entry.run == run):
@@ -97,7 +103,19 @@ def _chapters(contents: Contents, citations: list[str]) -> dict[str, list[Sectio
     for (title, _, _), section in zip(groups, shared_out(_section, list(groups.values()), "sections"), strict=True):
         section.renumber(citations)
         chapters.setdefault(title, []).append(section)
+        columns += section.used.columns
+    if contents.cohorts:
+        caption = "From the samples stored to those included. Each analysis gives the number that it could use."
+        cohorts.add_grid(caption, _cohort_table(contents, list(dict.fromkeys(columns))))
     return chapters
+
+
+def _cohort_table(contents: Contents, phenotypes: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(contents.cohorts).set_index("cohort")
+    sheets = contents.sheets if phenotypes else {}
+    counts = for_each(partial(by_phenotype, phenotypes), list(sheets.values()))
+    counted_by, place = pd.DataFrame(counts, list(sheets)).reindex(table.index), list(table).index("included") + 1
+    return pd.concat([table.iloc[:, :place], counted_by, table.iloc[:, place:]], axis=1)
 
 
 def _section(entries: list[Entry]) -> Section:
@@ -107,29 +125,24 @@ def _section(entries: list[Entry]) -> Section:
     except KeyError:  # Users may save some of a result's variables, and its provenance comes along.
         section = Section(section.title, remarks=["It lacks some of what its analysis gives."])
         plain_table(section, entries)
+    for used in for_each(used_by, entries):
+        section.used.add(used)
     for note in dict.fromkeys(note for entry in entries for note in entry.notes):
         cohorts = joined((entry.cohort for entry in entries if note in entry.notes), 4)
         section.notes.append(f"{cohorts}: {note}" if len(entries) > 1 else note)
     return section
 
 
-def _methods(sections: list[Section], entries: list[Entry]) -> str:
-    used = versions()
-    for entry in {entry.analysis: entry for entry in entries}.values():
-        result = entry.load()
-        made = describe(result).provenance if isinstance(result, xr.Dataset) else getattr(result, "provenance", None)
-        used |= (made or {}).get("versions", {})
-    release = used.pop("ctsdask")
-    software = joined((f"{name} {version}" for name, version in used.items()), 10)
-    opening = f"The analyses were done with ctsdask {release} ({software}), after Tong et al. [1]."
-    closing = "False discovery rates are Benjamini and Hochberg's, within each cell type for CpGs." if entries else ""
-    sentences = dict.fromkeys(" ".join(section.methods) for section in sections)
-    return " ".join(filter(None, [opening, *sentences, closing]))
+def _bytes(table: Table) -> int:
+    """About what it adds to the page, with its markup."""
+    details = table.browsing.details if table.browsing else []
+    own = 200 + len(table.caption) + sum(len(text) + 24 for row in (table.header, *table.rows) for text in row)
+    return own + sum(200 + sum(map(_bytes, detail.tables)) for detail in details)
 
 
-def _draw(pictures: list[Picture]) -> None:
+def _draw(pictures: list[Picture], room: int) -> None:
     """Those that fold away come last, and so are the first to go where the page would grow too large."""
-    ordered, room = sorted(pictures, key=lambda picture: bool(picture.group)), _FIGURE_BYTES
+    ordered = sorted(pictures, key=lambda picture: bool(picture.group))
     drawn = iter(shared_out(_Painter(), ordered, "figures"))
     for picture in ordered:
         picture.problem = "Left out to keep this page small; ctsdask.plots draws it."

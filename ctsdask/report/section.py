@@ -45,6 +45,8 @@ class Entry:
     load: Callable[[], Any]
     """Results are opened one at a time, since each holds its list of CpGs."""
     notes: list[str]
+    source: Callable[[], Any] | None = None
+    """Opens the cohort that it is of, where that is at hand."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,47 @@ class Table:
     numeric: list[bool]
     total: int
     """The number of rows before the table was cut short."""
+    browsing: "Browsing | None" = None
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What a reader sees on opening a row."""
+
+    title: str
+    tables: list[Table]
+
+
+@dataclass(frozen=True)
+class Browsing:
+    """What lets the report's reader search a table, sort it and open its rows."""
+
+    ranks: dict[int, list[int]]
+    """Each row's place in the order of a column that is not sorted by its text."""
+    searched: list[int]
+    """The columns that are searched."""
+    details: list[Detail]
+    opens: list[int | None]
+    """Which of those each row's first cell opens."""
+
+
+@dataclass
+class Used:
+    """What a section's results were made with, by name. Names that are not of anything published do no harm."""
+
+    clocks: list[str] = field(default_factory=list)
+    own_clocks: list[str] = field(default_factory=list)
+    """Those that were trained here, which may have the name of a published one."""
+    references: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    """Those whose published annotation is shown."""
+    columns: list[str] = field(default_factory=list)
+    """The phenotypes."""
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def add(self, other: "Used") -> None:
+        for name, own in vars(self).items():
+            (own.update if isinstance(own, dict) else own.extend)(getattr(other, name))
 
 
 @dataclass
@@ -88,6 +131,7 @@ class Section:
     """Sentences for the methods paragraph. The first gets the citations that the analysis declares."""
     citations: list[str] = field(default_factory=list)
     """Those that it cites, in the order of their numbers."""
+    used: Used = field(default_factory=Used)
 
     def cite(self, *sources: str) -> str:
         """Their numbers, such as ``" [2, 3]"``, to follow a word."""
@@ -120,7 +164,7 @@ class Section:
         """Columns that are empty throughout are left out."""
         columns = zip(header, (column for _, column in table.head(most).items()), strict=True)
         if kept := [(name, each) for name, each in columns if (each.notna() & (each.astype(str) != "")).any()]:
-            rows = [list(row) for row in zip(*(_cells(each) for _, each in kept), strict=True)]
+            rows = [list(row) for row in zip(*(cells(each) for _, each in kept), strict=True)]
             numeric = [each.dtype.kind in "fiu" for _, each in kept]
             self.tables.append(Table(caption, [name for name, _ in kept], rows, numeric, len(table)))
 
@@ -145,14 +189,15 @@ def cell(value: Any) -> str:
         return "-" if np.isnan(value) else f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.3g}"
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
         return f"{value:,}"
-    return "".join(letter if letter.isprintable() else " " for letter in str(value))
+    text = str(value)
+    return text if text.isprintable() else "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _cells(column: pd.Series) -> list[str]:
+def cells(column: pd.Series) -> list[str]:
     """Numbers of a like size get the same decimals, so that they line up."""
     if column.dtype.kind != "f":
         return [cell(value) for value in column.astype(object).fillna("")]
-    if str(column.name).rpartition("_")[2] in ("p", "fdr"):
+    if str(column.name).rpartition("_")[2] in ("p", "fdr", "lfsr"):
         return ["<1e-300" if value < 1e-300 else cell(value) for value in column]
     sizes = column.abs()[lambda size: size > 0]
     # A column that was rounded gets no more decimals than it has.
@@ -194,6 +239,14 @@ def span(values: Iterable[float], form: str = ",.0f") -> str:
     """``3``, or ``3 to 8``."""
     known = pd.Series(list(values), dtype=float).dropna()
     return " to ".join(dict.fromkeys(format(value, form) for value in (known.min(), known.max())))
+
+
+def interval(estimate: float, low: float, high: float) -> str:
+    """An estimate and its interval, with the decimals that give the width two digits."""
+    if not 0 < high - low < math.inf:
+        return cell(estimate)
+    decimals = min(max(1 - math.floor(math.log10(high - low)), 0), 8)
+    return f"{estimate:z.{decimals}f} ({low:z.{decimals}f} to {high:z.{decimals}f})".replace("-", "−")
 
 
 def p_text(p: float) -> str:

@@ -5,7 +5,7 @@ replaced or deleted.
 """
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -69,7 +69,7 @@ class Outputs:
                 f"{store} has a result {taken!r} that this study did not make. Remove it, or rename the step."
             )
 
-    def publish(self, job: JobId, result: Staged, table: bytes | None) -> dict[str, Any]:
+    def publish(self, job: JobId, result: Staged, table: bytes | Callable[[str], str] | None) -> dict[str, Any]:
         state: dict[str, Any] = {"result": None}
         store, result_id = result.location, result.record["id"]
         if table is not None:
@@ -78,7 +78,10 @@ class Outputs:
             state["table"] = table_key(job)
         self.folder.record(job, state)
         result.publish()
-        if table is not None:
+        if callable(table):
+            step = Step("the table of hits")
+            state["table_digest"] = step.run(table, step.writing(self.folder.file(table_key(job))))
+        elif table is not None:
             with replacing(self.folder.file(table_key(job)), job.analysis) as partial:
                 partial.write_bytes(table)
             state["table_digest"] = self.folder.own_digest(table_key(job))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -16,13 +17,16 @@ from ctsdask.engine.scheduler import running
 from ctsdask.engine.steps import Step
 from ctsdask.files.paths import FilePath
 from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.cohort import sample_sheet
 from ctsdask.report.html_page import Contents, check_page_path, write_page
 from ctsdask.report.section import Entry
+from ctsdask.store.cohort import open_cohort
 from ctsdask.store.results import open_result
 from ctsdask.study.folder import MANIFEST, StudyFolder
 from ctsdask.study.jobs import COHORT, INGEST, RECEIVE, SEND, JobId
 from ctsdask.study.outputs import clock_key
 from ctsdask.study.plan import POOLED
+from ctsdask.study.sheets import INCLUDED
 
 RAN, CURRENT, WILL_RUN, FAILED, BLOCKED = "ran", "up to date", "will run", "failed", "not run"
 
@@ -65,17 +69,47 @@ class Study:
     def contents(self) -> Contents:
         steps = self.manifest["steps"]
         done = [step for step in steps if step["status"] in (RAN, CURRENT)]
+        cohorts = {step["cohort"]: step for step in done if step["run"] == COHORT}
+        # The stores that it ingested move with its folder.
+        ingested = {f"{step['cohort']}.zarr": step["cohort"] for step in done if step["run"] == INGEST}
+        sources = {}
+        for name, step in cohorts.items():
+            if path := step.get("source"):
+                own = ingested.get(Path(path).name) if Path(path).parent.name == "cohorts" else None
+                path = self.folder.cohort_store(own) if own else path
+                sources[name] = partial(_as_analysed, path, self.folder.results_store(name))
         return Contents(
             title=self.manifest["title"],
             description=self.manifest["description"],
-            cohorts=[step["facts"] for step in done if step["run"] == COHORT],
+            cohorts=[step["facts"] for step in cohorts.values()],
             entries=[
-                Entry(step["analysis"], step["run"], step["cohort"], self._opener(step), step["notes"])
+                Entry(
+                    step["analysis"],
+                    step["run"],
+                    step["cohort"],
+                    self._opener(step),
+                    step["notes"],
+                    sources.get(step["cohort"]),
+                )
                 for step in done
                 if "result" in step or "clock" in step or "findings" in step
             ],
             failures={step["label"]: step["reason"] for step in steps if "reason" in step},
+            sheets={name: partial(_included, self.folder.results_store(name)) for name in cohorts},
         )
+
+
+def _included(results: str) -> pd.DataFrame:
+    """A cohort's store of results has its sheet in the plan's words."""
+    sheet = sample_sheet(open_cohort(results))
+    return sheet[sheet[INCLUDED] == "yes"] if INCLUDED in sheet else sheet
+
+
+def _as_analysed(store: str, results: str) -> xr.Dataset:
+    cohort, restated = open_cohort(store), open_cohort(results)
+    if not cohort.indexes["sample"].equals(restated.indexes["sample"]):
+        raise InputError("The cohort's store has changed since the study was run.")
+    return cohort.assign_coords(restated["sample"].coords).assign_attrs(store=results)
 
 
 def open_study(folder: FilePath) -> Study:

@@ -1,7 +1,9 @@
 """The heavy part of each job, which a worker can do. What it returns is small, and nothing is published yet."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,6 +17,8 @@ from ctsdask.core.names import find_name
 from ctsdask.core.notes import collecting, current_notes
 from ctsdask.core.provenance import column_fingerprint, fingerprint
 from ctsdask.core.registry import Gives, analyses, resolve
+from ctsdask.files.cloud import without_secrets
+from ctsdask.files.paths import absolute, replacing
 from ctsdask.inputs.samples import matching
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import plain_values, sample_sheet
@@ -37,8 +41,8 @@ class Analysed:
     """The job's summary, notes and any findings."""
     clock: Clock | None = None
     result: Staged | None = None
-    table: bytes | None = None
-    """A result that is not by CpG, as CSV."""
+    table: bytes | Callable[[str], str] | None = None
+    """A result that is not by CpG, as CSV. Hits can be many, so for them it is what a worker calls to write them."""
 
 
 def analyse(function: Callable[..., Any], job: Job, contents: Contents, store: str, name: str) -> Analysed:
@@ -51,7 +55,8 @@ def analyse(function: Callable[..., Any], job: Job, contents: Contents, store: s
             return Analysed(state | {"findings": [asdict(finding) for finding in result.findings]})
         if gives is Gives.CLOCK:
             return Analysed(state, clock=result)
-        table = None if "cpg" in next(iter(result.values())).dims else _as_csv(result)
+        hits = partial(_write_hits, store, name) if resolve("report.hits:has_hits")(result) else None
+        table = hits if "cpg" in next(iter(result.values())).dims else _as_csv(result)
         return Analysed(state, result=staged(result, store, name=name), table=table)
 
 
@@ -77,7 +82,8 @@ def survey(source: str | Path, name: str, entry: CohortEntry) -> tuple[dict[str,
     included = (sheet[INCLUDED] == "yes").to_numpy()
     facts = describe_cohort(name, cohort, sheet, included, entry.tissue, entry.region, entry.role)
     columns = {str(label): column_fingerprint(column) for label, column in sheet.items()}
-    return {"key": fingerprint([describe(cohort).cohort_id, columns, entry.tissue]), "facts": facts}, sheet
+    key = fingerprint([describe(cohort).cohort_id, columns, entry.tissue])
+    return {"key": key, "facts": facts, "source": without_secrets(absolute(source))}, sheet
 
 
 def planned_cohort(source: str | Path, name: str, entry: CohortEntry, results: str | None) -> xr.Dataset:
@@ -103,6 +109,14 @@ def _planned_sheet(cohort: xr.Dataset, entry: CohortEntry) -> pd.DataFrame:
 def _opened(job: Job, contents: Contents) -> Any:
     opened = {link: opener() for link, opener in contents.items()}
     return substituted([job.subject, job.options], opened.__getitem__)
+
+
+def _write_hits(store: str, name: str, to: str) -> str:
+    """Returns the file's checksum."""
+    with replacing(to, name) as table:
+        resolve("report.hits:write_hits")(open_result(store, name), table)
+        with table.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _as_csv(result: xr.Dataset) -> bytes:

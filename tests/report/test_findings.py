@@ -100,7 +100,7 @@ def test_meta_says_whether_the_training_cohort_is_pooled(allow, word, truth, clo
     remark = f"{word} {pooled.indexes['cohort'][0]}, which it was trained on"
     assert any(line.startswith("own") and line.endswith(remark) for line in printed("meta", pooled).splitlines())
     assert column(section_of("meta", a=pooled).tables[0], "remark") == [remark, ""]
-    assert [[text.get_text() for text in axes.texts] for axes in cts.plots.forest(pooled).axes] == [[TRAINED], []]
+    assert [sum(text.get_text() == TRAINED for text in axes.texts) for axes in cts.plots.forest(pooled).axes] == [1, 0]
 
 
 def test_each_result_says_its_method_and_one_that_names_none_is_classic():

@@ -78,7 +78,7 @@ def test_the_methods_give_each_cohort_its_own_model_and_standard_errors(page_of)
     results = {name: cts.ewas(each, phenotype="age") for name, each in cohorts.items()}
     results["other"] = cts.ewas(cohort, phenotype="age", covariates="sex")
     _, methods = page_of("ewas", **results)
-    assert "In plain and other: standard errors were sandwich estimates (HC2) [2], moderated across CpGs." in methods
+    assert "In plain and other: standard errors were sandwich estimates (HC2) [2], moderated across CpGs" in methods
     for name in columns:
         assert re.search(
             rf"In by-{name}: the fit was generalised least squares[^.]*CR2, clustered by {name}\)", methods

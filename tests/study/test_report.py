@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -21,8 +22,8 @@ def browse(required):
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
 
-        def visit(path):
-            page, events = browser.new_page(viewport={"width": 360, "height": 740}), []
+        def visit(path, scripts=True):
+            page, events = browser.new_page(viewport={"width": 360, "height": 740}, java_script_enabled=scripts), []
             page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url[:80]))
             for event in ("console", "pageerror", "dialog"):
                 page.on(event, lambda happening: events.append(happening))
@@ -46,11 +47,53 @@ def test_the_page_is_whole_quiet_and_narrow_and_users_text_stays_text(planned, b
     assert not events
     assert page.title() == page.inner_text("h1") == HOSTILE
     assert f"({HOSTILE} vs control)" in page.inner_text("main ul")
-    assert page.locator("script").count() == 0
+    assert page.locator("script").count() == 2  # ours
     assert page.locator("h2").all_inner_texts()[:3] == ["Findings", "Samples and checks", "Cell fractions"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.evaluate("document.images.length > 12 && [...document.images].every(image => image.naturalWidth)")
     assert page.evaluate("[...document.links].every(link => document.getElementById(link.hash.slice(1)))")
+
+
+def test_a_reader_can_search_sort_and_open_the_hits(planned, browse, tmp_path):
+    from playwright.sync_api import expect
+
+    plan = planned("a", "b")
+    genes = [HOSTILE if at % 2 else f"GENE{at}x" for at in range(600)]
+    places = {"chromosome": ["2", "10"] * 300, "position": np.arange(1, 601) ** 2, "gene": genes}
+    pd.DataFrame(places, pd.Index([f"cg{at:08}" for at in range(600)], name="cpg")).to_csv(tmp_path / "genes.csv")
+    text = plan.read_text().replace("\nrole", '\nannotation = "genes.csv"\nwhere = "age>20"\nrole')
+    plan.write_text(
+        text.replace('"diagnosis"', '"age"\ncovariates = "sex"') + '[analyses.ewas]\nphenotype = "diagnosis"'
+    )
+    study, folder = cts.run_study(plan), tmp_path / "study-results"
+    hits, pooled = pd.read_csv(folder / "tables/pooled-disease.csv"), study.result("pooled-disease")
+    assert len(hits) == (pooled["fdr"] < 0.05).sum() > 10
+    assert len(pd.read_csv(folder / "tables/disease.a.csv")) == (study.result("disease", "a")["fdr"] < 0.05).sum()
+
+    page, events = browse(folder / "report.html")
+    counts = pd.read_csv(tmp_path / "a.csv").query("age > 20")["diagnosis"].value_counts()
+    assert f"case: {counts['case']}, control: {counts['control']}" in page.locator("tbody tr").first.inner_text()
+    assert page.locator("img[alt*='each sample']").count() == 2  # Each cohort's own, and none where they are pooled.
+    listing = page.locator(".dt-container").last
+    shown = listing.locator("tbody td:first-child")
+    assert shown.all_inner_texts() == hits["cpg"][:10].tolist()
+    for heading, columns in (("position", ["chromosome", "position"]), ("Δβ", ["estimate"])):
+        listing.locator("th", has_text=heading).click()
+        expect(shown).to_have_text(hits.sort_values(columns)["cpg"][:10].tolist())
+    hit = hits[hits["gene"] != HOSTILE].iloc[-1]
+    for words in (hit["gene"].lower(), hit["cpg"]):
+        listing.get_by_role("searchbox").fill(HOSTILE)
+        expect(listing.locator("tbody td:nth-child(2)").first).to_have_text(HOSTILE)
+        listing.get_by_role("searchbox").fill(words)
+        expect(shown).to_have_text([hit["cpg"]] * int((hits["cpg"] == hit["cpg"]).sum()))
+    assert not events
+
+    for each in (page, browse(folder / "report.html", scripts=False)[0]):
+        each.locator("table.browsed").last.get_by_role("button", name=hit["cpg"]).first.click()
+        opened = each.locator("[popover]:visible")
+        assert opened.locator("th").all_inner_texts() == ["", *pooled.indexes["cell_type"], "a", "b", "◆ pooled"]
+        assert hit["gene"] in opened.inner_text()
+    assert each.locator("table.browsed").last.locator("tbody tr").count() == len(hits)
 
 
 def test_a_stores_report_shows_its_results_and_names_the_stale_ones(truth, command, tmp_path):
@@ -72,7 +115,7 @@ def test_a_stores_report_shows_its_results_and_names_the_stale_ones(truth, comma
         "grouped: Against age (per year), in 2 cohorts" in command("report", store, "--out", tmp_path / "r.html").stdout
     )
     page = (tmp_path / "r.html").read_text()
-    assert "<script" not in page
+    assert "<script>alert" not in page
     assert "&lt;script&gt;alert(1)" in page
     assert "<strong>outdated</strong>: It is stale" in page
     assert f"ctsdask {cts.__version__}" in page
@@ -110,7 +153,7 @@ def test_figures_past_the_pages_budget_are_left_out_and_named(store, monkeypatch
     monkeypatch.setattr("ctsdask.report.html_page._FIGURE_BYTES", 15_000)
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age", by="sex"), store)
     cts.write_report(store, tmp_path / "r.html", check=False)
-    assert (tmp_path / "r.html").stat().st_size < 30_000
+    assert (tmp_path / "r.html").read_text().count("data:image/png") <= 1
     assert "Left out to keep this page small" in (tmp_path / "r.html").read_text()
 
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.catalog.clocks import published_fields, published_names
 from ctsdask.core.names import counted, joined, listing
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
@@ -65,7 +64,7 @@ def ages(section: Section, entries: list[Entry]) -> None:
         if tables[entry.cohort]["r with age"].notna().any():
             drawn.append((entry, figures))
     section.add_cohort_pictures(drawn)
-    section.methods += _prediction(section, what, describe(result).parameters)
+    section.methods += _prediction(what, describe(result).parameters)
 
 
 def _accuracy(result: xr.Dataset) -> pd.DataFrame:
@@ -82,12 +81,10 @@ def _accuracy(result: xr.Dataset) -> pd.DataFrame:
     return remarked(pd.DataFrame(rows, columns=columns), result)
 
 
-def _prediction(section: Section, what: str, given: dict[str, Any]) -> list[str]:
-    published = [published_fields(name) for name in given["clocks"] if name in published_names()]
-    cited = section.cite(*dict.fromkeys(fields["citation"] for fields in published))
+def _prediction(what: str, given: dict[str, Any]) -> list[str]:
     rule = "counted as 0" if given["missing"] == "drop" else "took the cohort's mean, or the tissue's"
     return [
-        f"{what} were predicted by {joined(given['clocks'], 30)}{cited}.",
+        f"{what} were predicted by {joined(given['clocks'], 30)}.",
         f"Missing values {rule}; a sample with under {given['min_coverage']:.0%} of a clock's weight was not scored.",
         *(["Samples were first normalised to Horvath's gold standard."] if given.get("normalise") else []),
     ]

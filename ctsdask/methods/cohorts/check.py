@@ -86,12 +86,13 @@ def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
     loaded = [load_clock(member) for item in named for member in members(item)]
     age = pd.Series(recorded_age(sheet), sheet.index)
     # First, so that a mistyped name does not wait for the scan.
-    fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured)]
+    panels: list[pd.DataFrame] = []
+    fit = [finding for each in references for finding in reference_findings(cohort, each, where, measured, panels)]
     if reference is None and not references:
         message = "No reference is known to suit the tissue."
         fit.append(Finding("reference", "skipped", message, "Name one with --reference."))
     findings = [*_of_beta(cohort, chosen, sheet, measured), *fit]
-    findings += clock_findings(cohort, loaded, where, age, measured)
+    findings += clock_findings(cohort, loaded, where, age, measured, panels)
     findings.sort(key=lambda finding: ("problem", "skipped", "ok").index(finding.status))
     return Checked(findings, measured)
 

@@ -52,7 +52,7 @@ def store_contents(store: StorePath, checked: bool) -> Contents:
     cohort, results = open_cohort(store), info(store)["results"]
     name, sheet = describe(cohort).cohort or "", sample_sheet(cohort)
     has_beta = cohort.sizes["cpg"] > 0
-    entries = [_entry(store, result["name"], name) for result in results if not result["stale"]]
+    entries = [_entry(store, result["name"], name, has_beta) for result in results if not result["stale"]]
     if checked and has_beta:
         found = check(cohort, quiet=True)
         entries.append(Entry("checks", check.__name__, name, lambda: found, []))
@@ -61,6 +61,7 @@ def store_contents(store: StorePath, checked: bool) -> Contents:
         description="",
         cohorts=[describe_cohort(name, cohort, sheet, np.ones(len(sheet), dtype=bool))] if has_beta else [],
         entries=entries,
+        sheets={name: partial(_sheet, store)} if has_beta else {},
         failures={
             result["name"]: f"It is stale: {' and '.join(result['stale'])}. Run it again."
             for result in results
@@ -69,7 +70,11 @@ def store_contents(store: StorePath, checked: bool) -> Contents:
     )
 
 
-def _entry(store: StorePath, name: str, cohort: str) -> Entry:
+def _sheet(store: StorePath) -> pd.DataFrame:
+    return sample_sheet(open_cohort(store))
+
+
+def _entry(store: StorePath, name: str, cohort: str, has_beta: bool) -> Entry:
     """A slice that lacks what its analysis shows is given as of no analysis, and so gets a plain table."""
     about = describe(open_result(store, name))
     needed = {"sample", "measure", "age_band"}
@@ -77,7 +82,8 @@ def _entry(store: StorePath, name: str, cohort: str) -> Entry:
     notes = about.provenance.get("notes", [])
     if sliced := needed.intersection(about.chosen):
         return Entry(name, "", cohort, partial(_opened, store, name, sorted(sliced)), notes)
-    return Entry(name, about.function or "", cohort, partial(_opened, store, name, []), notes)
+    source = partial(open_cohort, store) if has_beta and about.cohort != "pooled" else None
+    return Entry(name, about.function or "", cohort, partial(_opened, store, name, []), notes, source)
 
 
 def _opened(store: StorePath, name: str, sliced: list[str]) -> xr.Dataset:

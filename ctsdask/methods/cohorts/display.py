@@ -12,6 +12,8 @@ def checks(section: Section, entries: list[Entry]) -> None:
     table = pd.concat(
         pd.DataFrame(getattr(each, "findings", each)).assign(cohort=name) for name, each in results.items()
     )
+    for check, tried in table.reindex(columns=["check", "tried"]).dropna().itertuples(index=False):
+        (section.used.references if check == "reference" else section.used.clocks).extend(tried)
     problem = table["status"] == "problem"
     if problem.any():
         section.warnings.append(f"The checks found problems in {joined(table['cohort'][problem].unique(), 8)}.")

@@ -19,6 +19,8 @@ class Finding:
     remedy: str = ""
     samples: tuple[str, ...] = ()
     """All that it concerns; the message names only the first few."""
+    tried: tuple[str, ...] = ()
+    """The clocks, or the reference, that it rests on."""
 
 
 def verdict(check: str, samples: Iterable[str], fault: str, remedy: str, fine: str) -> Finding:

@@ -17,7 +17,6 @@ from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.section import HITS, Section
 
-_TOP = 10
 _BY = ("cell_type", "term")
 
 
@@ -57,16 +56,18 @@ class Family:
         self.tests += int(np.count_nonzero(~np.isnan(p)))
         self.small.append(p[p < SIGNIFICANT])
 
+    def join(self, other: "Family") -> None:
+        self.tests += other.tests
+        self.small += other.small
+
     def hits(self) -> int:
         small = np.concatenate(self.small).astype(float)
         return int(np.count_nonzero(benjamini_hochberg(small) * self.tests < SIGNIFICANT * len(small)))
 
 
 class Tally:
-    def __init__(self, section: Section) -> None:
-        self.section = section
+    def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
-        self.strongest: list[dict[str, Any]] = []
         self.families: dict[str, Family] = defaultdict(Family)
         self.effect = "Δβ"
 
@@ -88,17 +89,16 @@ class Tally:
             if i2 is not None:
                 row["hits' median I²"] = np.median(i2[hits, place]) if len(hits) else np.nan
             self.rows.append(row)
-            if aside:
-                continue
-            self.families[kind].add(p)
-            if not self.section.printing:
-                top = hits[np.argsort(p[hits])[:_TOP]]
-                genes = effects["gene"][top].values if "gene" in effects.coords and len(top) else [None] * len(top)
-                for at, gene in zip(top, genes, strict=True):
-                    cpg = {"cpg": effects.indexes["cpg"][at], "gene": gene}
-                    self.strongest.append(named | cpg | {self.effect: estimate[at], "p": p[at], "fdr": fdr[at]})
+            if not aside:
+                self.families[kind].add(p)
 
-    def report(self, lead: str, several: bool = False) -> None:
+    def join(self, other: "Tally") -> None:
+        self.rows += other.rows
+        self.effect = other.effect
+        for kind, family in other.families.items():
+            self.families[kind].join(family)
+
+    def report(self, section: Section, lead: str, several: bool = False) -> None:
         """Add the finding and the tables. The tests of a cell type in ``several`` cohorts share one FDR."""
         counts, types = pd.DataFrame(self.rows), len(self.families)
         by_type = bool(counts["cell type"].any())
@@ -126,9 +126,5 @@ class Tally:
             if not counts["hits"].any():
                 effect = self.effect.replace("Δ", "change of ")
                 finding += f" A {effect} under {counts['detectable'].min():.2g} could not have been found."
-        self.section.findings.append(finding)
-        self.section.add_table(caption, counts.rename(columns={"detectable": f"detectable {self.effect}"}))
-        if self.strongest:
-            columns = [*(["cohort"] if several else []), "cell type", "term", "cpg", "gene", self.effect, "p", "fdr"]
-            strongest = pd.DataFrame(self.strongest).nsmallest(_TOP, "p")
-            self.section.add_table(f"The strongest hits{apart}.", strongest, columns)
+        section.findings.append(finding)
+        section.add_table(caption, counts.rename(columns={"detectable": f"detectable {self.effect}"}))

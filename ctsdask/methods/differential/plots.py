@@ -11,7 +11,8 @@ from scipy.special import betaincinv
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.errors import InputError
-from ctsdask.inputs.annotation import places
+from ctsdask.core.notes import collecting
+from ctsdask.inputs.annotation import annotate, places
 from ctsdask.kernels.tails import median_inflation
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
+_MANHATTAN = (9.6, 2)  # inches
 _LOG_P = "−log₁₀ p"
 
 
@@ -120,13 +122,15 @@ def volcano(effects: xr.Dataset) -> Figure:
     return figure
 
 
-def manhattan(effects: xr.Dataset) -> Figure:
+def manhattan(effects: xr.Dataset, *, genes: int = 8) -> Figure:
     """Each CpG's p along the genome, by the cohort's annotation or else its array's.
 
     Parameters
     ----------
     effects
         A result of ``celldmc``, ``ewas`` or their ``meta``. Of one made with ``by``, choose a group with ``sel``.
+    genes
+        Each panel names up to so many genes, each at its strongest hit. One that would cover another is left out.
 
     Examples
     --------
@@ -143,8 +147,12 @@ def manhattan(effects: xr.Dataset) -> Figure:
     starts = (lengths + gap).cumsum() - lengths - gap
     along = position + starts.reindex(range(len(_CHROMOSOMES))).to_numpy()[number]
     shade = np.searchsorted(lengths.index, number) % 2
+    symbols = None
+    if genes and any((fdr < SIGNIFICANT).any() for *_, fdr in types):
+        with collecting(quiet=True):
+            symbols = annotate(effects)["gene"]
 
-    figure, grid = panels(len(types), columns=1, size=(9.6, 2), sharex=True)
+    figure, grid = panels(len(types), columns=1, size=_MANHATTAN, sharex=True)
     for axes, (name, _, p, fdr) in zip(grid, types, strict=True):
         height = _log(p)
         shown = _thinned(along, height)
@@ -158,6 +166,33 @@ def manhattan(effects: xr.Dataset) -> Figure:
         )
         axes.set(ylabel=_log_p_label(effects))
         axes.margins(x=0.01)
+        if symbols is not None:
+            hits = np.flatnonzero((fdr < SIGNIFICANT) & np.isfinite(along))
+            hits = hits[np.argsort(p[hits], kind="stable")[: 100 * genes]]
+            named = symbols.iloc[hits].set_axis(hits).dropna().str.replace(";.*", "", regex=True)
+            _name_genes(axes, along, height, named.drop_duplicates().head(genes))
     grid[-1].set_xticks(starts + lengths / 2, [_CHROMOSOMES[place] for place in lengths.index], fontsize=8)
     grid[-1].set_xlabel("Chromosome")
     return figure
+
+
+def _name_genes(axes: Axes, x: Floats, y: Floats, names: pd.Series) -> None:
+    """``names`` is indexed by row, the strongest first. Each goes above its dot, or else to one side."""
+    if names.empty:
+        return
+    axes.set_ylim(top=1.18 * np.nanmax(y[np.isfinite(x)]))
+    start, top = np.nanmin(x), axes.get_ylim()[1]
+    # In points, of which a panel has about these.
+    wide, high, line = 0.92 * 72 * _MANHATTAN[0], 0.7 * 72 * _MANHATTAN[1], 9
+    taken: list[tuple[float, float, float]] = []
+    for row, name in zip(names.index, (literal(name, 14) for name in names), strict=True):
+        across, up, half = wide * (x[row] - start) / (np.nanmax(x) - start or 1), high * y[row] / top, 2.8 * len(name)
+        for right, above in ((0, 6), (half + 4, 0), (-half - 4, 0)):
+            at = across + right, up + above
+            if half - 6 < at[0] < wide - half + 6 and all(
+                abs(at[0] - left) > half + other or abs(at[1] - level) > line for left, level, other in taken
+            ):
+                taken.append((*at, half))
+                style = {"fontsize": 8, "fontstyle": "italic", "ha": "center", "va": "center", "in_layout": False}
+                axes.annotate(name, (x[row], y[row]), (right, above), textcoords="offset points", **style)
+                break

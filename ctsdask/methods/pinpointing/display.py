@@ -12,6 +12,8 @@ import xarray as xr
 from ctsdask.core.names import joined
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
+from ctsdask.methods.differential.display import hit_figures
+from ctsdask.methods.differential.hit_display import add_hits
 from ctsdask.methods.phenotype_display import subject
 from ctsdask.methods.pinpointing import plots
 from ctsdask.report.section import HITS, Entry, Section, stacked
@@ -37,6 +39,7 @@ def pinpointed(section: Section, entries: list[Entry]) -> None:
             f"each type. In {counts[part.cohort]['this type alone'].sum():,} CpGs just one type changes."
         )
     section.add_table(f"Hits at {HITS}, and CpGs that change in this type alone with P > {_SURE}.", stacked(counts))
+    hits = add_hits(section, parts)
     section.add_table("The commonest patterns of cell types.", stacked(patterns), long=True)
     fits = pd.DataFrame(learned).T.rename(columns={"changed": "share of CpGs that change"})
     section.add_table(
@@ -48,7 +51,9 @@ def pinpointed(section: Section, entries: list[Entry]) -> None:
         "sizes of effect was fitted to CellDMC's estimates of all the CpGs, allowing for their correlation and for "
         f"error in the fractions. Hits have a mean local false sign rate under {SIGNIFICANT} in each type."
     )
-    section.add_cohort_pictures([(part, {_CAPTION: plots.patterns}) for part in parts if part.cohort in counts])
+    section.add_cohort_pictures(
+        [(part, {_CAPTION: plots.patterns} | hit_figures(part, hits)) for part in parts if part.cohort in counts]
+    )
 
 
 def _parts(entry: Entry) -> Iterator[Entry]:

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ctsdask.core.cpgs import places_in
 from ctsdask.core.names import counted, joined
 from ctsdask.kinds.description import Description, describe
 from ctsdask.kinds.effects import SIGNIFICANT, cohorts_pooled
 from ctsdask.methods.clocks.display import effect_text
 from ctsdask.methods.differential.counts import Tally
 from ctsdask.methods.differential.display import add_cpg_pictures
+from ctsdask.methods.differential.hit_display import add_hits
 from ctsdask.methods.phenotype_display import by_method, subject
 from ctsdask.methods.pooling.plots import forest
 from ctsdask.report.section import HITS, Entry, Section, p_text
@@ -21,6 +24,11 @@ _MODELS = {"reml": "random effects (REML)", "dl": "random effects (DerSimonian�
 _TAU2 = {
     "all tests": "its posterior, with a prior fitted to the CpGs by restricted likelihood",
     "each test": "the confidence distribution that Cochran's Q gives it",
+}
+_CITES = {
+    "reml": ["Viechtbauer 2005, Journal of Educational and Behavioral Statistics 30:261-293"],
+    "dl": ["DerSimonian and Laird 1986, Controlled Clinical Trials 7:177-188"],
+    "knha": ["Hartung and Knapp 2001, Statistics in Medicine 20:1771-1782"],
 }
 _BACON = "van Iterson et al. 2017, Genome Biology 18:19"
 _COLUMNS = (
@@ -37,10 +45,13 @@ def pooled(section: Section, entries: list[Entry]) -> None:
     lead = f"Pooled over {cohorts}, against {subject(about)}{', in M-values' * (about.scale == 'm')}"
     size = f"{cohorts}, {counted(about.samples, 'sample')}" if about.samples else cohorts
     section.remarks.append(f"Of {size}, under {_model(about)}. {by_method(about)}")
-    section.methods.append(_method(about))
+    section.methods.append(_method(section, about))
     if "cpg" in result.dims:
         _of_cpgs(section, result, lead)
-        add_cpg_pictures(section, entries)
+        hits = add_hits(section, entries)
+        if len(hits) and "without_p" in result:
+            _hits_without_each(section, result, hits)
+        add_cpg_pictures(section, entries, hits)
         section.add_picture("The strongest CpGs in each cohort, with 95% intervals.", forest, entry.load)
     else:
         _of_scores(section, result, lead)
@@ -53,21 +64,45 @@ def _model(about: Description) -> str:
     return f"{model}, with Hartung and Knapp's test" if about.hartung_knapp else model
 
 
-def _method(about: Description) -> str:
+def _method(section: Section, about: Description) -> str:
     classic = about.parameters.get("classic")
     errors = "taking each error as known" if classic else "allowing for each cohort's degrees of freedom"
     what = "CpGs" if "cpg" in about.dims else "clocks" if "clock" in about.dims else "cell fractions"
-    text = f"Effects on {what} were pooled by inverse variance under {_model(about)}, {errors}."
+    cited = [*_CITES.get(str(about.model), []), *_CITES["knha"] * bool(about.hartung_knapp)]
+    text = f"Effects on {what} were pooled by inverse variance under {_model(about)}{section.cite(*cited)}, {errors}."
     if about.heterogeneity:
         text += f" Each test was averaged over τ², weighted by {_TAU2[about.heterogeneity]}."
+    if about.parameters.get("leave_one_out"):
+        text += " Each cohort was also left out in turn."
     return text
 
 
+def _hits_without_each(section: Section, result: xr.Dataset, hits: pd.DataFrame) -> None:
+    """Of the hits that the report lists."""
+    rows, within = np.unique(places_in(result.indexes["cpg"], pd.Index(hits["cpg"])), return_inverse=True)
+    at = {dim: result.indexes[dim].get_indexer(hits[dim]) for dim in ("cell_type", "term") if dim in hits}
+    others = result[["without_estimate", "without_p"]].reset_coords(drop=True).isel(cpg=rows).compute()
+    others = others.isel({dim: xr.Variable("hit", places) for dim, places in (at | {"cpg": within}).items()})
+    estimate, p = (others[name].transpose("hit", "cohort").values for name in ("without_estimate", "without_p"))
+    ratio = pd.DataFrame(estimate / hits[["estimate"]].to_numpy())
+    table = {"without": result.indexes["cohort"], "same sign": (ratio > 0).sum()}
+    table |= {f"and p < {limit:g}": ((ratio > 0) & (p < limit)).sum() for limit in (0.05, 0.001)}
+    table |= {"median share of the effect": ratio.median().round(2)}
+    section.add_table(f"Leave-one-out: what remains of those {counted(len(hits), 'hit')}.", pd.DataFrame(table))
+
+
+def _scores_without_each(section: Section, result: xr.Dataset) -> None:
+    names = {f"without_{name}": name for name in ("estimate", "se", "p")}
+    others = result[list(names)].reset_coords(drop=True).rename(names | {"cohort": "without"})
+    table = others.to_dataframe(list(map(str, others["p"].dims))).dropna().reset_index()
+    section.add_table("Leave-one-out: pooled without each cohort in turn.", table, long=True)
+
+
 def _of_cpgs(section: Section, result: xr.Dataset, lead: str) -> None:
-    tally = Tally(section)
+    tally = Tally()
     for place, name in enumerate(result.indexes.get("subgroup", [""])):
         tally.add(result.isel(subgroup=place, missing_dims="ignore"), {"subgroup": name}, aside=place > 0)
-    tally.report(lead)
+    tally.report(section, lead)
     if "joint_fdr" in result:
         hits = int((result["joint_fdr"].isel(subgroup=0, missing_dims="ignore") < SIGNIFICANT).sum())
         across = joined([name for dim, name in (("cell_type", "cell types"), ("term", "terms")) if dim in result.dims])
@@ -110,6 +145,8 @@ def _of_scores(section: Section, result: xr.Dataset, lead: str) -> None:
     none = f"0 of {counted(whole['p'].count(), what)} at {HITS}"
     section.findings.append(f"{lead}: {joined(named, 3) or none}.")
     section.add_table("Pooled effects.", table, _COLUMNS, long=True)
+    if "without_p" in result:
+        _scores_without_each(section, result)
     if "relative" in result.coords and result["relative"].any():
         slopes = result["slope"].isel(clock=result["relative"].values.astype(bool))
         section.add_grid("Slope on age in each cohort.", _by_cohort(slopes))

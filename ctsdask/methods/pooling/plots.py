@@ -12,6 +12,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose
 from ctsdask.kinds.description import describe
 from ctsdask.methods.clocks.marks import TRAINED
+from ctsdask.report.section import interval
 from ctsdask.report.style import BLUE, GREY, VERMILION, literal, panels
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ def forest(
     clock: Names = None,
     labels: dict[str, Names] | None = None,
 ) -> Figure:
-    """Each cohort's effect and the pooled one, with 95% intervals, in a panel for each test of ``meta``.
+    """Each cohort's effect and the pooled one, with 95% intervals and numbers, in a panel for each test of ``meta``.
+
+    A row's n is the number of samples in that cohort's analysis, where that is known.
 
     Parameters
     ----------
@@ -66,7 +69,7 @@ def forest(
         raise InputError("There is no pooled estimate to draw. Choose another test.")
     groups = pooled.sizes.get("subgroup", 1)
     height = 1.3 + 0.2 * (pooled.sizes["cohort"] + 2 * groups)
-    figure, all_axes = panels(len(tests), size=(3.6 if len(tests) > 1 else 5, height), sharey=True)
+    figure, all_axes = panels(len(tests), columns=2, size=(4.8 if len(tests) > 1 else 6.4, height), sharey=True)
     variables = ("estimate", "ci_low", "ci_high", "p", "i2", "cohort_estimate", "cohort_se", "trained_on")
     drawn = pooled[[name for name in variables if name in pooled]]
     for axes, test in zip(all_axes, tests, strict=True):
@@ -84,6 +87,10 @@ def forest(
     return figure
 
 
+def _with_size(name: object, samples: float) -> str:
+    return literal(name, 24) + (f" (n = {samples:,.0f})" if samples > 0 else "")
+
+
 def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
     estimate, se, names = one["cohort_estimate"].values, one["cohort_se"].values, one.indexes["cohort"]
     weight = np.nan_to_num((np.nanmin(se) / se) ** 2)
@@ -93,11 +100,13 @@ def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
         whole, *groups = one.indexes["subgroup"]
         sections = [(np.flatnonzero(one["cohort_subgroup"] == name), one.sel(subgroup=name), name) for name in groups]
         sections.append((np.arange(0), one.sel(subgroup=whole), "pooled"))
-    ticks: dict[float, tuple[str, str]] = {}
+    sizes = one["samples"].values.astype(float) if "samples" in one.coords else np.full(len(names), np.nan)
+    lines: list[tuple[float, str, str, str]] = []  # Each has its place, label, numbers and weight of type.
     top = 0.0
     for rows, pooled, label in sections:
         places = top + np.arange(len(rows))
-        axes.hlines(places, *(estimate[rows] + side * ndtri(0.975) * se[rows] for side in (-1, 1)), color=BLUE, lw=1)
+        ends = [estimate[rows] + side * ndtri(0.975) * se[rows] for side in (-1, 1)]
+        axes.hlines(places, *ends, color=BLUE, lw=1)
         axes.scatter(estimate[rows], places, s=8 + 40 * weight[rows], marker="s", color=BLUE, linewidths=0)
         for place in places[trained[rows]]:
             across = axes.get_yaxis_transform()
@@ -105,14 +114,17 @@ def _draw_forest(axes: Axes, one: xr.Dataset) -> None:
         low, middle, high = (pooled[name].item() for name in ("ci_low", "estimate", "ci_high"))
         top += len(rows)
         axes.fill([low, middle, high, middle], top + np.array([0, 0.4, 0, -0.4]), color=VERMILION)
-        ticks |= {place: (names[row], "normal") for place, row in zip(places, rows, strict=True)} | {
-            top: (label, "bold")
-        }
+        for place, row, *bounds in zip(places, rows, *ends, strict=True):
+            lines.append((place, _with_size(names[row], sizes[row]), interval(estimate[row], *bounds), "normal"))
+        total = sizes[rows].sum() if len(rows) else sizes.sum()
+        lines.append((top, _with_size(label, total), interval(middle, low, high), "bold"))
         top += 1.6
     axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    axes.set_yticks(list(ticks), [literal(name, 24) for name, _ in ticks.values()])
-    for text, (_, font) in zip(axes.get_yticklabels(), ticks.values(), strict=False):
+    axes.set_yticks([line[0] for line in lines], [line[1] for line in lines])
+    for text, (*_, font) in zip(axes.get_yticklabels(), lines, strict=False):
         text.set_fontweight(font)
+    for place, _, numbers, font in lines:
+        axes.text(1.03, place, numbers, transform=axes.get_yaxis_transform(), va="center", fontsize=8.5, weight=font)
     axes.set_ylim(top - 0.8, -0.8)
     axes.tick_params(axis="y", length=0)
     axes.locator_params("x", nbins=4)

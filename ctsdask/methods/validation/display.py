@@ -7,9 +7,11 @@ import xarray as xr
 from ctsdask.core.names import counted, joined
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
-from ctsdask.methods.phenotype_display import by_method, subject
+from ctsdask.methods.phenotype_display import by_method, sandwich, subject
 from ctsdask.report.section import HITS, Entry, Section, p_text
 from ctsdask.report.tables import to_table
+
+_WELCH = "Welch 1947, Biometrika 34:28-35"
 
 
 def validation(section: Section, entries: list[Entry]) -> None:
@@ -22,7 +24,10 @@ def validation(section: Section, entries: list[Entry]) -> None:
         unit = "each region of neighbouring CpGs once" if about.method == "calibrated" else "CpGs as independent"
         section.methods.append(f"The overlap of hit lists was tested counting {unit}.")
     elif about.inference:
-        kind = "classic" if about.inference == "classic" else "robust to unequal variances"
+        if about.inference == "classic":
+            kind = "those of least squares"
+        else:
+            kind = f"Welch's{section.cite(_WELCH)}" if about.check == "specificity" else sandwich(section)
         section.methods.append(f"In the validation across cohorts, standard errors were {kind}.")
 
 
