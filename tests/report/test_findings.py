@@ -46,13 +46,13 @@ def test_cpgs_of_many_cohorts_share_one_fdr():
     together = np.count_nonzero(false_discovery_control(p.ravel()) < 0.05)
     assert 0 < together < (result["fdr"] < 0.05).sum()
     assert f"in 12 cohorts: {together} of 2,400 tests at" in section_of("celldmc", a=result).findings[0]
-    joint = result.assign(joint_p=result["p"], joint_fdr=result["fdr"])
+    joint = result.expand_dims(cell_type=["a"]).assign(joint_p=result["p"], joint_fdr=result["fdr"])
     assert f"Joint test across cell types: {together} hits" in printed("celldmc", joint)
 
 
 def test_the_sets_of_several_queries_share_one_fdr():
     result = made_up([[0.02, 0.9], [0.5, 0.9], [0.6, 0.6]], ("cell_type", "set"), kind="enrichment", query="q")
-    result = result.assign(dict.fromkeys(("overlap", "hits", "background"), result["n"]))
+    result = result.assign(dict.fromkeys(("overlap", "hits", "background"), result["n"])).assign(test="binomial")
     assert "enriched in 0 of 2 sets at FDR < 0.05 over all 6 tests" in section_of("enrich", a=result).findings[0]
     assert column(section_of("enrich", a=result).tables[0], "enriched") == ["1", "0", "0"]  # each query alone
 

@@ -29,7 +29,7 @@ def simulated(seed, samples=90):
     cohort = cts.simulate(CPGS, samples, seed=seed, dmct_share=0.05, disease_effect=0.2).compute()
     random = np.random.default_rng(seed)
     stage = np.where(cohort["diagnosis"] == "case", random.choice(["early", "late"], samples), "control")
-    years = random.exponential(np.exp(-cohort["age"].values / 10))
+    years = random.exponential(np.exp(-4.0 * (stage != "control")))
     sheet = {"stage": stage, "years": years, "died": (random.random(samples) < 0.9).astype(int)}
     coords = PLACES | {name: ("sample", values) for name, values in sheet.items()}
     return cohort.assign_coords(coords).assign_attrs(cohort=f"c{seed}")
@@ -65,7 +65,7 @@ def test_the_table_has_every_hit_with_the_interval_of_its_regression(cohorts):
     cohort = cohorts[0]
     result = cts.ewas(cohort, phenotype="age", classic=True)
     hits = hit_table(result)
-    assert set(hits["cpg"]) == set(result.indexes["cpg"][result["fdr"] < 0.05]) != set()
+    assert set(hits["cpg"]) == set(result.indexes["cpg"][result["fdr"].values < 0.05]) != set()
     assert hits["p"].is_monotonic_increasing
     last = hits.iloc[-1]
     fit = sm.OLS(cohort["beta"].sel(cpg=last["cpg"]).values, sm.add_constant(cohort["age"].values)).fit()
@@ -132,7 +132,7 @@ def test_pinpointed_hits_have_their_own_measures(tests):
     assert "p" not in rows
     one = result.sel(cpg=rows["CpG"].iloc[-1], cell_type=rows["cell type"].iloc[-1])
     shown = rows[["lfsr", "this type alone"]].iloc[-1].astype(float).tolist()
-    assert shown == pytest.approx([one["lfsr"], one["specific"]], rel=0.01)
+    assert shown == pytest.approx([one["lfsr"].item(), one["specific"].item()], rel=0.01)
 
 
 def test_masked_probes_are_marked(tests, monkeypatch):

@@ -17,7 +17,12 @@ def test_effects_are_written_in_full_precision_a_row_a_test(truth, tmp_path, ext
     table = READERS[extension](tmp_path / f"out.{extension}")
     assert list(table)[:10] == ["cohort", "cpg", "cell_type", "estimate", "se", "t", "df", "p", "fdr", "n"]
     assert set(table["contrast"]) == {"case vs control"}
-    expected = effects.drop_vars("detectable").to_dataframe(["cohort", "cpg", "cell_type"]).reset_index()
+    expected = (
+        effects.drop_vars("detectable")
+        .drop_dims("other_type")
+        .to_dataframe(["cohort", "cpg", "cell_type"])
+        .reset_index()
+    )
     pd.testing.assert_frame_equal(table[list(expected)], expected, check_dtype=False, rtol=1e-14, atol=0)
 
 

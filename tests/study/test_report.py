@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -132,7 +133,7 @@ def test_figures_of_a_whole_array_are_small_and_keep_every_outlier(tmp_path):
     coords = {"cpg": np.arange(cpgs).astype(str), "cell_type": ["a", "b"]}
     coords |= {
         "chromosome": ("cpg", random.integers(1, 23, cpgs).astype(str)),
-        "position": ("cpg", random.random(cpgs) * 1e8),
+        "position": ("cpg", random.integers(1, 10**8, cpgs)),
     }
     variables = {name: (("cpg", "cell_type"), values) for name, values in by_test.items()} | {
         "n": ("cpg", np.full(cpgs, 9))
@@ -153,7 +154,7 @@ def test_figures_past_the_pages_budget_are_left_out_and_named(store, monkeypatch
     monkeypatch.setattr("ctsdask.report.html_page._FIGURE_BYTES", 15_000)
     cts.save(cts.ewas(cts.open_cohort(store), phenotype="age", by="sex"), store)
     cts.write_report(store, tmp_path / "r.html", check=False)
-    assert (tmp_path / "r.html").read_text().count("data:image/png") <= 1
+    assert sum(map(len, re.findall('base64,([^"]*)', (tmp_path / "r.html").read_text()))) < 15_000
     assert "Left out to keep this page small" in (tmp_path / "r.html").read_text()
 
 
