@@ -66,6 +66,9 @@ def test_the_study_opens_and_goes_on_with_an_edited_plan(released):
     (released / "b-sheet.csv").write_text((released / "b-sheet.csv").read_text().replace(",case", ",control", 1))
     assert cts.run_study(plan).steps.query("run == 'ingest'")["status"].tolist() == ["up to date", "ran"]
     assert sorted(path.name for part in ("clocks", "tables") for path in (folder / part).iterdir()) == [
+        "ewas.a.csv",
+        "ewas.b.csv",
+        "meta.csv",
         "types.a.csv",
         "types.b.csv",
     ]
