@@ -69,7 +69,7 @@ class Command:
             return
         of_cohort = self.analysis.takes is Takes.COHORT
         try:
-            on_client(_publish, staged(result, store, self.given["name"], create=of_cohort))
+            on_client(_publish, staged(result, store, self.given["name"], create=True))
         except StoreError as error:
             if not (of_cohort or self.given["to"] == self.typed):
                 raise

@@ -47,7 +47,7 @@ def _result_options(analysis: Declared) -> Iterator[options.Decorator]:
             text = "Save the result in this other store, made if need be."
             yield click.option("--save-to", "to", metavar="STORE", help=text)
         else:
-            text = f"Save the result in this {'other ' * analysis.saved_beside}store."
+            text = f"Save the result in this {'other ' * analysis.saved_beside}store, made if need be."
             yield click.option("--to", metavar="STORE", help=text)
     if analysis.plot:
         yield options.plot
@@ -99,9 +99,9 @@ def _check_destinations(analysis: Declared, given: dict[str, Any]) -> None:
         return
     outputs.check(out)
     if analysis.takes is not Takes.COHORT:
-        if to:
+        if to and not resolve("files.location:Location").of(to).is_vacant():
             cts.info(to)
-        elif name:
+        elif name and not to:
             raise InputError("--name is for saving. Add --to STORE.")
     if name is not None:
         check_name(name)

@@ -51,6 +51,8 @@ def export(store: str, what: str, out: str | None, **given: Any) -> None:
 
         data = adjust(data, where=given.pop("where", None), **terms, **run)
     write(data, out, samples=part == "samples", **given, **run)
+    if out is not None:
+        click.echo(f"Wrote {out}.")
 
 
 @click.command()

@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.errors import InputError, StoreError
-from ctsdask.core.names import find_name
+from ctsdask.core.names import as_list, find_name
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import column_fingerprint, ids_fingerprint
 from ctsdask.engine.blocks import map_blocks
@@ -91,7 +91,7 @@ def stage(result: xr.Dataset, store: StorePath, name: str) -> Staged:
         "id": result_id,
         "created": started.isoformat(timespec="seconds"),
         "fingerprint": describe(result).fingerprint,
-        "depends": _depends(result, root, sheet),
+        "depends": _depends(result, location, root, sheet),
         "sizes": dict(result.sizes),
         "attrs": _as_json(result.attrs),
     }
@@ -173,19 +173,26 @@ def _assembled(location: Location, root: dict[str, Any], record: Record, sheet: 
     return xr.Dataset(variables, coords=coords, attrs=record["attrs"])
 
 
-def _depends(result: xr.Dataset, root: dict[str, Any], sheet: pd.DataFrame) -> dict[str, Any]:
+def _depends(result: xr.Dataset, location: Location, root: dict[str, Any], sheet: pd.DataFrame) -> dict[str, Any]:
     """The fingerprints of what the result took from this store."""
     about = describe(result)
     inputs = about.inputs
+    effects = _results_with(inputs["effects"], location) if "effects" in inputs else {}
     if about.cohort_id != root["id"]:
-        return {"columns": {}, "results": {}}
+        return {"columns": {}, "results": effects}
     # A column of the user's own is not the store's concern; one that was looked for in vain is.
     columns = {name: then for name, then in inputs.get("columns", {}).items() if name in sheet or then is None}
     if inputs.get("samples") != ids_fingerprint(sheet.index):
         # The fingerprints are of a subset, so only later changes can be told.
         columns = {name: column_fingerprint(sheet[name]) if name in sheet else None for name in columns}
     awaited = {"awaited": list(inputs["awaited"]), "sheet": list(sheet)} if inputs.get("awaited") else {}
-    return {"columns": columns, "results": inputs.get("results", {}), **awaited}
+    return {"columns": columns, "results": {**inputs.get("results", {}), **effects}, **awaited}
+
+
+def _results_with(fingerprints: str | list[str], location: Location) -> dict[str, str]:
+    """The store's results that have one of these fingerprints."""
+    wanted, records = as_list(fingerprints), newest_records(location)
+    return {name: record["fingerprint"] for name, record in records.items() if record.get("fingerprint") in wanted}
 
 
 def _write_variables(

@@ -128,10 +128,27 @@ def _on_results(linker: Linker, made: list[JobId]) -> dict[str, Job]:
 
 
 def _with_cohorts(linker: Linker, result: JobId, names: list[str]) -> Job:
-    """The job on one result, where the options with these ``names`` are by default the cohorts that it is of."""
-    scope, cohorts = linker.scope, [result.cohort]
+    """The job on one result, where the options with these ``names`` are by default the cohorts that it is of.
+
+    Those cohorts then come with the fractions that they were tested with.
+    """
+    scope, tests = linker.scope, [result]
     if result.cohort == POOLED:
-        pooled = dict.fromkeys(need.cohort for need in scope.jobs[result].needs)
-        cohorts = [name for name in pooled if name in scope.plan.cohorts and name not in scope.elsewhere]
+        needs = scope.jobs[result].needs
+        tests = [job for job in needs if job.cohort in scope.plan.cohorts and job.cohort not in scope.elsewhere]
+    if linker.options.keys() & names:
+        tests = []
+    cohorts = list(dict.fromkeys(job.cohort for job in tests))
     options = dict.fromkeys(names if cohorts else [], cohorts) | linker.options
-    return replace(linker, options=options, inputs=[result.cohort]).job(Made(result))
+    job = replace(linker, options=options, inputs=[result.cohort]).job(Made(result))
+    return replace(job, options=_common_fractions(linker.analysis, [scope.jobs[each] for each in tests]) | job.options)
+
+
+def _common_fractions(analysis: Declared, tests: list[Job]) -> dict[str, Any]:
+    """The analysis's options of fractions that all these jobs have alike."""
+    common = {}
+    for name in (each.name for each in referring(analysis, Refers.FRACTIONS)):
+        given = [job.options.get(name) for job in tests]
+        if given and given[0] and given.count(given[0]) == len(given):
+            common[name] = given[0]
+    return common

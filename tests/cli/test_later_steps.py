@@ -1,0 +1,55 @@
+"""Analyses of results, as they follow each other in a terminal."""
+
+import pytest
+
+import ctsdask as cts
+
+
+@pytest.fixture
+def store(tmp_path):
+    truth = cts.simulate(300, 80, dmct_share=0.1)
+    truth = truth.assign_coords(chromosome=("cpg", ["1"] * 300), position=("cpg", range(100, 30_100, 100)))
+    cohort = cts.ingest(truth, to=tmp_path / "a.zarr")
+    cts.save(cts.deconvolve(cohort, reference=cts.true_reference(truth)), tmp_path / "a.zarr", name="cells")
+    return tmp_path / "a.zarr"
+
+
+def celldmc(command, store, *more):
+    command("celldmc", store, "--phenotype", "age", "--fractions", "cells", "--name", "types", *more)
+
+
+def stale(store):
+    return {result["name"] for result in cts.info(store)["results"] if result["stale"]}
+
+
+def test_a_centre_with_only_summary_files_pools_into_a_new_store_and_goes_on(command, tmp_path):
+    effects = {}
+    for seed in range(2):
+        cohort = cts.simulate(300, 80, seed=seed, dmct_share=0.1)
+        effects[seed] = cts.celldmc(cohort, phenotype="age", fractions=cohort[["fraction"]])
+        cts.share(effects[seed], tmp_path / f"{seed}.parquet")
+    pooled = tmp_path / "pooled.zarr"
+    command("meta", tmp_path / "0.parquet", tmp_path / "1.parquet", "--to", pooled)
+    command("pinpoint", pooled, "--name", "found")
+    expected = cts.pinpoint(cts.meta(effects))["lfsr"].values
+    assert cts.open_result(pooled, "found")["lfsr"].values == pytest.approx(expected, abs=1e-4)
+    assert "found" in command("report", pooled, "--out", tmp_path / "report.html").stdout
+    assert "not a ctsdask store" in command("meta", *tmp_path.glob("*.parquet"), "--to", tmp_path, code=1).stderr
+
+
+def test_what_was_made_from_a_result_is_stale_once_that_or_its_columns_change(command, store, tmp_path):
+    def later_steps():
+        command("pinpoint", store, "--name", "found")
+        command("regions", store, "--result", "types", "--name", "runs")
+        assert not stale(store)
+
+    celldmc(command, store)
+    later_steps()
+    celldmc(command, store)
+    assert not stale(store), "the same test again changes nothing"
+    celldmc(command, store, "--covariates", "sex")
+    assert stale(store) == {"found", "runs"}
+    later_steps()
+    (tmp_path / "ages.csv").write_text(f"sample,age\n{cts.open_cohort(store).indexes['sample'][0]},20\n")
+    command("samples", store, tmp_path / "ages.csv")
+    assert stale(store) == {"types", "found", "runs"}
