@@ -89,14 +89,19 @@ def count_regions(hits: Hits, sets: CpgSets, places: Positions) -> Shared:
 
 
 def run_share_p(hits: Hits, sets: CpgSets, places: Positions, chance: Floats) -> Floats:
-    """query × set: a binomial test with one trial for each run of hits, which counts by its share in the set."""
-    p = np.ones(chance.shape)
+    """query × set: the greater p of two binomial tests, in which each run of hits counts by its share in the set.
+
+    In one the runs weigh the same. In the other they weigh by their CpGs, and are as many trials as that is worth.
+    """
+    p = np.zeros(chance.shape)
     for query, states in enumerate(hits.states.T):
         rows = np.flatnonzero((states >= HYPER) & (places >= 0))
         rows = rows[np.argsort(places[rows])]
         run = np.cumsum(np.diff(places[rows], prepend=places[rows[:1]]) > RUN_GAP)
         sizes = np.bincount(run)
-        shares = sets.totals(hits.cpgs[rows], 1 / sizes[run]).clip(max=len(sizes))
-        some = shares > 0
-        p[query, some] = betainc(shares[some], len(sizes) - shares[some] + 1, chance[query, some])
+        worth = sizes.sum() / max((sizes**2).sum(), 1)
+        for weights in (1 / sizes[run], np.full(len(run), worth)):
+            trials, shares = weights.sum(), sets.totals(hits.cpgs[rows], weights)
+            tail = betainc(shares, np.maximum(trials - shares, 0) + 1, chance[query])
+            p[query] = np.maximum(p[query], np.where(shares > 0, tail, 1))
     return p

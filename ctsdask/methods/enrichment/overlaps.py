@@ -67,7 +67,7 @@ def of_cpgs(
         if table["source"].isin(FEATURES).all():
             # These differ in the density of their probes, so a set must be enriched however the hits are counted.
             by_runs = run_share_p(hits, sets, places, size / np.maximum(background, 1)[:, None])[:, kept].ravel()
-            p = np.max([p, by_runs, fisher_p(*cells)], axis=0)
+            p = np.maximum(p, by_runs)
         values |= {"shared_regions": shared.overlap, "expected_regions": shared.expected}
         coords["region_gap"] = tuple(hits.labels), shared.gap.reshape(*hits.shape, -1)[..., 0]
     return Tested(

@@ -47,7 +47,8 @@ class Search:
             with np.errstate(divide="ignore", invalid="ignore"):
                 self.p = t_test_p((self.estimate / self.se).ravel(), df).reshape(self.se.shape)
         random = describe(effects).model not in (None, "fixed") and "q" in effects
-        self.heterogeneity = (table("q"), table("k")) if random else None
+        self.heterogeneity = (table("q"), np.maximum(table("k") - 1.0, 0)) if random else None
+        self.usually_between = None if self.heterogeneity is None else _between(*self.heterogeneity, axis=0)
         rows = np.flatnonzero((places >= 0) & ~np.isnan(self.p).all(axis=1))
         self.order = rows[np.argsort(places[rows], kind="stable")]
         self.first, self.size = clusters(places[self.order], gap)
@@ -98,11 +99,11 @@ class Search:
 
     def _shared(self, correlation: Floats, which: Positions, family: int) -> Floats:
         """In a random-effects model, what differs between cohorts is taken to be common to a cluster's CpGs."""
-        if self.heterogeneity is None:
+        if self.heterogeneity is None or self.usually_between is None:
             return correlation
-        q, cohorts = (each[self._members(which), family] for each in self.heterogeneity)
-        q, df = np.nansum(q, axis=1), np.nansum(np.maximum(cohorts - 1.0, 0), axis=1)
-        between = (np.maximum(q - df, 0) / np.maximum(q, 1e-9))[:, None, None]
+        q, df = (each[self._members(which), family] for each in self.heterogeneity)
+        # A few cohorts can agree by chance, so the share is at least that of all the CpGs.
+        between = np.maximum(_between(q, df, axis=1), self.usually_between[family])[:, None, None]
         return between + (1 - between) * correlation
 
     def _described(self, which: Positions, family: int, best: Best) -> tuple[np.ndarray, ...]:
@@ -122,6 +123,12 @@ class Search:
             mean,
             best.variance**0.5 / total,
         )
+
+
+def _between(q: Floats, df: Floats, axis: int) -> Floats:
+    """I² of the CpGs along ``axis`` together."""
+    q, df = np.nansum(q, axis=axis, dtype=float), np.nansum(df, axis=axis, dtype=float)
+    return np.maximum(q - df, 0) / np.maximum(q, 1e-9)
 
 
 def _adjusted(p: Floats) -> Floats:
