@@ -85,12 +85,11 @@ def _address(bucket: str, settings: Settings) -> Settings:
         raise InvalidConfigError(error_msg=f"Check the endpoint and the region: {problem}") from None
     region = "us-east-1" if client.meta.region_name == "aws-global" else client.meta.region_name
     endpoint = url.removesuffix(f"/{bucket}") if urlsplit(url).path else url
-    if (dict(settings).get("AWS_ENDPOINT_URL_S3") or endpoint).rstrip("/") != endpoint:
-        # obstore reads that variable itself, and would put it before the others.
-        problem = (
-            "AWS_ENDPOINT_URL_S3 conflicts with the other settings. Unset it, or set AWS_ENDPOINT_URL in its place"
-        )
-        raise InvalidConfigError(error_msg=problem)
+    # obstore would put the first of these before all else. botocore ignores the second, and so would go to AWS.
+    for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT"):
+        if (dict(settings).get(name) or endpoint).rstrip("/") != endpoint:
+            problem = f"{name} conflicts with the other settings. Unset it, or set AWS_ENDPOINT_URL in its place"
+            raise InvalidConfigError(error_msg=problem)
     return ("endpoint", endpoint), ("virtual_hosted_style_request", str(endpoint == url).lower()), ("region", region)
 
 

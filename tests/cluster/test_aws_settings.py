@@ -74,6 +74,7 @@ def test_a_bucket_is_where_the_aws_cli_would_look(profile, lines, env, expected)
         ([], {"AWS_PROFILE": "other"}, r"profile \(other\) could not be found"),
         (["endpoint_url = storage.test:9000"], {}, "Check the endpoint"),
         (["ignore_configured_endpoint_urls = true"], {"AWS_ENDPOINT_URL_S3": ELSEWHERE}, "conflicts"),
+        ([], {"AWS_ENDPOINT": ELSEWHERE}, "AWS_ENDPOINT conflicts"),
         (["no equals sign"], {}, "Unable to parse"),
         ([f"endpoint_url = {ELSEWHERE}", "ca_bundle = absent.pem"], {}, "CA bundle absent.pem"),
         ([f"endpoint_url = {ELSEWHERE}"], {"AWS_CA_BUNDLE": __file__}, "PEM certificates"),
