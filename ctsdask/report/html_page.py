@@ -5,7 +5,7 @@ import hashlib
 import io
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,9 @@ def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[s
     import jinja2
 
     contents, citations = about() if callable(about) else about, list(FIRST_CITATIONS)
-    chapters = _chapters(contents, citations)
+    recent = _Recent()
+    entries = [replace(entry, load=partial(recent.open, entry.load)) for entry in contents.entries]
+    chapters = _chapters(replace(contents, entries=entries), citations)
     leading = [section for title in dict.fromkeys([*_LEADING, *chapters]) for section in chapters.get(title, [])]
     tables = [table for section in leading for table in section.tables]
     room = min(_FIGURE_BYTES, _PAGE_BYTES - sum(map(_bytes, tables)))
@@ -153,14 +155,23 @@ def _draw(pictures: list[Picture], room: int) -> None:
                 picture.image, picture.inches, picture.problem = image, inches, problem
 
 
-class _Painter:
-    """Gives a picture's PNG in base64 and its width, or else why there is none."""
+class _Recent:
+    """Keeps what was opened last, since a result is asked for many times running. It goes to a worker empty."""
 
     def __init__(self) -> None:
-        self._last: tuple[Any, Any] = None, None  # The figures of one result come together, so it is loaded once.
+        self._last: tuple[Any, Any] = None, None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_last": (None, None)}
+
+    def open(self, load: Callable[[], Any]) -> Any:
+        if (last := self._last)[0] != load:
+            last = self._last = load, load()
+        return last[1]
+
+
+class _Painter(_Recent):
+    """Gives a picture's PNG in base64 and its width, or else why there is none."""
 
     def __call__(self, picture: Picture) -> tuple[str, float, str]:
         with _drawing:
@@ -171,9 +182,7 @@ class _Painter:
         from PIL import Image
 
         try:
-            if (last := self._last)[0] != picture.load:
-                last = self._last = picture.load, picture.load()
-            figure = picture.plot(last[1])
+            figure = picture.plot(self.open(picture.load))
         except (InputError, DownloadError) as error:
             return "", 0, f"Not drawn. {str(error).splitlines()[0]}"
         except KeyError:

@@ -22,14 +22,17 @@ _FORMATS = (".png", ".pdf", ".svg")
 
 
 def panels(
-    count: int = 1, columns: int = 3, size: tuple[float, float] = (3.2, 2.8), **shared: bool
+    count: int = 1, columns: int = 3, size: tuple[float, float] = (3.2, 2.8), plain: bool = False, **shared: bool
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of ``count`` panels, each of ``size`` inches. ``shared`` is ``sharex`` or ``sharey``."""
-    from ctsdask.report.figure import ShownFigure
+    """A figure of ``count`` panels, each of ``size`` inches. ``shared`` is ``sharex`` or ``sharey``.
+
+    One that is ``plain`` enough for ``EvenLayout`` is drawn faster.
+    """
+    from ctsdask.report.figure import EvenLayout, ShownFigure
 
     columns = max(1, min(columns, count))
     rows = max(1, math.ceil(count / columns))
-    figure = ShownFigure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = ShownFigure(figsize=(size[0] * columns, size[1] * rows), layout=EvenLayout() if plain else "constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
     for axes in grid[count:]:
         axes.remove()

@@ -27,6 +27,7 @@ def test_the_demo_finds_what_it_planted_offline_and_can_be_run_again(command, tm
     report = (tmp_path / "demo/output/report.html").read_text()
     assert all(words in report for words in ("with a prior fitted", "confidence distribution", "counted once"))
     assert "It lacks some" not in report
+    assert ">problem<" not in report
     assert "holds other files" in command("demo", "--to", tmp_path, code=1).stderr
 
 

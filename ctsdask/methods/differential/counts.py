@@ -69,12 +69,14 @@ class Tally:
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
         self.families: dict[str, Family] = defaultdict(Family)
-        self.effect = "Δβ"
+        self.effect, self.bounded = "Δβ", False
 
     def add(self, effects: xr.Dataset, labels: dict[str, Any], aside: bool = False) -> None:
         """Count the hits of one cohort or subgroup. Those ``aside`` are in the table of counts only."""
         i2 = _columns(effects["i2"]) if "i2" in effects else None
-        self.effect, columns = describe(effects).effect_name, column_labels(effects)
+        about, columns = describe(effects), column_labels(effects)
+        self.effect = about.effect_name
+        self.bounded = self.effect == "Δβ" and about.baseline is not None and not about.interaction
         for place, (kind, estimate, p, fdr) in enumerate(by_cell_type(effects)):
             hits, named = (
                 np.flatnonzero(fdr < SIGNIFICANT),
@@ -94,7 +96,7 @@ class Tally:
 
     def join(self, other: "Tally") -> None:
         self.rows += other.rows
-        self.effect = other.effect
+        self.effect, self.bounded = other.effect, other.bounded
         for kind, family in other.families.items():
             self.families[kind].join(family)
 
@@ -123,7 +125,12 @@ class Tally:
         caption = f"Hits at {HITS}{apart}. λ is the inflation of the tests, which true effects raise too."
         if "detectable" in counts and counts["detectable"].notna().any():
             caption += " An effect of the detectable size is found 4 times in 5."
-            if not counts["hits"].any():
+            # Two levels cannot differ in β by more than 1.
+            if self.bounded and (counts["detectable"] > 1).any():
+                caption += " Where that is over 1, no effect could have been found."
+            if self.bounded and counts["detectable"].min() > 1 and not counts["hits"].any():
+                finding += " No effect could have been found."
+            elif not counts["hits"].any():
                 effect = self.effect.replace("Δ", "change of ")
                 finding += f" A {effect} under {counts['detectable'].min():.2g} could not have been found."
         section.findings.append(finding)

@@ -80,16 +80,16 @@ def beta_by_fraction(
     rows = np.flatnonzero(ids.isin([name for name, _ in tests]))
     beta = dict(zip(ids[rows], beta_of(cohort).isel(cpg=rows).values[:, samples], strict=True))
 
-    figure, grid = panels(len(tests), size=(3.2, 2.7))
+    figure, grid = panels(len(tests), size=(3.2, 2.7), plain=True)
     for axes, (name, kind) in zip(grid, tests, strict=True):
         if name not in beta:
             raise InputError(f"The cohort lacks {name}. Choose another CpG or cohort.")
         _draw(axes, shares[choose(kind, shares.columns, "cell type")].to_numpy(), beta[name], groups)
-        axes.set_title(literal(name), fontsize=10, loc="left")
+        axes.set_title(literal(name), fontsize=10, loc="left", y=1)
         axes.set(xlabel=f"Fraction of {literal(kind, 22)}", ylabel="β")
         axes.locator_params(nbins=4)
     legend = {"title": literal(about.phenotype), "fontsize": 9, "title_fontsize": 9, "frameon": False}
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right upper", handlelength=1, **legend)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="upper right", handlelength=1, **legend)
     return figure
 
 

@@ -1,7 +1,9 @@
 """The report's list of hits, which its reader can search, sort and open."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +68,7 @@ def add_hits(section: Section, entries: list[Entry]) -> pd.DataFrame:
     browsing = Browsing(
         ranks={header.index(name): ranks for name, (_, ranks) in columns.items() if ranks},
         searched=[header.index(name) for name in _SEARCHED if name in header],
-        details=details([_title(*row) for row in first.iterrows()], list(effects)),
+        details=details([_title(hit) for hit in first.reset_index().to_dict("records")], list(effects)),
         opens=[None if at < 0 else at for at in opened.get_indexer(hits["cpg"]).tolist()],
     )
     caption = _caption(hits, total, effects, len(opened) if len(opened) < len(cpgs) else None)
@@ -131,11 +133,11 @@ def _place(chromosome: str, position: int, build: str, with_build: bool) -> str:
     return cell(f"chr{chromosome}:{position:,}") + (f" ({build})" if with_build and pd.notna(build) else "")
 
 
-def _title(cpg: object, hit: pd.Series) -> str:
+def _title(hit: Mapping[Any, Any]) -> str:
     known = [
-        cpg,
+        hit["cpg"],
         pd.notna(hit["gene"]) and _genes(hit["gene"]),
-        _place(*hit[["chromosome", "position", "build"]], True),
+        _place(hit["chromosome"], hit["position"], hit["build"], True),
     ]
     known += [hit[name] for name in ("island", "state") if pd.notna(hit[name])]
     return cell(" · ".join(map(str, filter(None, [*known, pd.notna(hit["masked"]) and hit["masked"] and "masked"]))))

@@ -56,8 +56,9 @@ def _threshold(axes: Axes, p: Floats, fdr: Floats) -> None:
 
 
 def _titled(axes: Axes, name: str, figure: str) -> None:
-    axes.set_title("\n".join(literal(part, 22) for part in name.split(", ", 1)), fontsize=10, loc="left")
-    axes.set_title(figure, fontsize=9, loc="right")
+    # A title with no y would have its place worked out from all the ticks.
+    axes.set_title("\n".join(literal(part, 22) for part in name.split(", ", 1)), fontsize=10, loc="left", y=1)
+    axes.set_title(figure, fontsize=9, loc="right", y=1)
 
 
 def _log_p_label(effects: xr.Dataset) -> str:
@@ -77,7 +78,7 @@ def qq(effects: xr.Dataset) -> Figure:
     >>> figure = cts.plots.qq(cts.ewas(cts.simulate(300, 80), phenotype="age"))
     """
     types = list(by_cell_type(effects))
-    figure, grid = panels(len(types))
+    figure, grid = panels(len(types), plain=True)
     for axes, (name, _, p, _) in zip(grid, types, strict=True):
         ordered = np.sort(p[~np.isnan(p)])
         count = len(ordered)
@@ -88,6 +89,7 @@ def qq(effects: xr.Dataset) -> Figure:
         axes.plot(expected, expected, color=GREY, linewidth=0.8)
         _dots(axes, expected, _log(ordered[ranks - 1]), BLUE)
         _titled(axes, name, f"λ = {median_inflation(ordered):.2f}")
+        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
         axes.set(xlabel=f"Expected {_LOG_P}", ylabel=f"Observed {_log_p_label(effects)}")
     return figure
 
@@ -105,7 +107,7 @@ def volcano(effects: xr.Dataset) -> Figure:
     >>> figure = cts.plots.volcano(cts.ewas(cts.simulate(300, 80), phenotype="age"))
     """
     types = list(by_cell_type(effects))
-    figure, grid = panels(len(types))
+    figure, grid = panels(len(types), plain=True)
     about = describe(effects)
     for axes, (name, estimate, p, fdr), (_, term) in zip(grid, types, column_labels(effects), strict=True):
         height, hit = _log(p), fdr < SIGNIFICANT
@@ -116,6 +118,7 @@ def volcano(effects: xr.Dataset) -> Figure:
         _threshold(axes, p, fdr)
         _titled(axes, name, f"{hit.sum():,} hits")
         axes.locator_params("x", nbins=4)
+        axes.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
         contrast = about.terms.get(term, about.contrast or "the effect")
         label = about.effect_name if about.time else f"{about.effect_name}, {contrast}"
         axes.set(xlabel="\n× ".join(literal(part, 34) for part in label.split(" × ")), ylabel=_LOG_P)
@@ -137,7 +140,12 @@ def manhattan(effects: xr.Dataset, *, genes: int = 8) -> Figure:
     >>> cohort = cts.simulate(300, 80).assign_coords(chromosome=("cpg", ["1"] * 300), position=("cpg", range(300)))
     >>> figure = cts.plots.manhattan(cts.ewas(cohort, phenotype="age"))
     """
-    types, placed = list(by_cell_type(effects)), places(effects)
+    types = list(by_cell_type(effects))
+    with collecting(quiet=True):
+        placed = annotate(effects) if genes and any((fdr < SIGNIFICANT).any() for *_, fdr in types) else None
+    symbols = None if placed is None else placed["gene"]
+    if placed is None or placed["position"].isna().all():
+        placed = places(effects)
     number = pd.Index(_CHROMOSOMES).get_indexer(placed["chromosome"])
     position = np.where(number >= 0, placed["position"].to_numpy(float, na_value=np.nan), np.nan)
     if np.isnan(position).all():
@@ -147,12 +155,8 @@ def manhattan(effects: xr.Dataset, *, genes: int = 8) -> Figure:
     starts = (lengths + gap).cumsum() - lengths - gap
     along = position + starts.reindex(range(len(_CHROMOSOMES))).to_numpy()[number]
     shade = np.searchsorted(lengths.index, number) % 2
-    symbols = None
-    if genes and any((fdr < SIGNIFICANT).any() for *_, fdr in types):
-        with collecting(quiet=True):
-            symbols = annotate(effects)["gene"]
 
-    figure, grid = panels(len(types), columns=1, size=_MANHATTAN, sharex=True)
+    figure, grid = panels(len(types), columns=1, size=_MANHATTAN, plain=True)
     for axes, (name, _, p, fdr) in zip(grid, types, strict=True):
         height = _log(p)
         shown = _thinned(along, height)
@@ -164,12 +168,12 @@ def manhattan(effects: xr.Dataset, *, genes: int = 8) -> Figure:
         _titled(
             axes, name, f"{unplaced:,} CpGs without a position are left out" if unplaced and axes is grid[0] else ""
         )
-        axes.set(ylabel=_log_p_label(effects))
-        axes.margins(x=0.01)
+        axes.set(ylabel=_log_p_label(effects), xticks=[], xlim=(-gap, (starts + lengths).max() + gap))
+        axes.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
         if symbols is not None:
             hits = np.flatnonzero((fdr < SIGNIFICANT) & np.isfinite(along))
             hits = hits[np.argsort(p[hits], kind="stable")[: 100 * genes]]
-            named = symbols.iloc[hits].set_axis(hits).dropna().str.replace(";.*", "", regex=True)
+            named = pd.Series(symbols.array[hits], hits).dropna().str.replace(";.*", "", regex=True)
             _name_genes(axes, along, height, named.drop_duplicates().head(genes))
     grid[-1].set_xticks(starts + lengths / 2, [_CHROMOSOMES[place] for place in lengths.index], fontsize=8)
     grid[-1].set_xlabel("Chromosome")
@@ -181,12 +185,12 @@ def _name_genes(axes: Axes, x: Floats, y: Floats, names: pd.Series) -> None:
     if names.empty:
         return
     axes.set_ylim(top=1.18 * np.nanmax(y[np.isfinite(x)]))
-    start, top = np.nanmin(x), axes.get_ylim()[1]
+    (start, end), top = axes.get_xlim(), axes.get_ylim()[1]
     # In points, of which a panel has about these.
     wide, high, line = 0.92 * 72 * _MANHATTAN[0], 0.7 * 72 * _MANHATTAN[1], 9
     taken: list[tuple[float, float, float]] = []
     for row, name in zip(names.index, (literal(name, 14) for name in names), strict=True):
-        across, up, half = wide * (x[row] - start) / (np.nanmax(x) - start or 1), high * y[row] / top, 2.8 * len(name)
+        across, up, half = wide * (x[row] - start) / (end - start), high * y[row] / top, 2.8 * len(name)
         for right, above in ((0, 6), (half + 4, 0), (-half - 4, 0)):
             at = across + right, up + above
             if half - 6 < at[0] < wide - half + 6 and all(

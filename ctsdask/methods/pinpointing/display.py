@@ -34,9 +34,11 @@ def pinpointed(section: Section, entries: list[Entry]) -> None:
         table["CpGs with just these hits"] = result["found"].to_pandas()
         patterns[part.cohort] = table[table.max(axis=1) > 0].nlargest(_PATTERNS, "estimated CpGs").reset_index()
         found = [f"{row.hits:,} {row[1]}" for row in counts[part.cohort].itertuples()]
+        alone, where = counts[part.cohort]["this type alone"].sum(), "" if part.cohort.startswith("pooled") else "in "
         section.findings.append(
-            f"Pinpointed against {subject(describe(result))}, in {part.cohort}: {joined(found, 12)} DMCTs at {HITS} in "
-            f"each type. In {counts[part.cohort]['this type alone'].sum():,} CpGs just one type changes."
+            f"Pinpointed against {subject(describe(result))}, {where}{part.cohort}: {joined(found, 12)} DMCTs at "
+            f"{HITS} in each type. "
+            + (f"In {alone:,} CpGs just one type changes." if alone else "No CpG is shown to change in one type alone.")
         )
     section.add_table(f"Hits at {HITS}, and CpGs that change in this type alone with P > {_SURE}.", stacked(counts))
     hits = add_hits(section, parts)

@@ -111,3 +111,25 @@ def test_where_checks_what_a_cohort_of_those_samples_would(sound):
     assert not chosen.problems
     assert chosen.findings == cut.findings
     pd.testing.assert_frame_equal(chosen.samples, cut.samples)
+
+
+def test_a_clock_that_follows_age_only_in_one_cell_type_flags_swaps_and_no_one_else():
+    cohort = cts.simulate(600, 400, seed=4).compute()
+    age, share = cohort["age"].values, cohort["fraction"].sel(cell_type="neuronal").values
+    years = 50 + (age - 50) * share / share.mean() + np.random.default_rng(0).normal(0, 2, 400)
+    cohort["beta"][0] = (years + 50) / 200
+    clock = cts.Clock(name="neurons", cpgs=[cohort.indexes["cpg"][0]], weights=[200], intercept=-50)
+
+    def flagged(data, **options):
+        findings = cts.check(data, clocks=clock, **options).findings
+        return {sample for finding in findings if finding.check == "age" for sample in finding.samples}
+
+    reference = cts.true_reference(cohort).drop(clock.cpgs, errors="ignore")
+    assert flagged(cohort), "Without the fractions, those with few neurons seem far from their age."
+    assert not flagged(cohort, reference=reference)
+    pair = [np.argmin(np.where(share > 0.4, age, np.inf)), np.argmax(np.where(share > 0.4, age, 0))]
+    swapped = age.copy()
+    swapped[pair] = age[pair[::-1]]
+    assert flagged(cohort.assign_coords(age=("sample", swapped)), reference=reference) == set(
+        cohort["sample"].values[pair]
+    )
