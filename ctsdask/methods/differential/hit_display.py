@@ -74,7 +74,10 @@ def add_hits(section: Section, entries: list[Entry]) -> pd.DataFrame:
     caption = _caption(hits, total, effects, len(opened) if len(opened) < len(cpgs) else None)
     rows = [list(row) for row in zip(*(texts for texts, _ in columns.values()), strict=True)]
     numeric = [name not in (*_SEARCHED, "direction") for name in header]
-    section.tables.append(Table(" ".join([caption, *missing[:1]]), header, rows, numeric, total, browsing))
+    if missing:
+        caption += " Some CpGs have no annotation; the notes say why."
+        section.notes += dict.fromkeys(missing)
+    section.tables.append(Table(caption, header, rows, numeric, total, browsing))
     return hits
 
 

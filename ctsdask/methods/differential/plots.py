@@ -140,12 +140,10 @@ def manhattan(effects: xr.Dataset, *, genes: int = 8) -> Figure:
     >>> cohort = cts.simulate(300, 80).assign_coords(chromosome=("cpg", ["1"] * 300), position=("cpg", range(300)))
     >>> figure = cts.plots.manhattan(cts.ewas(cohort, phenotype="age"))
     """
-    types = list(by_cell_type(effects))
-    with collecting(quiet=True):
-        placed = annotate(effects) if genes and any((fdr < SIGNIFICANT).any() for *_, fdr in types) else None
-    symbols = None if placed is None else placed["gene"]
-    if placed is None or placed["position"].isna().all():
-        placed = places(effects)
+    types, placed, symbols = list(by_cell_type(effects)), places(effects), None
+    if genes and any((fdr < SIGNIFICANT).any() for *_, fdr in types):
+        with collecting(quiet=True):
+            symbols = annotate(effects)["gene"]
     number = pd.Index(_CHROMOSOMES).get_indexer(placed["chromosome"])
     position = np.where(number >= 0, placed["position"].to_numpy(float, na_value=np.nan), np.nan)
     if np.isnan(position).all():
