@@ -10,7 +10,8 @@ from ctsdask.core.registry import analyses
 from ctsdask.engine.steps import shared_out
 from ctsdask.report.section import MOST_ROWS, Entry, Section
 
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 def for_each(function: Callable[[Item], T], items: list[Item]) -> list[T]:

@@ -89,7 +89,8 @@ def beta_by_fraction(
         axes.set(xlabel=f"Fraction of {literal(kind, 22)}", ylabel="β")
         axes.locator_params(nbins=4)
     legend = {"title": literal(about.phenotype), "fontsize": 9, "title_fontsize": 9, "frameon": False}
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="upper right", handlelength=1, **legend)
+    handles, labels = grid[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="upper right", handlelength=1, **legend)
     return figure
 
 

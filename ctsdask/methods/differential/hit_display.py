@@ -98,7 +98,7 @@ def _read(opened: pd.Index, job: tuple[Entry, dict[str, Positions]]) -> tuple[pd
 def _columns(hits: pd.DataFrame, about: Description) -> dict[str, tuple[list[str], list[int]]]:
     """By heading: the cells, and the rows' ranks unless they are in the order of their text."""
     several_builds = hits["build"][hits["position"].notna()].nunique(dropna=False) > 1
-    places = [_place(*row, several_builds) for row in hits[["chromosome", "position", "build"]].itertuples(index=False)]
+    places = [_place(hit, several_builds) for hit in hits[["chromosome", "position", "build"]].to_dict("records")]
     along = hits["chromosome"].str.replace(r"^(\d)$", r"0\1", regex=True).rank() * 1e10 + hits["position"].astype(float)
     columns = {
         "CpG": (cells(hits["cpg"]), []),
@@ -130,7 +130,8 @@ def _genes(listed: str) -> str:
     return ", ".join(dict.fromkeys(listed.split(";")))
 
 
-def _place(chromosome: str, position: int, build: str, with_build: bool) -> str:
+def _place(hit: Mapping[Any, Any], with_build: bool) -> str:
+    chromosome, position, build = hit["chromosome"], hit["position"], hit["build"]
     if pd.isna(chromosome) or pd.isna(position):
         return ""
     return cell(f"chr{chromosome}:{position:,}") + (f" ({build})" if with_build and pd.notna(build) else "")
@@ -140,7 +141,7 @@ def _title(hit: Mapping[Any, Any]) -> str:
     known = [
         hit["cpg"],
         pd.notna(hit["gene"]) and _genes(hit["gene"]),
-        _place(hit["chromosome"], hit["position"], hit["build"], True),
+        _place(hit, with_build=True),
     ]
     known += [hit[name] for name in ("island", "state") if pd.notna(hit[name])]
     return cell(" · ".join(map(str, filter(None, [*known, pd.notna(hit["masked"]) and hit["masked"] and "masked"]))))

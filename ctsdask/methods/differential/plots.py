@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _CHROMOSOMES = [*map(str, range(1, 23)), "X", "Y"]
 _MANHATTAN = (9.6, 2)  # inches
+_GENE: dict[str, Any] = {"fontsize": 8, "fontstyle": "italic", "ha": "center", "va": "center", "in_layout": False}
 _LOG_P = "−log₁₀ p"
 
 
@@ -195,6 +196,5 @@ def _name_genes(axes: Axes, x: Floats, y: Floats, names: pd.Series) -> None:
                 abs(at[0] - left) > half + other or abs(at[1] - level) > line for left, level, other in taken
             ):
                 taken.append((*at, half))
-                style = {"fontsize": 8, "fontstyle": "italic", "ha": "center", "va": "center", "in_layout": False}
-                axes.annotate(name, (x[row], y[row]), (right, above), textcoords="offset points", **style)
+                axes.annotate(name, (x[row], y[row]), (right, above), textcoords="offset points", **_GENE)
                 break
