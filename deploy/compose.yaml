@@ -50,7 +50,7 @@ services:
 
   worker:
     <<: *ctsdask
-    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "2", --memory-limit, 2GiB]
+    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "2", --memory-limit, 3GiB]
     environment: *storage
     deploy: { replicas: 2 }
     depends_on: [scheduler, s3]

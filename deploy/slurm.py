@@ -16,7 +16,7 @@ from ctsdask.study.summary import run_summary
 @click.command(help=__doc__)
 @click.argument("plan")
 @click.option("--jobs", default=10, show_default=True, help="SLURM jobs, of one worker each.")
-@click.option("--cores", default=4, show_default=True, help="Of each job, with 1 GB of memory each.")
+@click.option("--cores", default=4, show_default=True, help="Of each job, with 1.5 GB of memory each.")
 @click.option("--queue", help="The partition.")
 @click.option("--account", help="The account to charge.")
 @click.option("--walltime", default="02:00:00", show_default=True)
@@ -25,7 +25,7 @@ def main(plan: str, jobs: int, cores: int, host: str, **slurm: str | None) -> No
     with SLURMCluster(
         cores=cores,
         processes=1,
-        memory=f"{cores}GiB",
+        memory=f"{1536 * cores}MiB",
         # Other users share these nodes, so both ends must show a certificate that is made for this run.
         security=True,
         shared_temp_directory=".",

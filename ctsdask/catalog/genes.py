@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from ctsdask.core.arrays import Positions
 from ctsdask.core.cpgs import arrow_ids, places_in
+from ctsdask.kernels.runs import expand_runs
 
 VERSION = "3.16"
 """The release of Bioconductor that the tables come from."""
@@ -60,8 +61,8 @@ def genes_over(positions: pd.DataFrame) -> pd.DataFrame:
     forward, ascending = spans["forward"].to_numpy(), places[order]
     first = np.searchsorted(ascending, spans["start"] - PROMOTER * forward)
     counts = np.searchsorted(ascending, spans["end"] + PROMOTER * ~forward, side="right") - first
-    span = np.repeat(np.arange(len(spans)), counts)
-    rows = order[np.arange(len(span)) + (first - np.cumsum(counts) + counts)[span]]
+    span, along = expand_runs(first, counts)
+    rows = order[along]
     gene, distance = spans["gene"].to_numpy()[span], _from_start(places[rows], span)
     best = np.argsort((2 * rows + ~genes()["coding"].to_numpy()[gene]) << 32 | np.abs(distance), kind="stable")
     pairs = pd.DataFrame({"row": rows[best], "gene": gene[best], "tss_distance": distance[best]})

@@ -136,6 +136,6 @@ def _indented(text: str) -> str:
 
 
 def _members(kind: Any) -> tuple[Any, ...]:
-    """Of a union, without None."""
+    """The types of a union, but for None."""
     members = get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
     return tuple(each for each in members if each is not NoneType)

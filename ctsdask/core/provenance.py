@@ -22,6 +22,11 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def array_fingerprint(array: np.ndarray) -> str:
+    """SHA-256 of an array's bytes, row by row."""
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
 def ids_fingerprint(ids: Iterable[str]) -> str:
     """SHA-256 of the ids in their order, joined by line feeds."""
     array = arrow_ids(ids)
@@ -38,7 +43,7 @@ def column_fingerprint(column: pd.Series) -> str:
 
 def table_fingerprint(table: pd.DataFrame) -> str:
     """A hash of a table of numbers with its labels."""
-    values = hashlib.sha256(np.ascontiguousarray(table, dtype=float).data).hexdigest()
+    values = array_fingerprint(np.asarray(table, dtype=float))
     return fingerprint([ids_fingerprint(table.index), [str(name) for name in table.columns], values])
 
 

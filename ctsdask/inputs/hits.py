@@ -1,7 +1,6 @@
 """The hits of a result by CpG, and what was tested beside them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from ctsdask.core.choices import DIRECTIONS
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names, as_list, choose
 from ctsdask.kernels.overlaps import HYPER, HYPO, TESTED, UNTESTED
-from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
+from ctsdask.kernels.tails import fdr_by_column, t_test_p
 from ctsdask.kinds.description import Description, describe
 
 _STATES = {"hyper": (HYPER,), "hypo": (HYPO,), "both": (HYPER, HYPO)}
@@ -52,35 +51,44 @@ class Hits:
         return Hits(self.cpgs, codes[self.states].reshape(len(self.cpgs), -1), self.labels | {"direction": names})
 
 
-def hits_of(effects: xr.Dataset, fdr: float, cell_types: Names = None) -> Hits:
-    """For each cohort, cell type and term of ``effects``, the CpGs whose FDR is under ``fdr``."""
+def chosen_tests(effects: xr.Dataset, fdr: float, cell_types: Names, sought: str) -> xr.Dataset:
+    """``effects`` in these cell types, or in all, once it is sure that they can have the ``sought`` at that FDR."""
     if not 0 < fdr <= 1:
         raise InputError(f"--fdr must be above 0 and at most 1, not {fdr}.")
-    about = describe(effects)
-    name = about.known_as or "The result"
     if "cpg" not in effects["estimate"].dims:
-        raise InputError(f"{name!r} is not by CpG, so it has no hits. Give a result of celldmc, ewas or their meta.")
-    if cell_types is not None:
-        types = effects.indexes.get("cell_type", [])
-        effects = effects.sel(
-            cell_type=list(dict.fromkeys(choose(each, types, "cell type") for each in as_list(cell_types)))
+        name = describe(effects).known_as or "The result"
+        raise InputError(
+            f"{name!r} is not by CpG, so it has no {sought}. Give a result of celldmc, ewas or their meta."
         )
+    types = [choose(each, effects.indexes.get("cell_type", []), "cell type") for each in as_list(cell_types)]
+    return effects.sel(cell_type=list(dict.fromkeys(types))) if types else effects
+
+
+def as_table(effects: xr.Dataset, variable: str, sizes: dict[str, int]) -> Floats:
+    """cpg × every combination of the other dimensions of ``sizes``."""
+    return effects[variable].variable.set_dims(sizes).values.reshape(sizes["cpg"], -1)
+
+
+def p_values(effects: xr.Dataset, sizes: dict[str, int]) -> Floats:
+    """As a table. Effects that came without any get those of a t test, or without ``df`` of a z test."""
+    if "p" in effects:
+        return as_table(effects, "p", sizes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = as_table(effects, "estimate", sizes) / as_table(effects, "se", sizes)
+        df = as_table(effects, "df", sizes) if "df" in effects else np.full(t.shape, np.inf)
+        return t_test_p(t.ravel(), df.ravel()).reshape(t.shape)
+
+
+def hits_of(effects: xr.Dataset, fdr: float, cell_types: Names = None) -> Hits:
+    """For each cohort, cell type and term of ``effects``, the CpGs whose FDR is under ``fdr``."""
+    effects, about = chosen_tests(effects, fdr, cell_types, "hits"), describe(effects)
+    name = about.known_as or "The result"
     if not about.saved and effects.indexes["cpg"].has_duplicates:
         raise InputError(f"{name!r} has CpGs more than once. Keep one of each: drop_duplicates('cpg').")
     dims = sorted((str(dim) for dim in effects["estimate"].dims if dim != "cpg"), key=lambda dim: dim != "cohort")
     sizes = {dim: effects.sizes[dim] for dim in ("cpg", *dims)}
-
-    def table(variable: str) -> Floats:
-        return effects[variable].variable.set_dims(sizes).values.reshape(sizes["cpg"], -1)
-
-    estimate = table("estimate")
-    if "fdr" in effects:
-        adjusted = table("fdr")
-    else:
-        df: Any = table("df") if "df" in effects else np.full(estimate.shape, np.inf)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            p = table("p") if "p" in effects else t_test_p((estimate / table("se")).ravel(), df.ravel())
-        adjusted = np.apply_along_axis(benjamini_hochberg, 0, p.reshape(estimate.shape))
+    estimate = as_table(effects, "estimate", sizes)
+    adjusted = as_table(effects, "fdr", sizes) if "fdr" in effects else fdr_by_column(p_values(effects, sizes))
     states = np.where(np.isnan(adjusted) | np.isnan(estimate), np.int8(UNTESTED), np.int8(TESTED))
     hit = (adjusted < fdr) & (states == TESTED)
     states[hit] = np.where(estimate[hit] > 0, HYPER, HYPO)

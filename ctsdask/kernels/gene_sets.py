@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ctsdask.core.arrays import Floats, Positions
+from ctsdask.kernels.runs import expand_runs
 
 _STEPS = 50
 _TAIL_SDS, _TAIL_TERMS = 8, 12
@@ -56,8 +57,8 @@ def biased_p(overlap: Floats, expected: Floats, size: Positions, hits: float, ba
     reach = _TAIL_SDS * np.sqrt(mean) + _TAIL_TERMS
     first = np.maximum(least, mean - reach).astype(np.intp)
     counts = np.minimum(most, np.maximum(mean, overlap) + reach).astype(np.intp) - first + 1
-    starts, which = np.cumsum(counts) - counts, np.repeat(np.arange(len(tested)), counts)
-    x, genes = np.arange(len(which)) + (first - starts)[which], size[which]
+    which, x = expand_runs(first, counts)
+    starts, genes = np.cumsum(counts) - counts, size[which]
     factorials = gammaln(np.arange(background + 1) + 1)
     terms = x * log_odds[which] - factorials[x] - factorials[genes - x] - factorials[drawn - x]
     terms -= factorials[background - genes - drawn + x]

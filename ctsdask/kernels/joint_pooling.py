@@ -24,7 +24,7 @@ _CLEAR_CONTRASTS, _WIDE_SCATTER = 0.01, 0.1  # p-values
 
 
 class Axes(NamedTuple):
-    """Of each cohort."""
+    """The directions along which each cohort's estimates of the cell types are independent."""
 
     weights: Floats
     """cohort × axis × type. The first axis sums to 1, and is about the cohort's mean fractions; the others sum to 0."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ctsdask.core.arrays import Floats
+from ctsdask.kernels.tails import simes
 
 LEAST_TESTS = 100
 """With fewer there is too little to borrow from, and each sandwich variance stands alone."""
@@ -49,14 +50,8 @@ def joint_p(by_type: Floats, overall: Floats) -> Floats:
     cell types that has no rows.
 
     It holds its level although the types' estimates are correlated. The test of their mean effect has half the weight,
-    since that is often precise where no single type's is.
+    since that is often precise where no single type's is. A row that lacks any of the tests has no joint one.
     """
-    some = _simes(by_type)
-    return _simes(np.stack([some, _simes(overall)])) if len(overall) else some
-
-
-def _simes(p: Floats) -> Floats:
-    """Along the first axis."""
-    if len(p) <= 2:  # Sorting so few would take longer than all the rest.
-        return p[0] if len(p) == 1 else np.minimum(2 * np.minimum(*p), np.maximum(*p))
-    return (np.sort(p.T, axis=1) * (len(p) / np.arange(1, len(p) + 1))).min(axis=1)
+    some = simes(by_type)
+    joint = simes(np.stack([some, simes(overall)])) if len(overall) else some
+    return np.where(np.isnan(by_type).any(axis=0) | np.isnan(overall).any(axis=0), np.nan, joint)

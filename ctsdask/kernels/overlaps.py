@@ -75,7 +75,7 @@ def contingency(overlap: Positions, hits: Positions, size: Positions, background
 
 
 def binomial_p(successes: Positions, trials: Positions, chance: Floats | float) -> Floats:
-    """Of so many or more."""
+    """The chance of so many successes or more."""
     return np.where(successes > 0, bdtrc(np.maximum(successes - 1, 0), trials, chance), 1.0)
 
 

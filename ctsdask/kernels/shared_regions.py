@@ -7,8 +7,8 @@ import numpy as np
 
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.hit_regions import find_regions, size_classes
 from ctsdask.kernels.overlaps import HYPER, SET_BITS, TESTED, binomial_p, fisher_p
-from ctsdask.kernels.regions import find_regions, size_classes
 
 _DISTANCES = 16  # bands of them, each twice as wide as the last
 

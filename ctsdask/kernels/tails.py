@@ -1,4 +1,4 @@
-"""p-values of t and F tests by the million, and their false discovery rates.
+"""p-values of t and F tests by the million, and the adjustments for making many.
 
 SciPy's distributions take longer than the regressions themselves. With w² = df · log(1 + t² / df), log p is −w²/2
 plus a remainder that is very smooth in w and in 1 / df. So one polynomial in both is fitted to SciPy's remainder,
@@ -128,3 +128,23 @@ def benjamini_hochberg(p: Floats) -> Floats:
     fdr = np.full(len(p), np.nan)
     fdr[order] = np.minimum.accumulate(p[order] * (tests / np.arange(tests, 0, -1)))
     return fdr
+
+
+def fdr_by_column(p: Floats) -> Floats:
+    """``p`` is test × family."""
+    return np.column_stack([benjamini_hochberg(np.ascontiguousarray(column)) for column in p.T])
+
+
+def count_hits(small: Floats, tests: int, fdr: float) -> int:
+    """How many of so many ``tests`` have an FDR under ``fdr``, from just their p-values that are under it."""
+    return int(np.count_nonzero(benjamini_hochberg(small) * tests < fdr * len(small)))
+
+
+def simes(p: Floats) -> Floats:
+    """For each column, Simes' p that none of its tests has an effect. A NaN is no test."""
+    if len(p) == 1:
+        return p[0]
+    tests = np.count_nonzero(~np.isnan(p), axis=0)
+    if len(p) == 2:  # Sorting so few would take longer than all the rest.
+        return np.fmin(tests * np.fmin(*p), np.maximum(*p))
+    return np.fmin.reduce(np.sort(p.T, axis=1) / np.arange(1, len(p) + 1), axis=1) * tests

@@ -14,19 +14,10 @@ from ctsdask.core.provenance import fingerprint
 from ctsdask.files.paths import replacing
 from ctsdask.kinds.clock_steps import (
     InputStep,
-    Logistic,
-    LogLinear,
     OutputStep,
     Part,
     Plain,
-    Recipe,
-    Rescale,
-    ScaleSample,
-    Standardise,
-    Training,
 )
-
-__all__ = ["Clock", "LogLinear", "Logistic", "Plain", "Recipe", "Rescale", "ScaleSample", "Standardise", "Training"]
 
 VERSION = 2
 """The newest that is read. A clock is written in the oldest version that can hold it."""

@@ -29,7 +29,7 @@ class FollowUp:
 
 @dataclass(frozen=True)
 class Survival:
-    """Of each sample of a design."""
+    """The follow-up of each sample of a design."""
 
     ranks: Positions
     """Of the times, from 0. Tied ones share theirs."""

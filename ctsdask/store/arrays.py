@@ -121,7 +121,7 @@ class StoredArray(Stored):
         return self.metadata.chunks[0]
 
     def keys(self) -> list[str]:
-        """Of all its files."""
+        """The keys of the array's record and of its shards."""
         return [f"{self.key}/zarr.json", *map(self._shards.key_of, range(-(-self.shape[0] // self.block_rows)))]
 
     @property

@@ -71,7 +71,7 @@ dask-gateway:
             capabilities: { drop: [ALL] }
       worker:
         cores: { request: 4, limit: 4 }
-        memory: { request: 4G, limit: 4G }
+        memory: { request: 6G, limit: 6G }
         threads: 4
         extraPodConfig: *pod
         extraContainerConfig:

@@ -41,11 +41,11 @@ spec:
       containers:
         - name: worker
           image: *image
-          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "4", --memory-limit, 4GiB]
+          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "4", --memory-limit, 6GiB]
           envFrom: [{ secretRef: { name: ctsdask-storage } }]
           resources:
-            requests: { cpu: "4", memory: 4Gi }
-            limits: { memory: 4Gi }
+            requests: { cpu: "4", memory: 6Gi }
+            limits: { memory: 6Gi }
           securityContext: *container
 ---
 # Whoever reaches a scheduler can run code on the workers. Only the cluster's own pods, the operator and pods

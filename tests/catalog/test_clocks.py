@@ -9,7 +9,7 @@ import xarray as xr
 import ctsdask as cts
 from ctsdask.catalog.clocks import clock_names
 from ctsdask.catalog.downloads import fetch, registry
-from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.clock_steps import Standardise
 from ctsdask.methods.clocks.ages import predicted
 from tests.catalog.fixtures.peer_ages import made_up_beta
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info
 import ctsdask as cts
 from ctsdask.engine.blocks import read_rows
 from ctsdask.engine.source import source_of
-from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.clock_steps import Standardise
 from ctsdask.kinds.cohort import coords_table
 from ctsdask.methods.simulation.simulate import true_reference
 from ctsdask.store.create import create_store

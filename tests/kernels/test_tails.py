@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ctsdask.kernels.tails import benjamini_hochberg, f_test_p, t_margin, t_test_p
+from ctsdask.kernels.tails import benjamini_hochberg, f_test_p, simes, t_margin, t_test_p
 
 
 @pytest.mark.parametrize("df", [1, 7, 19, 20, 21, 33.5, 85, 985, 99_000, 3e7, np.inf])
@@ -37,3 +37,12 @@ def test_fdr_is_scipys_over_the_tests_that_were_made():
     assert np.isnan(fdr[::7]).all()
     np.testing.assert_allclose(fdr[np.isfinite(p)], stats.false_discovery_control(p[np.isfinite(p)]), rtol=1e-12)
     assert np.isnan(benjamini_hochberg(np.full(3, np.nan))).all()
+
+
+@pytest.mark.parametrize("tests", [1, 2, 3, 7])
+def test_simes_p_is_the_least_fdr_of_the_tests_that_were_made(tests):
+    random = np.random.default_rng(0)
+    p = np.where(random.random((tests, 60)) < 0.3, np.nan, random.random((tests, 60)))
+    made = [column[~np.isnan(column)] for column in p.T]
+    expected = [stats.false_discovery_control(column).min() if len(column) else np.nan for column in made]
+    np.testing.assert_allclose(simes(p), expected)

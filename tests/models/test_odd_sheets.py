@@ -5,7 +5,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import ctsdask as cts
-from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.clock_steps import Standardise
 
 
 def with_columns(cohort, **columns):

@@ -11,7 +11,8 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import choose, counted, listing
 from ctsdask.core.notes import note
 from ctsdask.kernels.least_squares import factor
-from ctsdask.kinds.clock import Clock, Standardise
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.clock_steps import Standardise
 from ctsdask.kinds.cohort import find_column
 from ctsdask.methods.cell_types.analyses import deconvolve
 from ctsdask.methods.cell_types.fractions import Fractions, resolve_fractions

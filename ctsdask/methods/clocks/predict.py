@@ -26,7 +26,8 @@ from ctsdask.inputs.probes import kept_rows
 from ctsdask.inputs.samples import Selection, select, split
 from ctsdask.inputs.seen import seen_by
 from ctsdask.kernels.clock_sums import sample_moments
-from ctsdask.kinds.clock import Clock, Plain, ScaleSample, Standardise
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.clock_steps import Plain, ScaleSample, Standardise
 from ctsdask.kinds.cohort import beta_of, cohort_column, find_column
 from ctsdask.kinds.description import Description
 from ctsdask.kinds.scores import scores_of

@@ -14,7 +14,8 @@ from ctsdask.core.cpgs import locate
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.clock_sums import Sums, standardised, weighted_sums
 from ctsdask.kernels.least_squares import Factored
-from ctsdask.kinds.clock import Clock, ScaleSample
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.clock_steps import ScaleSample
 from ctsdask.kinds.cohort import beta_of, check_beta
 from ctsdask.methods.clocks.whole_samples import WholeSamples, score_whole
 

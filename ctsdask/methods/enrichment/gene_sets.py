@@ -1,6 +1,5 @@
 """Sets of genes: the Gene Ontology's or a user's, and their test against hits."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -17,7 +16,7 @@ from ctsdask.core.cpgs import arrow_ids, places_in
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, listing
 from ctsdask.core.notes import note
-from ctsdask.core.provenance import fingerprint, ids_fingerprint
+from ctsdask.core.provenance import array_fingerprint, fingerprint, ids_fingerprint
 from ctsdask.inputs.annotation import PLACE, Manifest, given_annotation, published
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.gene_sets import biased_p, hit_chances
@@ -38,10 +37,7 @@ class GeneSets:
 
     @cached_property
     def fingerprint(self) -> str:
-        members = [
-            hashlib.sha256(each.astype(np.int32).data).hexdigest()
-            for each in (self.members.indices, self.members.indptr)
-        ]
+        members = [array_fingerprint(each.astype(np.int32)) for each in (self.members.indices, self.members.indptr)]
         return fingerprint([self.source, ids_fingerprint(self.names), members])
 
     @cached_property
@@ -129,7 +125,7 @@ class GeneMap:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint([hashlib.sha256(each.data).hexdigest() for each in (self.rows, self.genes, self.places)])
+        return fingerprint([array_fingerprint(each) for each in (self.rows, self.genes, self.places)])
 
     def within(self, kept: Mask) -> "GeneMap":
         return GeneMap(self.rows[kept], self.genes[kept], self.places[kept])

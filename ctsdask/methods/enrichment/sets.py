@@ -1,6 +1,5 @@
 """Reading sets; thousands of sets of CpGs in one array, and their overlaps with queries."""
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,12 +19,13 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.cpgs import arrow_ids
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import as_list, distinct_names, find_name, listing, suggestion
-from ctsdask.core.provenance import fingerprint
+from ctsdask.core.provenance import array_fingerprint, fingerprint
 from ctsdask.engine.blocks import map_each
 from ctsdask.files.paths import exists
 from ctsdask.inputs.annotation import published
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import PLAIN_IDS, SET_BITS, count_members, cpg_numbers
+from ctsdask.kernels.runs import expand_runs
 from ctsdask.kinds.clock import Clock
 from ctsdask.methods.enrichment.gene_sets import GeneSets, as_gene_sets, gene_ontology
 from ctsdask.readers.files import find_files
@@ -76,7 +76,7 @@ class CpgSets:
 
     @cached_property
     def fingerprint(self) -> str:
-        members = hashlib.sha256(self.members.data).hexdigest()
+        members = array_fingerprint(self.members)
         return fingerprint([members, self.table.reset_index().to_numpy().tolist(), self.other_ids.to_pylist()])
 
     def _numbers(self, cpgs: pd.Index) -> np.ndarray:
@@ -94,9 +94,8 @@ class CpgSets:
     def totals(self, cpgs: pd.Index, weights: Floats) -> Floats:
         """For each set, the sum of the ``weights`` of its members among ``cpgs``."""
         starts, ends = self.spans(cpgs)
-        cpg = np.repeat(np.arange(len(cpgs)), ends - starts)
-        members = self.members[np.arange(len(cpg)) + (ends - np.cumsum(ends - starts))[cpg]]
-        return np.bincount(members & (2**SET_BITS - 1), weights[cpg], len(self.table)).astype(float)
+        cpg, membership = expand_runs(starts, ends - starts)
+        return np.bincount(self.members[membership] & (2**SET_BITS - 1), weights[cpg], len(self.table)).astype(float)
 
     def count(self, hits: Hits) -> Positions:
         """set × query × state: how many members are in each state."""

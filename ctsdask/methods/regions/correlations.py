@@ -53,7 +53,7 @@ class Residuals:
         return residual_correlations(rows.reshape(count, size, -1), self.basis, self.influence, self.units)
 
 
-class Source:
+class CorrelationSource:
     """A cohort that gives correlations, which need not be the one that was tested."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Source:
 
 
 def cluster_correlations(
-    sources: list[Source], models: list[Residuals], members: list[Positions]
+    sources: list[CorrelationSource], models: list[Residuals], members: list[Positions]
 ) -> tuple[list[Floats], float]:
     """For each array of ``members`` (cluster × cpg, as rows of the result) its correlations; and their df.
 

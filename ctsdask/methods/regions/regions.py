@@ -1,6 +1,5 @@
 """Regions of a result by CpG."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -13,18 +12,20 @@ import xarray as xr
 
 from ctsdask.core.arrays import Positions
 from ctsdask.core.errors import InputError, StoreError, within
-from ctsdask.core.names import as_list, choose, counted
+from ctsdask.core.names import as_list, counted
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import fingerprint, provenance
+from ctsdask.core.provenance import array_fingerprint, fingerprint, provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.inputs.annotation import GIVE_MANIFEST, annotate
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
+from ctsdask.inputs.hits import chosen_tests
+from ctsdask.kernels.runs import expand_runs
 from ctsdask.kinds.cohort import cohort_name, plain_values
 from ctsdask.kinds.description import Description, describe, make_result
 from ctsdask.methods.enrichment.genome import genome_places
-from ctsdask.methods.regions.correlations import Source, cluster_correlations
+from ctsdask.methods.regions.correlations import CorrelationSource, cluster_correlations
 from ctsdask.methods.regions.search import Found, Search
 from ctsdask.store.cohort import open_cohort
 from ctsdask.store.root import is_store
@@ -34,19 +35,15 @@ LABELS = ("cohort", "cell_type", "term")
 
 def find_regions(given: EffectsLike, options: Options) -> xr.Dataset:
     """The work of ``regions``."""
-    if not 0 < options.fdr <= 1:
-        raise InputError(f"--fdr must be above 0 and at most 1, not {options.fdr}.")
     effects = one_effects(given, options.result)
     about, made_of = describe(effects), effects_fingerprint(effects)
     name = about.known_as or "effects"
-    if "cpg" not in effects["estimate"].dims:
-        raise InputError(f"{name!r} is not by CpG, so it has no regions. Give a result of celldmc, ewas or their meta.")
-    types = [choose(each, effects.indexes.get("cell_type", []), "cell type") for each in as_list(options.cell_type)]
-    effects = effects.sel(cell_type=list(dict.fromkeys(types))) if types else effects
+    effects = chosen_tests(effects, options.fdr, options.cell_type, "regions")
+    types = list(effects.indexes["cell_type"]) if as_list(options.cell_type) else []
     sources = []
     for cohort in _own_cohort(given, about) if options.correlations is None else opened(options.correlations):
         with within(cohort_name(cohort)):
-            sources.append(Source(cohort, about, effects.indexes["cpg"], options.where, options.fractions))
+            sources.append(CorrelationSource(cohort, about, effects.indexes["cpg"], options.where, options.fractions))
     known = annotate(effects, annotation=options.annotation)
     places = _places(known)
 
@@ -63,7 +60,7 @@ def find_regions(given: EffectsLike, options: Options) -> xr.Dataset:
 
     parameters = {"of": name, "gap": options.gap, "fdr": options.fdr, "cell_type": types}
     parameters |= {"correlations": [source.name for source in sources], "clusters": tests}
-    inputs: dict[str, Any] = {"effects": made_of, "places": hashlib.sha256(places.data).hexdigest()}
+    inputs: dict[str, Any] = {"effects": made_of, "places": array_fingerprint(places)}
     inputs |= {"cohorts": [source.inputs for source in sources]}
     named = {key: parameters[key] for key in ("gap", "fdr", "cell_type")}
     if options.correlations is not None and not all(source.own for source in sources):
@@ -116,7 +113,7 @@ def _parts(effects: xr.Dataset) -> Iterator[tuple[dict[str, str], xr.Dataset]]:
 def _regions(found: Found, known: pd.DataFrame) -> pd.DataFrame:
     table = found.regions.reset_index(drop=True)
     first, last = (known.iloc[found.order[ends]].set_axis(table.index) for ends in (table["first"], table["stop"] - 1))
-    region, rows = _spans(table["first"], table["stop"] - table["first"])
+    region, rows = expand_runs(table["first"], table["stop"] - table["first"])
     genes: list[dict[str, None]] = [{} for _ in range(len(table))]
     for number, names in zip(region, known["gene"].iloc[found.order[rows]].fillna("").tolist(), strict=True):
         genes[number] |= dict.fromkeys(filter(None, names.split(";")))
@@ -130,7 +127,7 @@ def _regions(found: Found, known: pd.DataFrame) -> pd.DataFrame:
 def _sites(found: Found, known: pd.DataFrame, before: int) -> pd.DataFrame:
     """The CpGs of the regions' clusters. The regions are numbered on from those ``before``."""
     table = found.regions
-    region, along = _spans(table["cluster_first"], table["cluster_size"])
+    region, along = expand_runs(table["cluster_first"], table["cluster_size"])
     rows, family = found.order[along], table["family"].to_numpy()[region]
     columns = {
         "region": region + before,
@@ -141,12 +138,6 @@ def _sites(found: Found, known: pd.DataFrame, before: int) -> pd.DataFrame:
         "se": found.se[rows, family],
     }
     return pd.DataFrame(columns)
-
-
-def _spans(first: pd.Series, size: pd.Series) -> tuple[Positions, Positions]:
-    """Every row of some runs: the number of its run, and the row."""
-    run = np.repeat(np.arange(len(size)), size)
-    return run, np.arange(len(run)) + (first - size.cumsum() + size).to_numpy()[run]
 
 
 def _result(about: Description, tables: list[pd.DataFrame], sites: list[pd.DataFrame], build: str | None) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from scipy.special import ndtri
 
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.engine.blocks import batches
-from ctsdask.kernels.tails import benjamini_hochberg, t_test_p
+from ctsdask.inputs.hits import as_table, p_values
+from ctsdask.kernels.tails import fdr_by_column
 from ctsdask.kernels.windows import Best, best_windows, clusters
 from ctsdask.kinds.description import describe
 
@@ -35,17 +37,8 @@ class Search:
     def __init__(self, effects: xr.Dataset, places: Positions, gap: int) -> None:
         """``effects`` are by cpg, and perhaps cell_type."""
         sizes = {dim: effects.sizes[dim] for dim in ("cpg", "cell_type") if dim in effects.dims}
-
-        def table(name: str) -> Floats:
-            return effects[name].variable.set_dims(sizes).values.reshape(sizes["cpg"], -1)
-
-        self.estimate, self.se = table("estimate"), table("se")
-        if "p" in effects:
-            self.p = table("p")
-        else:
-            df = table("df").ravel() if "df" in effects else np.full(self.se.size, np.inf)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                self.p = t_test_p((self.estimate / self.se).ravel(), df).reshape(self.se.shape)
+        table = partial(as_table, effects, sizes=sizes)
+        self.estimate, self.se, self.p = table("estimate"), table("se"), p_values(effects, sizes)
         random = describe(effects).model not in (None, "fixed") and "q" in effects
         self.heterogeneity = (table("q"), np.maximum(table("k") - 1.0, 0)) if random else None
         self.usually_between = None if self.heterogeneity is None else _between(*self.heterogeneity, axis=0)
@@ -59,7 +52,7 @@ class Search:
         for family, candidates in enumerate(self._candidates()):
             for which in self._by_size(candidates):
                 p[which, family] = best_windows(self._z(which, family)).p
-        promising = _adjusted(p) < fdr
+        promising = fdr_by_column(p) < fdr
         groups = list(self._by_size(np.flatnonzero(promising.any(axis=1))))
         correlations, df = correlate([self._members(which) for which in groups])
         parts = []
@@ -74,7 +67,7 @@ class Search:
         table = pd.DataFrame(dict(zip(names, map(np.concatenate, columns), strict=True)))
         at = table["cluster"].to_numpy(), table["family"].to_numpy()
         table = table.assign(
-            p=p[at], fdr=_adjusted(p)[at], cluster_first=self.first[at[0]], cluster_size=self.size[at[0]]
+            p=p[at], fdr=fdr_by_column(p)[at], cluster_first=self.first[at[0]], cluster_size=self.size[at[0]]
         )
         return Found(table[table["fdr"] < fdr], self.order, len(p), self.estimate, self.se)
 
@@ -129,8 +122,3 @@ def _between(q: Floats, df: Floats, axis: int) -> Floats:
     """I² of the CpGs along ``axis`` together."""
     q, df = np.nansum(q, axis=axis, dtype=float), np.nansum(df, axis=axis, dtype=float)
     return np.maximum(q - df, 0) / np.maximum(q, 1e-9)
-
-
-def _adjusted(p: Floats) -> Floats:
-    """Each column is a family."""
-    return np.column_stack([benjamini_hochberg(np.ascontiguousarray(column)) for column in p.T])

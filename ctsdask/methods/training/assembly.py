@@ -8,7 +8,8 @@ import pandas as pd
 
 from ctsdask.core.arrays import Floats
 from ctsdask.core.notes import note
-from ctsdask.kinds.clock import Clock, Recipe, Standardise, Training
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.clock_steps import Recipe, Standardise, Training
 from ctsdask.methods.cell_types.fractions import Fractions
 from ctsdask.methods.training.problem import Path, Problem
 from ctsdask.methods.training.training_set import TrainingSet

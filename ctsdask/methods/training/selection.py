@@ -13,7 +13,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, factor_folds, t_tests
-from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kernels.tails import count_hits
 from ctsdask.methods.training.matrix import Matrix
 from ctsdask.methods.training.target import Target
 from ctsdask.models.design import Design
@@ -95,8 +95,7 @@ def _hits(p: Floats, fdr: float | None) -> int:
     tests = int(np.count_nonzero(~np.isnan(p)))
     if fdr is None:
         return tests
-    small = np.maximum(p[p < fdr], 0)  # The others can be no hit, and matter only by their number.
-    return int(np.count_nonzero(benjamini_hochberg(small) * tests < fdr * len(small)))
+    return count_hits(np.maximum(p[p < fdr], 0), tests, fdr)
 
 
 def _best(p: Floats, count: int) -> Positions:

@@ -9,7 +9,7 @@ from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import listing
 from ctsdask.inputs.columns import as_levels, as_numbers, find_level
-from ctsdask.kinds.clock import LogLinear
+from ctsdask.kinds.clock_steps import LogLinear
 from ctsdask.kinds.cohort import choose_column
 from ctsdask.models.coding import without_codes
 

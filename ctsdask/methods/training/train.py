@@ -19,7 +19,8 @@ from ctsdask.inputs.fingerprints import cohort_inputs
 from ctsdask.inputs.samples import select
 from ctsdask.inputs.seen import people_hashes, sealed_samples
 from ctsdask.kernels.folds import factor_folds
-from ctsdask.kinds.clock import Clock, LogLinear
+from ctsdask.kinds.clock import Clock
+from ctsdask.kinds.clock_steps import LogLinear
 from ctsdask.kinds.cohort import beta_of, choose_column, cohort_name
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT

@@ -1,6 +1,5 @@
 """Whether cohorts, or cell types, have the same hits, in the same direction."""
 
-import hashlib
 from itertools import combinations, product
 from typing import Any
 
@@ -11,6 +10,7 @@ import xarray as xr
 from ctsdask.core.cpgs import locate
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import Names
+from ctsdask.core.provenance import array_fingerprint
 from ctsdask.core.result_names import default_name
 from ctsdask.engine.blocks import map_each
 from ctsdask.inputs.effects import SeveralEffects, common_name, open_effects
@@ -104,7 +104,7 @@ def overlap(
     }
     inputs = {
         "effects": stack.fingerprints,
-        "places": None if places is None else hashlib.sha256(places.data).hexdigest(),
+        "places": None if places is None else array_fingerprint(places),
     }
     named: dict[str, Any] = {
         "cohorts": [cohort.name for cohort in stack.cohorts],

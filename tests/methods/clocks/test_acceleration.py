@@ -6,7 +6,7 @@ import xarray as xr
 from scipy import stats
 
 import ctsdask as cts
-from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.clock_steps import Standardise
 
 
 def scores(table, *clocks):

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.api as sm
 
 import ctsdask as cts
-from ctsdask.kinds.clock import Standardise
+from ctsdask.kinds.clock_steps import Standardise
 from ctsdask.store.arrays import StoredArray
 
 BRAIN = "Neu-In,Glia-In,Brain,Neu-Sin,Glia-Sin"
