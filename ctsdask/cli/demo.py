@@ -14,9 +14,9 @@ from ctsdask.cli import options
 def demo(example: str, to: str | None, **run: Any) -> None:
     """Run a worked example: a study, from its plan to its report.
 
-    The simulated one needs no network, and shows what was found against what was planted. The brain one
-    downloads 38 real cortex samples, and takes them from ingest to ages. The blood one downloads
-    12 real cohorts, and pools the effects of age on their CpGs and cell fractions.
+    The simulated one needs no network, and shows what was found against what was planted. The others download
+    real cohorts. The brain one finds what ages in each cell type of the cortex, down to genes and pathways. The blood
+    one tests arthritis in each cell type, trains a clock and two scores, and pools the effects of age in 12 cohorts.
     """
     from ctsdask.engine.scheduler import running
     from ctsdask.study.demos import run_demo

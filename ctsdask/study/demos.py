@@ -40,7 +40,6 @@ def run_demo(name: str, to: str) -> str:
             _prepare(name, folder)
             study = run_study(folder / "study.toml", to=to if is_url(to) else None)
     parts = [_against_truth(study)] if name == "simulated" else []
-    parts += list(study.steps.query("analysis == 'ages'")["summary"]) if name == "brain" else []
     parts.append(run_summary(study))
     if not is_url(to):
         parts[-1] += f"\nThe plan is {folder / 'study.toml'}. Change it, and: ctsdask run {folder / 'study.toml'}"
@@ -94,10 +93,13 @@ def _against_truth(study: Study) -> str:
     truth, rows = _cohort(0, 1), []
     singles: list[Any] = [study.result("disease", name) for name in list(_SIZES)[1:]]
     checks: list[Any] = [
-        ("age", study.result("ageing"), truth["age_effect"], []),
-        ("disease", study.result("pooled-disease"), truth["disease_effect"], singles),
+        ("age", "ageing", []),
+        ("disease", "pooled-disease", singles),
+        ("disease", "pinpointed", []),
     ]
-    for subject, effects, planted, alone in checks:
+    for subject, step, alone in checks:
+        effects: Any = study.result(step)
+        planted = truth[f"{subject}_effect"]
         for kind in planted.indexes["cell_type"]:
             size, estimate, fdr = (a.sel(cell_type=kind).values for a in (planted, effects["estimate"], effects["fdr"]))
             real, hit = size != 0, fdr < SIGNIFICANT
@@ -106,8 +108,8 @@ def _against_truth(study: Study) -> str:
                 default=np.nan,
             )
             ratio = round(np.median(estimate[real] / size[real]), 2)
-            rows.append((subject, kind, real.sum(), (real & hit).sum(), best, (hit & ~real).sum(), ratio))
-    header = ["effect", "cell type", "planted", "found", "best cohort alone", "other hits", "estimate / truth"]
+            rows.append((subject, step, kind, real.sum(), (real & hit).sum(), best, (hit & ~real).sum(), ratio))
+    header = ["effect", "step", "cell type", "planted", "found", "best cohort alone", "other hits", "estimate / truth"]
     pooled: Any = study.result("pooled-acceleration")
     years, low, high = (pooled[name].isel(subgroup=0).item() for name in ("estimate", "ci_low", "ci_high"))
     return (
@@ -117,13 +119,18 @@ def _against_truth(study: Study) -> str:
 
 
 def _brain(data: Path) -> None:
-    shutil.copyfile(source := fetch("MurphyGSE88890.rda"), data / source.name)
+    _copy(data, fetch("MurphyGSE88890.rda"), fetch("PaiGSE112179.rda"))
 
 
 def _blood(data: Path) -> None:
     matrix, sheet = blood_controls()
-    shutil.copyfile(matrix, data / matrix.name)
+    _copy(data, matrix, fetch("RA_100samples.RData"))
     sheet.to_csv(data / "samples.csv", index=False)
+
+
+def _copy(data: Path, *sources: Path) -> None:
+    for source in sources:
+        shutil.copyfile(source, data / source.name)
 
 
 _INPUTS: dict[str, Callable[[Path], None]] = {"simulated": _simulated, "brain": _brain, "blood": _blood}

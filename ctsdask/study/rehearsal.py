@@ -28,9 +28,10 @@ def rehearsing() -> Iterator[None]:
 
 
 def rehearse() -> None:
-    """Pool and enrich, on tiny cohorts."""
+    """Pool, pinpoint and enrich, on tiny cohorts."""
     cohorts = [cts.simulate(300, 60, seed=seed) for seed in range(2)]
     pooled = cts.meta([cts.celldmc(each, phenotype="age", fractions=each[["fraction"]]) for each in cohorts])
+    cts.pinpoint(pooled)
     cpgs = pooled.indexes["cpg"]
     places = pd.DataFrame({"chromosome": 1, "position": 500 * np.arange(1, len(cpgs) + 1)}, cpgs)
     cts.enrich(list(cpgs[:30]), sets={"some": list(cpgs[::2])}, background=list(cpgs), annotation=places)
