@@ -41,15 +41,32 @@ def test_what_was_made_from_a_result_is_stale_once_that_or_its_columns_change(co
     def later_steps():
         command("pinpoint", store, "--name", "found")
         command("regions", store, "--result", "types", "--name", "runs")
+        command("enrich", store, "--result", "found", "--sets", tmp_path / "set.txt", "--name", "sets")
         assert not stale(store)
 
+    (tmp_path / "set.txt").write_text("\n".join(cts.open_cohort(store).indexes["cpg"][:50]))
     celldmc(command, store)
     later_steps()
     celldmc(command, store)
     assert not stale(store), "the same test again changes nothing"
     celldmc(command, store, "--covariates", "sex")
-    assert stale(store) == {"found", "runs"}
+    assert stale(store) == {"found", "runs", "sets"}
     later_steps()
     (tmp_path / "ages.csv").write_text(f"sample,age\n{cts.open_cohort(store).indexes['sample'][0]},20\n")
     command("samples", store, tmp_path / "ages.csv")
-    assert stale(store) == {"types", "found", "runs"}
+    assert stale(store) == {"types", "found", "runs", "sets"}
+
+
+def test_a_cell_type_without_hits_does_not_count_against_the_sets_of_the_others(command, store, tmp_path):
+    effects = cts.celldmc(cts.open_cohort(store), phenotype="age", fractions="cells")
+    effects["fdr"] = effects["fdr"].where(effects["cell_type"] == "neuronal", 1.0)
+    cts.save(effects, store, name="types")
+    hits = effects.indexes["cpg"][(effects["fdr"] < 0.05).any("cell_type").values]
+    name = "a very long name " * 5 + "(BP, GO:0000001)"
+    (tmp_path / "sets.gmt").write_text("\t".join([name, "", *hits[:3], *effects.indexes["cpg"][:20]]))
+    enrich = ("enrich", store, "--result", "types", "--sets", tmp_path / "sets.gmt")
+    whole, alone = (command(*enrich, *more).stdout.splitlines() for more in ([], ["--cell-type", "neuronal"]))
+    assert (whole[0], whole[-2]) == (alone[0], alone[-2])
+    assert "… (BP, GO:0000001)" in whole[-2]
+    nothing = command(*enrich, "--cell-type", "glial").stdout
+    assert nothing.startswith("There is nothing to enrich: types has no hits.")

@@ -75,6 +75,7 @@ Build = Annotated[str | None, Option("The genome build of tables that do not sta
     chapter="Enrichment",
     display="enrichment",
     plot="enrichment",
+    saved_beside=True,
 )
 def enrich(
     query: Query,

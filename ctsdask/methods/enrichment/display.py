@@ -24,6 +24,7 @@ _GOMETH = (
 )
 _GO = "The Gene Ontology Consortium. Gene Ontology, release 2022-07-01, through org.Hs.eg.db 3.16. geneontology.org."
 _TOP, _TOP_OF_EACH = 15, 5
+_LONGEST, _END = 70, len(" (BP, GO:0000000)")
 
 
 def enrichment(section: Section, entries: list[Entry]) -> None:
@@ -57,34 +58,43 @@ def _sets(section: Section, table: pd.DataFrame, query: str) -> None:
             counts = sizes.assign(enriched=queries["found"].sum()).reset_index()
             section.add_table(f"The {noun} of {query}, and the sets that they are enriched in at {HITS}.", counts)
 
-    table = with_one_fdr(table)
+    if not table["hits"].any():
+        section.findings.append(f"There is nothing to enrich: {query} has no hits.")
+        return
+    table = with_one_fdr(table[table["hits"] > 0])
+    several = bool(keys) and len(table[keys].drop_duplicates()) > 1
     best = table[(table["overlap"] > 0) | (table["set"].nunique() == 1)].sort_values("p", kind="stable")
     hits = best[best["fdr"] < SIGNIFICANT].drop_duplicates("set")
     named = [
-        f"{row['set'][:60]} ({', '.join([*(row[key] for key in keys), p_text(row['p'])])})"
+        f"{_shortened(row['set'])} ({', '.join([*(row[key] for key in keys), p_text(row['p'])])})"
         for _, row in hits.head(3).iterrows()
     ]
     sets = f"{len(hits):,} of {counted(table['set'].nunique(), 'set')} at {HITS}"
     caption = f"The sets with the least p, for {query}."
-    if len(counts) > 1:
+    if several:
         sets += f" over all {counted(table['p'].count(), 'test')}"
-        caption += " The FDR is over all its lists of CpGs; a list's own is over its sets."
+        caption += " The FDR is over all its lists of CpGs that are not empty; a list's own is over its sets."
     named += [f"{len(hits) - 3:,} more"] if len(hits) > 3 else []
     section.findings.append(f"The hits of {query} are enriched in {sets}{f': {joined(named)}' if named else ''}.")
-    top = best.groupby(keys).head(_TOP_OF_EACH) if len(counts) > 1 else best.head(_TOP)
+    top = best.groupby(keys).head(_TOP_OF_EACH) if several else best.head(_TOP)
     columns = [*keys, "set", "size", "overlap", "expected", "p", "fdr", "own FDR", "odds_ratio"]
     if section.printing:
-        top = top.assign(set=top["set"].str.slice(0, 60)).drop(columns="genes", errors="ignore")
+        top = top.assign(set=top["set"].map(_shortened)).drop(columns="genes", errors="ignore")
     elif "genes" in top:
         top = top.assign(genes=top["genes"].astype("str").str.replace(";", ", "))
     more = ["shared_regions", "expected_regions", "weighted_overlap", "genes"]
     section.add_table(caption, top, [*columns, *more], long=True)
 
 
+def _shortened(name: str) -> str:
+    """It keeps its end, where a set's id is."""
+    return name if len(name) <= _LONGEST else f"{name[: _LONGEST - _END - 1]}…{name[-_END:]}"
+
+
 def _drawn(entry: Entry) -> xr.Dataset:
     """With the FDR over all its lists of CpGs, as the finding has it."""
     result: xr.Dataset = entry.load()
-    p = result["p"].astype(float)
+    p = result["p"].astype(float).where(result["hits"] > 0)
     return result.assign(fdr=p.copy(data=benjamini_hochberg(p.values.ravel()).reshape(p.shape)))
 
 

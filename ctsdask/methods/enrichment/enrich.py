@@ -13,6 +13,7 @@ from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
 from ctsdask.core.provenance import fingerprint, ids_fingerprint, provenance
 from ctsdask.core.result_names import default_name
+from ctsdask.inputs.effects import effects_fingerprint
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, TESTED
 from ctsdask.kinds.cohort import plain_values
@@ -91,6 +92,7 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
         parameters["sources"] = sources = list(dict.fromkeys([*sources, *(each.source for each in of_genes)]))
         against, word = "".join(against_each), "-".join(["near"] * (near is not None) + sources[:2])
     inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
+    inputs |= {} if opened.effects is None else {"effects": effects_fingerprint(opened.effects)}
     inputs |= {} if places is None else {"places": _digest(places)}
     named = {key: value for key, value in parameters.items() if key not in ("query", "labels", "sources", "inference")}
     named |= hits.chosen_labels(Description() if opened.effects is None else describe(opened.effects))

@@ -109,8 +109,9 @@ def together(hits: Hits, parts: list[Tested], least: int) -> tuple[dict[str, Any
 def _large_enough(table: pd.DataFrame, size: Positions, wanted: Mask, least: int, noun: str) -> Mask:
     kept = wanted & (size.max(axis=0) >= least)
     if (small := table[wanted & ~kept]).size:
+        few = f"no {noun}" if least == 1 else f"under {counted(least, noun)}"
         note(
-            f"Not tested, having under {counted(least, noun)} in the background: {counted(len(small), 'set')} of "
+            f"Not tested, having {few} in the background: {counted(len(small), 'set')} of "
             f"{listing(small['source'].unique())}."
         )
     return kept

@@ -20,7 +20,7 @@ _MOST_PANELS = 24
 
 
 def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
-    """The ``top`` sets with the least p, in a panel for each query of ``enrich``, by how far they exceed chance.
+    """The ``top`` sets with the least p, in a panel for each query with hits, by how far they exceed chance.
 
     Parameters
     ----------
@@ -39,6 +39,7 @@ def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
         raise InputError("This plot is of what enrich returns for sets or markers.")
     table = to_table(result)
     keys = [str(dim) for dim in result["p"].dims if dim != "set"]
+    table = table[table["hits"] > 0] if table["hits"].any() else table
     queries = list(table.groupby(keys, sort=False) if keys else [((str(about.query),), table)])[:_MOST_PANELS]
     best = [rows[rows["overlap"] > 0].nsmallest(top, "p") for _, rows in queries]
     figure, all_axes = panels(len(queries), columns=2, size=(6, 1.4 + 0.22 * max(2, *map(len, best))))
