@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PANELS = 24
+_GO_ID = r" \(\w\w, GO:\d+\)$"
 
 
 def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
@@ -49,9 +50,9 @@ def enrichment(result: xr.Dataset, *, top: int = 12) -> Figure:
         axes.hlines(places, 1, fold, color=GREY, linewidth=0.8, zorder=0)
         axes.scatter(fold, places, s=30, edgecolors=BLUE, facecolors=np.where(found, BLUE, "white"))
         axes.axvline(1, color=GREY, linewidth=0.8)
+        names = rows["set"].astype("str").str.replace(_GO_ID, "", regex=True)
         axes.set_yticks(
-            places,
-            [f"{literal(name, 36)} ({count:,})" for name, count in zip(rows["set"], rows["overlap"], strict=True)],
+            places, [f"{literal(name, 44)} ({count:,})" for name, count in zip(names, rows["overlap"], strict=True)]
         )
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:g}")
