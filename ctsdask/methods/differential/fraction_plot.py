@@ -80,7 +80,7 @@ def beta_by_fraction(
     rows = np.flatnonzero(ids.isin([name for name, _ in tests]))
     beta = dict(zip(ids[rows], beta_of(cohort).isel(cpg=rows).values[:, samples], strict=True))
 
-    figure, grid = panels(len(tests), size=(3.2, 2.7), plain=True)
+    figure, grid = panels(len(tests), size=(3.2 if len(tests) > 1 else 4.6, 2.7), plain=True)
     for axes, (name, kind) in zip(grid, tests, strict=True):
         if name not in beta:
             raise InputError(f"The cohort lacks {name}. Choose another CpG or cohort.")
