@@ -18,6 +18,7 @@ from ctsdask.inputs.annotation import chromosomes
 from ctsdask.inputs.columns import recorded_age
 from ctsdask.inputs.donors import donor_ids, group_codes, names_donors
 from ctsdask.inputs.samples import select
+from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.cohort import beta_of, find_column
 from ctsdask.kinds.description import describe
 from ctsdask.methods.cell_types.deconvolve import ReferenceLike
@@ -82,7 +83,7 @@ def check_cohort(cohort: xr.Dataset | StorePath, options: Options) -> Checked:
         references.extend(reference if isinstance(reference, list) else [reference])
     if clocks is None:
         clocks = _CLOCKS.get(tissue or "", "horvath2013")
-    named = as_list(clocks) if isinstance(clocks, str) else clocks
+    named = as_list(clocks) if isinstance(clocks, str) else [clocks] if isinstance(clocks, Clock) else clocks
     loaded = [load_clock(member) for item in named for member in members(item)]
     age = pd.Series(recorded_age(sheet), sheet.index)
     # First, so that a mistyped name does not wait for the scan.
