@@ -31,12 +31,14 @@ JOBS: dict[str, dict[str, Any]] = {
     "accel": {"clocks": _CLOCKS},
     "associate": {**_MODEL, "clocks": _CLOCKS},
     "diagnose": {"clocks": _CLOCKS},
+    "pca": {},
     "check": {"reference": None},
     "train": {"features": "dmct", "cell_type": "type1", "fractions": "truth", "top": 500},
 }
 # By the CLI alone, with the store as the first argument.
 COMMANDS = {
     "decompose": "decompose --validation OTHER --fractions truth --out OUT.csv",
+    "pinpoint": "pinpoint --result dmct --out OUT.csv",
     "meta": "meta --result bysex --out OUT.csv",
     "validate": "validate --result bysex --out OUT.csv",
     "enrich": "enrich --result dmct --sets clocks --out OUT.csv",
