@@ -5,7 +5,6 @@ effect, which is precise; the others are contrasts between the types. Every arra
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -188,15 +187,15 @@ class JointModel:
     def _bulk_test(self, estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:
         """The standard error that a normal distribution may be used with, and p."""
 
-        test = partial(pool, priors=[self.bulk_prior], **self.options)
-        bulk = test(estimate, se, df)
+        options = self.options | {"priors": [self.bulk_prior]}
+        bulk = pool(estimate, se, df, **options)
         if self.options["classic"]:
             return bulk["se"], bulk["p"]
         z, error = _normal_error(bulk)
         # An effect that is beyond doubt need not widen its own error, so it takes that of a smaller one.
         if len(far := np.flatnonzero(z > _NORMAL_TO)):
             smaller = estimate[:, far] - (bulk["estimate"] - _NEAR * bulk["se"])[far]
-            near = _normal_error(test(smaller, se[:, far], df[:, far]))[1]
+            near = _normal_error(pool(smaller, se[:, far], df[:, far], **options))[1]
             error[far] *= (near / error[far]) ** np.minimum(2 * (z[far] - _NORMAL_TO), 1)
         return error, bulk["p"]
 

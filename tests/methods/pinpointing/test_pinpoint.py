@@ -97,7 +97,7 @@ def test_the_command_saves_a_result_that_others_take_for_its_hits(cohort, comman
     assert "pair" in cts.validate(saved, classic=True).dims
     for refused in (
         ["meta", out, store, "--result", "dmc"],
-        ["share", store, "--result", "types", "--out", out.with_suffix(".parquet")],
+        ["share", store, "types", "--out", out.with_suffix(".parquet")],
     ):
         assert "run pinpoint last" in command(*refused, code=1).output
 
