@@ -45,6 +45,8 @@ class Contents:
     """Why something that should be in the report is not."""
     sheets: dict[str, Callable[[], pd.DataFrame]] = field(default_factory=dict)
     """What opens the sample sheet of each cohort's included samples."""
+    repeats: int = 0
+    """How many of the ``included`` count a sample again, as where two cohorts are parts of one file."""
 
 
 def check_page_path(to: FilePath) -> None:
@@ -67,7 +69,7 @@ def write_page(about: Contents | Callable[[], Contents], to: FilePath) -> list[s
     browsed = any(table.browsing for table in tables)
     scripts = [(Path(__file__).parent / name).read_text("utf-8") for name in _SCRIPTS if browsed]
     findings = [(section.title, text) for section in leading for text in section.findings]
-    samples = sum(cohort["included"] for cohort in contents.cohorts)
+    samples = sum(cohort["included"] for cohort in contents.cohorts) - contents.repeats
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

@@ -1,5 +1,6 @@
 """The methods paragraph, and what a report needs to know of the things that its results were made with."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -59,7 +60,7 @@ def paragraph(sections: list[Section], citations: list[str]) -> str:
     release = software.pop("ctsdask")
     libraries = joined((f"{name} {version}" for name, version in software.items()), 10)
     opening = f"The analyses were done with ctsdask {release} ({libraries}), after Tong et al. [1]."
-    told = " ".join(filter(None, dict.fromkeys(" ".join(section.methods) for section in sections)))
+    told = " ".join(_told_apart(sections))
     closing = Section(citations=citations)  # Its numbers are the report's.
     if arrays := list(dict.fromkeys(name for section in sections for name in section.used.arrays)):
         closing.methods.append(f"CpGs were annotated from Zhou's tables{closing.cite(_ZHOU)} for {joined(arrays, 4)}.")
@@ -91,3 +92,14 @@ def _references_of(clock: str) -> list[str]:
     """An intrinsic clock estimates fractions of its own."""
     step = published_fields(clock).get("input")
     return [step.fractions.reference] if isinstance(step, Standardise) and step.fractions else []
+
+
+def _told_apart(sections: list[Section]) -> Iterator[str]:
+    """Each account once. Those that begin alike, and then differ, name their analyses."""
+    titles: dict[tuple[str, ...], list[str]] = {}
+    for section in filter(lambda section: section.methods, sections):
+        titles.setdefault(tuple(section.methods), []).append(section.title)
+    openings = Counter(sentences[0] for sentences in titles)
+    for (first, *rest), names in titles.items():
+        named = f"{first.removesuffix('.')} ({joined(names, len(names))})." if openings[first] > 1 else first
+        yield " ".join([named, *rest])

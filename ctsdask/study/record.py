@@ -1,5 +1,6 @@
 """A study that has been run: its steps, its results and its report."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -96,7 +97,18 @@ class Study:
             ],
             failures={step["label"]: step["reason"] for step in steps if "reason" in step},
             sheets={name: partial(_included, self.folder.results_store(name)) for name in cohorts},
+            repeats=self._repeats({name: step.get("source") for name, step in cohorts.items()}),
         )
+
+    def _repeats(self, sources: dict[str, str | None]) -> int:
+        counts = Counter(filter(None, sources.values()))
+        samples = [
+            (source, sample)
+            for name, source in sources.items()
+            if source and counts[source] > 1
+            for sample in _included(self.folder.results_store(name)).index
+        ]
+        return len(samples) - len(set(samples))
 
 
 def _included(results: str) -> pd.DataFrame:

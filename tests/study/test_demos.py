@@ -56,6 +56,7 @@ def test_the_brain_demo_reaches_the_stable_correlation_with_age_and_what_is_know
     bivalent = study.result("pathways", "murphy")["fdr"].sel(set="TssBiv", direction="hyper")
     assert (bivalent.sel(cell_type=["glial", "neuronal"]) < 0.05).all()
     assert cts.to_table(study.result("in-sorted-neurons"))["agrees"].all()
+    assert "Not drawn" not in (tmp_path / "demo/output/report.html").read_text()
 
 
 def test_the_blood_demo_pools_twelve_real_cohorts_and_explains_most_hits_of_arthritis_by_the_cell_mix(
@@ -72,3 +73,7 @@ def test_the_blood_demo_pools_twelve_real_cohorts_and_explains_most_hits_of_arth
     )
     assert unadjusted > 5 * adjusted
     assert study.result("pooled-sex")["k"].values.tolist() == [8, 8, 8], "no held-out batch counts as trained on"
+    report = (tmp_path / "demo/output/report.html").read_text()
+    assert "4 cohorts, 1,228 samples" in report, "those of three cohorts are the same 1,128"
+    assert "problems in arthritis" not in report, "how its reference was read is no problem"
+    assert all(f"was regressed on disease ({step})." in report for step in ("unadjusted", "adjusted"))

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ctsdask.catalog.references import load_reference
 from ctsdask.core.errors import DownloadError, InputError
+from ctsdask.core.notes import collecting, current_notes
 from ctsdask.core.options import Where
 from ctsdask.kinds.clock import Clock
 from ctsdask.kinds.description import describe
@@ -30,7 +31,9 @@ def reference_findings(
     ``panels`` gains the fractions.
     """
     try:
-        load_reference(reference)  # A mistyped name is an error, not a finding.
+        with collecting(quiet=True):
+            load_reference(reference)  # A mistyped name is an error, not a finding.
+            of_the_file = current_notes()
         try:
             fitted = deconvolve(cohort, reference=reference, where=where, quiet=True)
         except InputError as error:
@@ -44,7 +47,7 @@ def reference_findings(
     panels.append(pd.DataFrame(fitted["fraction"].values, measured.index))
     about = describe(fitted)
     message = f"A typical sample has {np.median(fitted['coverage']):.0%} of the markers of {about.reference}."
-    if notes := about.provenance["notes"]:
+    if notes := [text for text in about.provenance["notes"] if text not in of_the_file]:
         remedy = "Use a reference for this tissue and array, and ingest all the probes."
         failed = tuple(measured.index[fitted["reason"].values != ""])
         yield Finding("reference", "problem", " ".join([message, *notes]), remedy, failed, (str(about.reference),))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ctsdask.core.names import joined
+from ctsdask.core.names import counted, joined
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.differential.display import hit_figures
@@ -35,10 +35,10 @@ def pinpointed(section: Section, entries: list[Entry]) -> None:
         patterns[part.cohort] = table[table.max(axis=1) > 0].nlargest(_PATTERNS, "estimated CpGs").reset_index()
         found = [f"{row.hits:,} {row[1]}" for row in counts[part.cohort].itertuples()]
         alone, where = counts[part.cohort]["this type alone"].sum(), "" if part.cohort.startswith("pooled") else "in "
+        one_type = f"In {counted(alone, 'CpG')} just one type changes."
         section.findings.append(
             f"Pinpointed against {subject(describe(result))}, {where}{part.cohort}: {joined(found, 12)} DMCTs at "
-            f"{HITS} in each type. "
-            + (f"In {alone:,} CpGs just one type changes." if alone else "No CpG is shown to change in one type alone.")
+            f"{HITS} in each type. " + (one_type if alone else "No CpG is shown to change in one type alone.")
         )
     section.add_table(f"Hits at {HITS}, and CpGs that change in this type alone with P > {_SURE}.", stacked(counts))
     hits = add_hits(section, parts)

@@ -65,12 +65,15 @@ def pinpoint_types(given: EffectsLike, result: Names) -> xr.Dataset:
     coords = {name: each.variable for name, each in effects.coords.items() if each.ndim and set(each.dims) <= kept}
     coords |= {"pattern": [" + ".join(map(str, types[row == 1])) for row in members], "quantity": list(_LEARNED)}
     parameters = {"of": about.name, **{dim: list(map(str, effects.indexes[dim])) for dim in (*apart, "cell_type")}}
+    # The figure of β by fraction finds the tested fractions by these.
+    parameters |= {key: about.parameters[key] for key in ("fractions", "merge") if key in about.parameters}
+    inputs = {key: about.inputs[key] for key in ("fractions", "results") if key in about.inputs}
     about = replace(
         about,
         kind="pinpointed",
         name=default_name(["pinpoint", about.name], {}),
         saved={},
-        provenance=provenance("pinpoint", parameters, {"effects": effects_fingerprint(effects)}),
+        provenance=provenance("pinpoint", parameters, inputs | {"effects": effects_fingerprint(effects)}),
     )
     return make_result(about, variables, coords).transpose(..., "term", missing_dims="ignore")
 
