@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -40,6 +41,17 @@ def test_its_results_open_whole_and_know_whether_they_are_stale(released):
     assert results["by-age"]["n"][3] == 11
     np.testing.assert_allclose(results["mine"]["dnam_age"][:, 0], 2 + 10 * BETA[0], rtol=1e-6)
     assert [bool(result["stale"]) for result in cts.info(released)["results"]] == [False, True, False]
+
+
+def test_its_results_are_exported_and_reported(released, tmp_path):
+    for name, rows in {"by-age": 40, "by-sex": 40, "mine": 12}.items():
+        cts.export(cts.open_result(released, name), tmp_path / f"{name}.csv")
+        assert len(pd.read_csv(tmp_path / f"{name}.csv")) == rows
+    cts.write_report(released, tmp_path / "report.html", check=False)
+    page = (tmp_path / "report.html").read_text()
+    assert 'id="analysis-by-age"' in page
+    assert 'id="analysis-mine"' in page
+    assert "<strong>by-sex</strong>: It is stale" in page
 
 
 def test_it_takes_new_results(released):

@@ -1,7 +1,7 @@
-"""The fixture is what release 0.2.0 wrote from simulated data. It is never written again.
+"""Each fixture is what a release wrote from simulated data. It is never written again.
 
 It has a study's folder with a clock, a summary file, and the store ``b.zarr`` with a result of each analysis.
-``results.json`` has those results as they were before they were saved. Its paths were changed to start at /study.
+``results.json`` has those results as they were before they were saved. The paths in it no longer exist.
 """
 
 import json
@@ -13,9 +13,9 @@ import pytest
 import ctsdask as cts
 
 
-@pytest.fixture
-def released(unpacked):
-    return unpacked("study-0.2.0.tar.gz")
+@pytest.fixture(params=["0.2.0", "0.3.0"])
+def released(unpacked, request):
+    return unpacked(f"study-{request.param}.tar.gz")
 
 
 def test_the_cohort_opens_whole_with_its_corrected_sheet(released):
@@ -56,6 +56,23 @@ def test_the_summary_pools_as_its_result_does(released):
     by_hand = np.average([a["estimate"], b["estimate"]], axis=0, weights=[a["se"] ** -2, b["se"] ** -2])
     pooled = cts.meta([a, released / "summary.parquet"], model="fixed", classic=True)
     np.testing.assert_allclose(pooled["estimate"], by_hand, rtol=1e-5)
+
+
+def test_saved_effects_have_regions_and_pinpoint_says_what_they_lack(released):
+    store = released / "b.zarr"
+    assert cts.regions(store, result="ewas", gap=10**6, fdr=1).sizes["region"]
+    with pytest.raises(cts.InputError, match="Run celldmc again"):
+        cts.pinpoint(store, result="celldmc")
+
+
+def test_a_summary_of_celldmc_without_correlations_pools_with_a_new_result(unpacked):
+    folder = unpacked("study-0.3.0.tar.gz")
+    cohort, old = cts.open_cohort(folder / "study/cohorts/a.zarr"), cts.open_result(folder / "b.zarr", "celldmc")
+    new = cts.celldmc(cohort, phenotype="age", fractions=cts.deconvolve(cohort, reference=folder / "types.csv"))
+    pooled = cts.meta([new, folder / "celldmc-summary.parquet"], model="fixed", classic=True)
+    by_hand = np.average([new["estimate"], old["estimate"]], axis=0, weights=[new["se"] ** -2, old["se"] ** -2])
+    np.testing.assert_allclose(pooled["estimate"], by_hand, rtol=1e-4)
+    assert "joint_estimate" not in pooled
 
 
 def test_the_study_opens_and_goes_on_with_an_edited_plan(released):
