@@ -90,6 +90,9 @@ def _of_clocks(
         labels.loc["hannum-eeaa"] = labels.loc["hannum"]
 
     outcomes = np.where(_centred_away(ages, test, labels)[:, None], np.nan, values)
+    seen = seen_in(ages, labels.index, sheet.index)
+    circular = _circular(seen, ages, test)
+    outcomes[circular] = np.nan
     if not with_age and np.isfinite(age).any() and test.model.phenotype != "age" and differences.any():
         note("Without age in the model the test is of DNAm age − age, which anything that tracks age confounds.")
         outcomes = np.where(differences[:, None], outcomes - age, outcomes)
@@ -111,7 +114,7 @@ def _of_clocks(
     variables["sd"] = ("clock",), np.where(np.isnan(sd), variables["sd"][1], sd) if test.model.time else sd
     variables |= _hazard_ratios(test, variables)
 
-    seen = seen_in(ages, labels.index, sheet.index)
+    seen &= ~circular
     if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
         variables["trained_on"] = ("clock",), trained.astype(np.int8)
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
@@ -119,6 +122,21 @@ def _of_clocks(
     outcome = "dnam_age" if is_age(ages).all() else "score"
     effects = test.effects("associate", variables, coords, outcome=outcome, own_parameters={}, words=words)
     return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
+
+
+def _circular(seen: Mask, ages: xr.Dataset, test: PhenotypeTest) -> Mask:
+    """Of ``seen`` (clock × sample), the scores' part. There a score repeats its target, and all that goes with that."""
+    circular, tested = np.zeros_like(seen), np.concatenate([group.samples for group in test.groups.values()])
+    for row in np.flatnonzero(~is_age(ages)):
+        circular[row], name = seen[row], ages.indexes["clock"][row]
+        if seen[row, tested].all():
+            problem = f"{name} was trained on these samples, so a test in them would only give back its target."
+            if len(seen) == 1:
+                raise InputError(f"{problem} Test it in others; the result of train has its held-out accuracy.")
+            note(problem)
+        elif count := int(seen[row, tested].sum()):
+            note(f"{name} is tested without the {counted(count, 'sample')} that it was trained on.")
+    return circular
 
 
 def _hazard_ratios(test: PhenotypeTest, variables: Variables) -> Variables:

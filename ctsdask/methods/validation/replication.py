@@ -53,11 +53,11 @@ def replication(
         terms["baseline"] = found.about.parameters.get("baseline") if found.about.time else found.about.baseline
     if phenotype is None and (found.about.time or terms.keys() & {"time", "event"}):
         terms = {"time": found.about.time, "event": found.about.phenotype if found.about.time else None} | terms
-    elif phenotype is None:
+    else:
         terms = {"interaction": found.about.interaction} | terms
         if terms["interaction"] in found.about.parameters.get("categorical", ()):
             terms["categorical"] = [*as_list(terms.get("categorical")), terms["interaction"]]
-        phenotype = found.about.phenotype or _phenotype_of_table(found)
+        phenotype = phenotype or found.about.phenotype or _phenotype_of_table(found)
     sets = [found.about.terms.get(labels.get("term", "")) for labels in hits.query_labels()]
     groups, rows, inputs, contrasts = [], [], [], set()
     for cohort in opened(cohorts):
@@ -139,8 +139,12 @@ def _own_terms(sets: list[str], tested: list[str], name: str) -> Positions:
 
 
 def _sign(found: tuple[str, ...], tested: tuple[str, ...], name: str) -> int:
-    """−1 where the hits' contrast is the opposite of the one tested here."""
-    opposite, ours, theirs = are_opposite(found, tested), " vs ".join(found), " vs ".join(tested)
+    """−1 where the hits' contrast is the opposite of the one tested here. In an interaction, two reversals cancel."""
+    ours, theirs = " vs ".join(found), " vs ".join(tested)
+    own, other = ([tuple(factor.split(" vs ", 1)) for factor in words.split(" × ")] for words in (ours, theirs))
+    if len(own) > len(other):
+        raise InputError(f"The hits are of an interaction, {ours}. Name its column in {name} with --interaction.")
+    opposite = sum(are_opposite(one, two) for one in own for two in other) % 2
     if found and ours.casefold() != theirs.casefold():
         sense = "the opposite" if opposite else "the same"
         note(f"The hits are {ours} and the test in {name} is {theirs}, so an effect of {sense} sign agrees.")
