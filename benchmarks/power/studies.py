@@ -29,9 +29,11 @@ class Study:
     """As they were estimated."""
     truth: np.ndarray
     """cpg × type."""
+    latent: str | None = None
 
     def effects(self, classic: bool) -> xr.Dataset:
-        return cts.celldmc(self.cohort, phenotype="x", fractions=self.fractions, classic=classic, quiet=True)
+        options = {"classic": classic, "latent": None if classic else self.latent}
+        return cts.celldmc(self.cohort, phenotype="x", fractions=self.fractions, quiet=True, **options)
 
 
 class PooledStudy:
@@ -155,6 +157,31 @@ def older_cases(rng: Rng, **options: Any) -> Study:
     drift = one_type(rng, CPGS, list(fractions)) * rng.choice([-0.005, 0, 0.005], (CPGS, 1), p=[0.05, 0.9, 0.05])
     beta = 0.5 + data.real_noise(rng, CPGS, 500) + drift @ (fractions.to_numpy() * (age - 55)[:, None]).T
     return planted(rng, beta, {"x": x, "age": age}, fractions, **options)
+
+
+def in_clusters(rng: Rng, column: str = "donor", size: int = 4, **options: Any) -> Study:
+    """Each has only cases or only controls, and each CpG its own correlation within them, from 0 to 0.9."""
+    cluster, shared, noise = np.arange(400) // size, rng.uniform(0, 0.9, (CPGS, 1)), data.real_noise(rng, CPGS, 400)
+    between = noise.std(axis=1, keepdims=True) * rng.normal(size=(CPGS, 400 // size))[:, cluster]
+    sheet = {"x": cases(200, 400), column: np.char.mod("no. %d", cluster)}
+    beta = 0.5 + np.sqrt(1 - shared) * noise + np.sqrt(shared) * between
+    return planted(rng, beta, sheet, blood_fractions(rng, 400, 6), **options)
+
+
+def more_women(rng: Rng) -> Study:
+    """Half of the controls and 70% of the cases are women, and 2.5% of the CpGs differ by sex."""
+    x, noise = cases(200, 400), data.real_noise(rng, CPGS, 400)
+    female = rng.random(400) < 0.5 + 0.2 * x
+    noise[: CPGS // 40] += rng.normal(0.2, 0.1, (CPGS // 40, 1)) * female
+    return planted(rng, 0.5 + noise, {"x": x, "sex": np.where(female, "female", "male")}, blood_fractions(rng, 400, 6))
+
+
+def hidden_batch(rng: Rng) -> Study:
+    """It has r = 0.3 with the phenotype, and lies in a tenth of the CpGs."""
+    x, noise = cases(200, 400), data.real_noise(rng, CPGS, 400)
+    loadings = rng.normal(size=CPGS) * (rng.random(CPGS) < 0.1) * noise.std(axis=1)
+    beta = 0.5 + noise + np.outer(loadings, rng.normal(size=400) + 0.6 * x)
+    return replace(planted(rng, beta, {"x": x}, blood_fractions(rng, 400, 6)), latent="auto")
 
 
 def mucosa(rng: Rng, **options: Any) -> Study:

@@ -72,10 +72,16 @@ def open_effects(
     ]
     for start in range(0, len(jobs), step := min(thread_count(), 4)):
         for effects in on_threads(list(jobs[start : start + step])):
-            if not for_hits and (about := describe(effects)).kind == "pinpointed":
+            about = describe(effects)
+            if not for_hits and about.kind == "pinpointed":
                 raise InputError(
                     f"{about.known_as} is a result of pinpoint, whose effects have already borrowed from each other. "
                     "Give the result of celldmc that it was made from, and run pinpoint last."
+                )
+            if about.kind == "regions":
+                raise InputError(
+                    f"{about.known_as} is a result of regions, which differ from one cohort to the next. Give the "
+                    "result by CpG that it was made from, and run regions last."
                 )
             yield effects
 

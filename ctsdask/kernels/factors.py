@@ -173,10 +173,10 @@ def one_sided(vectors: Floats, phenotype: Floats) -> Mask:
     return np.min(sides, axis=0) < _HARDLY * np.max(sides, axis=0)
 
 
-def inflations(loadings: Floats, effects: Floats, links: Floats, df: int) -> tuple[float, float]:
-    """λ without the factors and with them, of the sum of the tested columns that they go with most."""
+def chi_squares(loadings: Floats, effects: Floats, links: Floats, df: int) -> tuple[Floats, Floats]:
+    """Each CpG's without the factors and with them, of the sum of the tested columns that they go with most."""
     direction = np.linalg.svd(links, full_matrices=False)[2][0]
     effect, link, factors = effects @ direction, links @ direction, len(links)
     plain = effect**2 * (df + factors) / (df + np.vecdot(loadings, loadings))
     adjusted = (effect - loadings @ link) ** 2 / (1 + link @ link)
-    return float(np.median(plain) / chdtri(1, 0.5)), float(np.median(adjusted) / chdtri(1, 0.5))
+    return plain, adjusted

@@ -54,6 +54,7 @@ EFFECTS = {
     "hazard_ratio_per_sd_high": "upper limit of its 95% confidence interval",
     "joint_p": "p-value of the test that the effect is 0 in every cell type and term",
     "joint_fdr": "Benjamini-Hochberg adjusted joint_p",
+    "bulk_widening": "with donors or chips: the variance of the types' mean effect, over what se and correlation imply",
     "joint_estimate": "the estimate where the cell types are pooled together",
     "joint_se": "its standard error, widened for heterogeneity",
     "joint_widening": "the factor of joint_se² that only the bulk effect needs",

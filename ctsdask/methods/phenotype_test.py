@@ -156,6 +156,7 @@ class PhenotypeTest:
 
         fitted = {name for design in designs for name in design.names}
         batches = [name for name in added("batches") if name not in model.covariates]
+        named = [name for name in (*model.covariates, *added("sex"), model.age) if name and name in fitted]
         is_amount = model.baseline is None and model.time is None
         exposures = dict(zip(self.groups, self.exposures, strict=True))
         return Description(
@@ -170,7 +171,7 @@ class PhenotypeTest:
             interaction=model.interaction.name if model.interaction else None,
             terms=model.terms if model.interaction or len(model.terms) > 1 else {},
             inference="classic" if model.classic else "calibrated",
-            covariates=[name for name in (*model.covariates, model.age) if name and name in fitted] + batches,
+            covariates=named + batches,
             batches=batches or (),
             clusters=added("clusters") or (),
             within_types=added("within_types") or (),

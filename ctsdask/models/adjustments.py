@@ -1,4 +1,4 @@
-"""What a calibrated test allows for beyond the user's covariates: batches, chips, and effects within cell types."""
+"""What a calibrated test allows for beyond the user's covariates: batches, chips, sex, effects within cell types."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -134,6 +134,22 @@ def _joined(one: Positions, other: Positions) -> Positions:
     size = one.max() + other.max() + 2
     links = coo_array((np.ones(len(one)), (one, one.max() + 1 + other)), shape=(size, size))
     return connected_components(links, directed=False)[1][one].astype(np.intp)
+
+
+def add_sex(design: Adjustments, sex: pd.Series, phenotype: str, prefix: str) -> list[Term]:
+    """Where more of the cases are of one sex, all of X and Y would pass for their disease. Returns any term added.
+
+    A sample of unknown sex is given the mean.
+    """
+    name, levels = str(sex.name), as_levels(sex)
+    columns = pd.get_dummies(levels, dtype=float, drop_first=True).where(levels.notna(), axis=0)
+    term, before = (name, columns.fillna(columns.mean()).to_numpy()), len(design.terms)
+    if term[1].size and not design.add(*term, _ESSENTIAL):
+        note(f"{prefix}These samples cannot tell the effect of {phenotype!r} from that of sex, so sex is left out.")
+    if len(design.terms) == before:
+        return []
+    design.record("sex", name)
+    return [term]
 
 
 def add_subtypes(design: Adjustments, unmerged: pd.DataFrame, prefix: str) -> bool:

@@ -20,6 +20,7 @@ from ctsdask.models.adjustments import (
     Term,
     add_batch,
     add_batches,
+    add_sex,
     add_subtypes,
     add_within_levels,
     add_within_types,
@@ -75,7 +76,7 @@ class Design:
     mean_fractions: Floats | None = None
     """Of the tested cell types, in CellDMC."""
     added: dict[str, list[str]] = field(default_factory=dict)
-    """Columns that are ``batches`` or ``clusters``, or act ``within_types`` or ``within_levels``; the ``unmerged``."""
+    """Columns by their part: ``batches``, ``clusters``, ``sex``, ``within_types``, ``within_levels``, ``unmerged``."""
     coding: Coding | None = None
     """Of the phenotype, or of its interaction."""
     survival: Survival | None = None
@@ -210,6 +211,8 @@ def build_design(
     if unmerged is not None and add_subtypes(design, unmerged.iloc[samples], prefix):
         panels.append(unmerged.to_numpy()[samples])
     of_people = [(name, x) for name, x in covariates if not _is_technical(name, model)]
+    if model.sex is not None:
+        of_people += add_sex(design, sheet[model.sex], model.tested.name, prefix)
     if by_type:
         add_within_types(design, of_people, model.age, panels, prefix)
     if model.interaction is not None and modifier is not None:

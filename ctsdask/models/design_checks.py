@@ -58,6 +58,11 @@ def check_testable(design: "Design", plain: "Design", model: Model, prefix: str)
         technical = design.added.get("clusters", []) + design.added.get("batches", [])
         if technical and not untestable(plain).all():
             raise InputError(confounded(str(model.phenotype), technical[0]))
+        if "sex" in design.added and not untestable(plain).all():
+            raise NothingToFit(
+                f"The effect of {model.phenotype!r} cannot be told from that of sex: too few samples differ in it "
+                "within one sex. Add samples, or give --classic, which leaves sex out."
+            )
         remedy = "merge cell types with --merge" if design.contrasts[0].cell_type else "drop a covariate"
         raise NothingToFit(f"The effect of {model.phenotype!r} {why}. Add samples, or {remedy}.")
     if lost.any():

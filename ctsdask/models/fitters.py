@@ -64,17 +64,34 @@ class OwnSandwich:
 
 
 @dataclass(frozen=True)
+class FitOfClusters(Fit):
+    bulk_widening: Floats
+    """The variance of the types' mean effect, over that which their errors and the design's correlation imply."""
+
+
+@dataclass(frozen=True)
 class ModeratedSandwich:
     """For many outcomes, which borrow from each other."""
 
     prepared: Sandwich
     joint: Joint
+    types_in_clusters: bool = False
+    """The mean effect can then rest on the noise between clusters, and the types' differences on that within them."""
 
     def __call__(self, block: np.ndarray) -> ByRow:
         return vars(spread_block(block, self.prepared))
 
     def finish(self, rows: ByRow) -> Fit:
-        return _sandwich_tests(Spread(**rows), self.joint, self.prepared.skewness)
+        fit = _sandwich_tests(spread := Spread(**rows), self.joint, self.prepared.skewness)
+        if not self.types_in_clusters:
+            return fit
+        se, contrasts = spread.variance, self.prepared.contrasts  # The tests have left the errors there.
+        noise = se**2 / np.vecdot(contrasts, contrasts)[:, None]
+        bulk, types = (
+            noise[self.joint.means],
+            noise[self.joint.parts][np.isfinite(self.prepared.seen[self.joint.parts])],
+        )
+        return FitOfClusters(**vars(fit), bulk_widening=bulk.mean(axis=0) * len(types) / types.sum(axis=0))
 
 
 def fit_outcomes(values: Floats, design: Design, classic: bool = False) -> Fit:
@@ -101,7 +118,7 @@ def _fitter(design: Design, width: int, classic: bool, few: bool, correlation: f
     if few:
         return OwnSandwich(design)
     prepared = prepare(design.matrix, design.effects, design.clusters, correlation, design.places(width))
-    return ModeratedSandwich(prepared, design.joint)
+    return ModeratedSandwich(prepared, design.joint, design.clusters is not None and design.mean_fractions is not None)
 
 
 def scan(beta: xr.DataArray, rows: Positions | None, kernels: Sequence[Kernel], label: str) -> list[ByRow]:

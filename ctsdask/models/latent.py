@@ -16,9 +16,9 @@ from ctsdask.core.notes import note
 from ctsdask.engine.blocks import map_blocks
 from ctsdask.kernels.factors import (
     Noise,
+    chi_squares,
     coordinates,
     fit_links,
-    inflations,
     like_effects,
     needless,
     one_sided,
@@ -40,6 +40,9 @@ _LABEL = "latent factors"
 _TOO_FEW = "Too few CpGs have noise of their own, and values in half of the samples, for --latent. Leave it out."
 
 _HIGH_INFLATION = 1.2
+_STRONG, _NOMINAL = 1e-3, 0.05  # p-values
+_MANY_HITS = 0.01  # of the CpGs, at the first of those: ten times as many as chance gives
+_LEAST_EXPLAINED, _LEAST_EXPLAINED_SHARE = 10, 0.25  # of such hits, among the CpGs that are checked
 _CHECKED_CPGS, _CHECKED_FACTORS = 2000, 10
 _QUICKLY: dict[str, Any] = {"passes": 3, "most_for_one_pass": 400}
 _SAME_THING = 0.8  # the R² at which a column of the sheet is named as the confounder
@@ -120,8 +123,14 @@ def is_inflated(p: Floats) -> bool:
     return bool(tests >= _LEAST_CPGS and small > tests / 2 + np.sqrt(tests))
 
 
+def has_many_hits(p: Floats) -> bool:
+    """A confounder that reaches only some of the CpGs shows in this way, and hardly in λ."""
+    tests = np.count_nonzero(~np.isnan(p))
+    return bool(tests >= _LEAST_CPGS and np.count_nonzero(p < _STRONG) > max(_MANY_HITS * tests, _LEAST_EXPLAINED))
+
+
 def hidden_confounder(design: Design, subject: Subject, sheet: pd.DataFrame) -> Confounder | None:
-    """The component that explains most of a high λ, if one does. ``sheet`` has the columns that the model lacks."""
+    """Any component that explains a high λ, or many of the hits. ``sheet`` has the columns that the model lacks."""
     rows, basis = spread_rows(subject.beta, subject.rows, _CHECKED_CPGS), _basis(design, subject.fractions)
     most = min(_most_factors(design, basis), _CHECKED_FACTORS)
     try:
@@ -130,17 +139,24 @@ def hidden_confounder(design: Design, subject: Subject, sheet: pd.DataFrame) -> 
         return None
     if found is None or not len(found.links):
         return None
-    plain, adjusted = inflations(found.loadings, found.effects, found.links, found.df)
-    if plain < _HIGH_INFLATION or adjusted - 1 > (plain - 1) / 2:
+    plain, adjusted = chi_squares(found.loadings, found.effects, found.links, found.df)
+    before, after = (np.median(each) / chdtri(1, 0.5) for each in (plain, adjusted))
+    inflates = before >= _HIGH_INFLATION and after - 1 <= (before - 1) / 2
+    lost = adjusted[plain > chdtri(1, _STRONG)] < chdtri(1, _NOMINAL)
+    if not inflates and lost.sum() < max(_LEAST_EXPLAINED, _LEAST_EXPLAINED_SHARE * len(lost)):
         return None
     # The sum of the factors that has the most to do with the effects.
     weights = np.linalg.svd(found.links * np.median(found.loadings**2, axis=0)[:, None], full_matrices=False)[0][:, 0]
     strength = float(((weights @ found.links) ** 2).sum())
     confounder = Confounder(r2=round(strength / (1 + strength), 2))
+    if not inflates:
+        confounder["explained"] = round(float(lost.mean()), 2)
     columns = associations((found.scores @ weights)[:, None], sheet.iloc[design.samples])
     likely = {name: r2[0] for name, (r2, p) in columns.items() if r2[0] > max(_SAME_THING, confounder["r2"] + 0.1)}
     if likely:
         confounder["column"] = max(likely, key=likely.__getitem__)
+    elif subject.of_age:
+        return confounder | {"may_be_ageing": True} if inflates else None
     return confounder
 
 

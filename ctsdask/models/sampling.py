@@ -90,7 +90,8 @@ class Sampled:
             sheet = opened_sheet(read_sheet(location, read_root(location)))
             shared = {name: value for name, value in self.group["shared"].items() if name in sheet}
             sheet = sheet[matching(sheet, about.where)[0] & matching(sheet, shared)[0]]
-            needed = [name for name in about.covariates or () if name not in about.batches]
+            unasked = {"sex"} - set(about.parameters.get("covariates", ())) - {about.interaction}
+            needed = [name for name in about.covariates or () if name not in (*about.batches, *unasked)]
             people = _people(
                 sheet.dropna(subset=[about.phenotype, *filter(None, [about.time]), *needed]),
                 about.sampling["donor"],

@@ -21,6 +21,8 @@ from ctsdask.readers.samples.phenotypes import age_like
 
 AgeModel = Literal["spline", "linear", "none"]
 
+_MOST_SEXES = 4  # labels, with those for "other" and "unknown"
+
 AWAITED = (
     "donor",
     "subj",
@@ -57,6 +59,8 @@ class Model:
     """The column, where age is a covariate; it is then not among ``covariates``."""
     age_model: AgeModel | None
     """None for a spline or a line, by the number of samples."""
+    sex: str | None
+    """The column, where a calibrated test takes it in unasked. No sample is left out for want of it."""
     donor: str | None
     batches: tuple[str, ...]
     cohort: str | None
@@ -100,6 +104,7 @@ class Model:
     def columns(self) -> list[str]:
         """Those whose change, or arrival, would change the result."""
         awaited = ["age"] if self.age is None and self.age_model != "none" else []
+        awaited += [] if self.classic else [self.sex or "sex"]
         return [*self.required, *self.batches, *awaited, self.donor or "donor"]
 
 
@@ -193,6 +198,7 @@ def specify(
         categorical=frozenset(levelled),
         age=age,
         age_model=age_model,  # type: ignore[arg-type]
+        sex=None if classic else _sex(sheet, phenotype, [interaction, *named]),
         donor=cluster_column(sheet, donor),
         batches=tuple(technical),
         cohort=cohort,
@@ -210,6 +216,12 @@ def _check_no_age(sheet: pd.DataFrame, terms: list[str | None]) -> None:
     others = [name for name in sheet if name != "age" and {"age", "agegroup"} & set(name_words(name))]
     if others and not set(others) & set(terms):
         note(f"The model has no age. If {listing(others)} can stand in for it, add that to --covariates.")
+
+
+def _sex(sheet: pd.DataFrame, phenotype: str | None, terms: list[str | None]) -> str | None:
+    sex = find_column(sheet, "sex")
+    is_tested = phenotype is not None and {"sex", "gender"} & set(name_words(phenotype))
+    return None if sex is None or sex in terms or is_tested or sheet[sex].nunique() > _MOST_SEXES else sex
 
 
 def _batches(sheet: pd.DataFrame, batches: Names, classic: bool) -> list[str]:

@@ -23,7 +23,7 @@ from ctsdask.kinds.description import Description, make_result
 from ctsdask.readers.files import kind_of, reading
 
 VERSION = 1
-NUMBERS = ("estimate", "se", "df", "n", "events", "slope", "sd", "trained_on")
+NUMBERS = ("estimate", "se", "df", "n", "events", "slope", "sd", "trained_on", "bulk_widening")
 _KEY = b"ctsdask-summary"
 _GROUP_CPGS = 4096
 

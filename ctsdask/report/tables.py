@@ -61,7 +61,7 @@ def result_frames(
     if about.trained_here and "clock" in main:
         result = result.assign(trained_on=_trained_on(result, by_sample="sample" in main))
     dims = sorted(map(str, main), key=lambda dim: DIMENSIONS.index(dim) if dim in DIMENSIONS else len(DIMENSIONS))
-    names = [name for name in result.data_vars if details or name not in ("detectable", "too_few")]
+    names = [name for name in result.data_vars if details or name not in ("detectable", "too_few", "bulk_widening")]
     names += [
         name
         for name, coord in result.coords.items()

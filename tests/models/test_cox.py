@@ -81,7 +81,7 @@ def test_it_is_that_of_coxph_although_a_batch_has_no_events_or_no_values(tmp_pat
 
 
 def test_the_default_keeps_the_estimates_and_does_not_depend_on_blocks_or_order():
-    cohort = survivors(300)
+    cohort = survivors(300).drop_vars("sex")
     result, classic = (cts.ewas(cohort, classic=each, **COX) for each in (False, True))
     assert_allclose(result["estimate"], classic["estimate"])
     assert_allclose(result["t"], result["estimate"] / result["se"])

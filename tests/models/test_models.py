@@ -42,7 +42,7 @@ def notes(result):
     ],
 )
 def test_the_level_that_reads_as_control_is_the_baseline(small, level, baseline):
-    cohort = with_column(small, group=[level, baseline])
+    cohort = with_column(small, group=[level, baseline]).drop_vars("sex")
     effects = cts.ewas(cohort, phenotype="group", age_model="none")
     assert effects.attrs["contrast"] == f"{level} vs {baseline}"
     beta = cohort["beta"].values.astype(float)

@@ -38,7 +38,7 @@ def test_a_code_for_not_known_is_missing_and_a_real_value_is_not(ages, code, low
     bmi = np.random.default_rng(0).uniform(low, 40, 80)
     bmi[:4] = code
     table = ages["dnam_age"].isel(clock=0).to_dataframe().assign(bmi=bmi)
-    expected = smf.ols("dnam_age ~ bmi + age", table[4 * missing :]).fit()
+    expected = smf.ols("dnam_age ~ bmi + age + sex", table[4 * missing :]).fit()
     found = cts.associate(with_columns(ages, bmi=bmi), phenotype="bmi")
     assert found["n"].item() == 80 - 4 * missing
     assert found["estimate"].item() == pytest.approx(expected.params["bmi"])
@@ -96,7 +96,7 @@ def test_a_stored_combination_is_still_adjusted_for_its_cohorts(cohort, tmp_path
     stored = cts.ingest(combined, to=tmp_path / "both.zarr")
     lazy, kept = (cts.ewas(each, phenotype="diagnosis") for each in (combined, stored))
     np.testing.assert_allclose(kept["t"], lazy["t"], atol=1e-4)
-    assert kept.attrs["covariates"] == ["source_cohort", "age"]
+    assert kept.attrs["covariates"] == ["source_cohort", "sex", "age"]
     clock = cts.Clock(name="c", cpgs=["cg00000003", "cg00000009"], weights=[8, 4], input=Standardise())
     lazy, kept = (cts.accel(each, clocks=clock) for each in (combined, stored))
     for name in ("dnam_age", "acceleration"):
@@ -113,4 +113,4 @@ def test_m_values_in_place_of_beta_are_refused_by_clocks_and_references(truth):
 
 def test_a_cohort_column_that_restates_the_phenotype_is_no_covariate(ages):
     found = cts.associate(with_columns(ages, Cohort=ages["diagnosis"].values), phenotype="diagnosis")
-    assert found.attrs["covariates"] == ["age"]
+    assert found.attrs["covariates"] == ["sex", "age"]

@@ -97,8 +97,8 @@ def test_each_question_has_an_answer(ewas):
     ]:
         np.testing.assert_allclose(ewas({name: AT % 3}, covariates=name, **options)["t"], expected["t"])
     unread = {"age": np.full(80, np.nan), "age:ch1": AT + 20.0}
-    assert ewas(unread, covariates="age:ch1").attrs["covariates"] == ["age:ch1"]
-    assert ewas(unread, age_model="none").attrs["covariates"] == []
+    assert ewas(unread, covariates="age:ch1").attrs["covariates"] == ["age:ch1", "sex"]
+    assert ewas(unread, age_model="none").attrs["covariates"] == ["sex"]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_batches_are_covariates_and_no_sample_is_lost_to_them(ewas, truth):
         .to_dataframe()
         .assign(plate=np.nan_to_num(plate + AT // 40 * 4, nan=9), batch=AT // 40)
     )
-    theirs = smf.ols("beta ~ I(diagnosis == 'case') + age + C(plate) + batch", table).fit(cov_type="HC2")
+    theirs = smf.ols("beta ~ I(diagnosis == 'case') + age + sex + C(plate) + batch", table).fit(cov_type="HC2")
     np.testing.assert_allclose(effects["t"][0], theirs.tvalues.filter(like="diagnosis").item(), rtol=1e-6)
     for options in ({"batches": "none"}, {"classic": True}):
         np.testing.assert_allclose(ewas(columns, **options)["estimate"], ewas({})["estimate"])

@@ -97,7 +97,7 @@ def test_classic_celldmc_has_each_level_and_interaction_in_each_type(sheet):
 
 
 def test_associate_tests_levels_with_hc2(sheet):
-    cohort = cohort_of(sheet)
+    cohort = cohort_of(sheet).drop_vars("sex")
     options = {"phenotype": "smoking", "fractions": sheet[TYPES], "age_model": "linear"}
     fit = fitted(f"age + {SMOKING}", sheet, sheet["b"])
     agrees(cts.associate(cohort, classic=True, **options).sel(cell_type="b"), fit, LEVELS)

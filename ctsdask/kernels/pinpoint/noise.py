@@ -10,7 +10,7 @@ from ctsdask.core.arrays import Floats, Mask
 
 _MOST_DF = 100.0  # Real noise has heavier tails than any count of samples says.
 _CENTRAL = 0.75  # the share of CpGs, nearest to 0, from which the null's spread is taken
-_MOST_INFLATION = 3.0
+MOST_INFLATION = 3.0
 _MOST_ATTENUATION = 0.75
 _WIDENINGS = np.array([1.0, 3, 9, 27, 81, 243])
 
@@ -22,7 +22,7 @@ class Tests(NamedTuple):
     se: Floats
     df: Floats
     widening: Floats | None = None
-    """By CpG, where cohorts were pooled: the factor in ``se``² that is due only to an effect that all types share."""
+    """By CpG, with several cohorts or with clusters: the factor in ``se``² that only an effect of all types needs."""
 
     @property
     def complete(self) -> Mask:
@@ -98,7 +98,7 @@ class Noise:
         for _ in range(10):
             central = white[np.vecdot(white @ np.linalg.inv(spread), white) < limit]
             variances, directions = np.linalg.eigh(central.T @ central / max(len(central), 1) / kept_variance)
-            variances = variances.clip(1, _MOST_INFLATION)
+            variances = variances.clip(1, MOST_INFLATION)
             spread = directions * variances @ directions.T
         return replace(self, covariance=root @ spread @ root.T, inflation=float(variances.max()))
 

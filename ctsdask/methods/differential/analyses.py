@@ -99,6 +99,7 @@ def celldmc(
     Effects: ``estimate``, ``se``, ``t``, ``df``, ``p`` and ``fdr`` (within each type) by cpg and cell_type;
     ``n``, ``joint_p`` and ``joint_fdr`` by cpg, as is a classic ``df``; ``detectable`` by cell_type; the
     ``correlation`` of the types' estimates. ``by`` adds the dimension ``cohort``, and three or more levels ``term``.
+    Donors or chips add ``bulk_widening`` by cpg.
 
     Notes
     -----

@@ -10,7 +10,7 @@ from ctsdask.core.notes import note
 from ctsdask.kernels.tails import median_inflation
 from ctsdask.kinds.confounder import Confounder
 from ctsdask.methods.phenotype_test import PhenotypeTest
-from ctsdask.models.latent import Subject, hidden_confounder, is_inflated, with_latent_factors
+from ctsdask.models.latent import Subject, has_many_hits, hidden_confounder, is_inflated, with_latent_factors
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class Unrecorded:
         return counts
 
     def check(self, p: Floats, joint_p: Floats) -> dict[str, Confounder]:
-        """The groups whose λ is high because of a component. In ``p`` the groups are first and the CpGs last."""
+        """The groups whose λ or hits are due to a component. In ``p`` the groups are first and the CpGs last."""
         found, selection = {}, self.test.selection
         for (label, design), own, joint in zip(self.test.groups.items(), p, joint_p, strict=True):
             families = [*own.reshape(-1, len(joint)), *[joint] * (design.tested > 1)]
-            if not (inflated := list(filter(is_inflated, families))):
+            if not (inflated := [each for each in families if is_inflated(each) or has_many_hits(each)]):
                 continue
             unused = selection.sheet.drop(columns=[*self.test.model.columns, *design.names], errors="ignore")
             if confounder := hidden_confounder(design, self._subject, unused):
                 confounder["inflation"] = round(float(np.max([median_inflation(each) for each in inflated])), 2)
                 found[label or ""] = confounder
-        if found:
-            note("λ is high because of a component that is not in the model. Consider --latent auto.")
+        if not all(each.get("may_be_ageing") for each in found.values()):
+            note("Many hits may be due to a component that is not in the model. Consider --latent auto.")
         return found
 
     @property

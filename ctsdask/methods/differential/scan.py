@@ -39,6 +39,8 @@ def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type
     fitters = cpg_fitters(beta, rows, designs, test.model.classic)
     gathered = scan(beta, rows, [*fitters, *test.exposures], function)
     fits = [_laid_out(test, *each) for each in zip(designs, fitters, gathered, strict=False)]
+    if clustered := any("bulk_widening" in fit for fit in fits):
+        fits = [{"bulk_widening": np.ones(len(fit["n"]))} | fit for fit in fits]
     values = {name: _stacked([fit[name] for fit in fits]) for name in fits[0]}
     joint = by_type or len(test.model.terms) > 1
     _add_families(values, joint)
@@ -48,6 +50,7 @@ def regress_cpgs(function: str, cohort: xr.Dataset, options: Options, *, by_type
         note(f"Not tested, being constant or having too few {lacking}: {counted(untested, 'CpG')}.")
 
     names = ["estimate", "se", "t", "df", "p", "fdr", "n", *(("joint_p", "joint_fdr") if joint else ())]
+    names += ["bulk_widening"] * clustered
     if test.model.time:
         values["events"] = values["events"].astype(np.int32)
         values["hazard_ratio_per_sd"] = np.exp(values["estimate"][:, 0, 0] * values["sd"])

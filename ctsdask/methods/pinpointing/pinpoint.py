@@ -16,7 +16,9 @@ from ctsdask.core.result_names import default_name
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
+from ctsdask.inputs.hits_only import refuse_hits_only
 from ctsdask.kernels.pinpoint import Tests, learn, posterior, running_mean
+from ctsdask.kernels.pinpoint.noise import MOST_INFLATION
 from ctsdask.kinds.description import describe, make_result
 from ctsdask.kinds.effects import SIGNIFICANT
 
@@ -48,6 +50,11 @@ def pinpoint_types(given: EffectsLike, result: Names) -> xr.Dataset:
             note(f"{prefix}Left out, for want of a test in some cell type: {counted(partly, 'CpG')}.")
         own = {name: array[index] for name, array in values.items()}
         learned[index], patterns[index] = _fill(own, tests, correlation, tested)
+        if learned[index][_LEARNED.index("inflation")] >= MOST_INFLATION:
+            note(
+                f"{prefix}Most of these CpGs change, so part of the signal counts as noise, and hits can be missed. "
+                "If they were chosen for that, give every CpG of the array, or use CellDMC's own test."
+            )
     if not patterns:
         raise InputError("No group has enough tests to learn from. Use CellDMC's own test.")
 
@@ -92,6 +99,15 @@ def _check(effects: xr.Dataset, name: str) -> None:
         raise InputError(f"Some cell types were dropped from {name}. Give it whole, and choose among the results.")
     if types > MOST_TYPES:
         raise InputError(f"{name} has {types} cell types, and pinpoint takes {MOST_TYPES}. Run celldmc with --merge.")
+    refuse_hits_only(effects, "pinpoint")
+    for label, confounder in about.confounders.items():
+        if not confounder.get("may_be_ageing"):
+            column = f"--covariates {confounder['column']!r} or " if "column" in confounder else ""
+            raise InputError(
+                f"In {name}{f' ({about.by} = {label})' * bool(label)}, a component of β that is not in the model goes "
+                f"with {about.phenotype}, and pinpoint would take it for changes in the cell types. Run celldmc again "
+                f"with {column}--latent auto."
+            )
 
 
 def _tests_of(effects: xr.Dataset) -> tuple[Tests, np.ndarray, np.ndarray]:
@@ -100,6 +116,9 @@ def _tests_of(effects: xr.Dataset) -> tuple[Tests, np.ndarray, np.ndarray]:
     estimate, se = (effects[("joint_" if pooled else "") + name].transpose("cpg", ...) for name in ("estimate", "se"))
     df = xr.Variable((), np.inf) if pooled or "df" not in effects else effects["df"].variable.compute()
     widening = effects["joint_widening"].values if "joint_widening" in effects else None
+    if "bulk_widening" in effects:
+        of_bulk = effects["bulk_widening"].isel(cell_type=0, missing_dims="ignore").variable.compute().fillna(1).clip(1)
+        se, widening = se * of_bulk**0.5, of_bulk.values
     tests = Tests(estimate.values, se.values, df.set_dims(estimate.sizes).values, widening)
     tested = np.asarray(np.isfinite(tests.se).any(axis=0))
     correlation = effects["correlation"].sel(other_type=effects.indexes["cell_type"].values).values

@@ -77,7 +77,11 @@ class Joint:
         estimate, se = (array.reshape(cohorts, -1, types, len(self.axes)) for array in block[:2])
         df = block.df.reshape(*se.shape[:2], -1, 1 if block.df.size < se.size else len(self.axes))
         df = np.broadcast_to(df, (*df.shape[:3], len(self.axes)))
-        return [axes.turn(estimate[..., at], se[..., at], df[..., at]) for at, axes in enumerate(self.axes)]
+        terms = [axes.turn(estimate[..., at], se[..., at], df[..., at]) for at, axes in enumerate(self.axes)]
+        if block.widening is not None:
+            for turned in terms:
+                turned.se[:, 0] *= np.sqrt(block.widening)
+        return terms
 
     def fitted(self, sample: list[Turned], groups: Mask, options: dict[str, Any], share: float) -> "Joint":
         def fit(cohorts: Mask, term: int) -> JointModel | None:

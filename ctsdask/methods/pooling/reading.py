@@ -15,6 +15,7 @@ from ctsdask.engine.source import Source, rows_within
 from ctsdask.engine.work import Work
 
 NUMBERS = ("estimate", "se", "df", "n")
+WIDENING = "bulk_widening"
 _BLOCK_VALUES = 2**23  # of each array
 _MOST_BLOCK_ROWS = 2**15
 _CHUNK_VALUES, _LEAST_CHUNK_ROWS = 2**18, 256
@@ -30,6 +31,8 @@ class Block(NamedTuple):
     n: Floats
     labels: int
     """The tests of each CpG."""
+    widening: Floats | None = None
+    """cohort × CpG, if any cohort gives CellDMC's ``bulk_widening``."""
 
     @property
     def cpgs(self) -> int:
@@ -38,7 +41,8 @@ class Block(NamedTuple):
     @classmethod
     def joined(cls, blocks: list["Block"]) -> "Block":
         estimate, se, df, n = map(np.hstack, zip(*(block[:4] for block in blocks), strict=True))
-        return cls(estimate, se, df, n, blocks[0].labels)
+        widenings = [block.widening for block in blocks if block.widening is not None]
+        return cls(estimate, se, df, n, blocks[0].labels, np.hstack(widenings) if widenings else None)
 
     def chunks(self) -> Iterator["Block"]:
         """A few of its CpGs at a time, whose arrays stay in cache."""
@@ -48,7 +52,10 @@ class Block(NamedTuple):
             tests, shared = (
                 slice(start * width, (start + step) * width) for width in (self.labels, self.n.shape[1] // cpgs)
             )
-            yield Block(self.estimate[:, tests], self.se[:, tests], self.df[:, shared], self.n[:, shared], self.labels)
+            numbers = self.estimate[:, tests], self.se[:, tests], self.df[:, shared], self.n[:, shared]
+            yield Block(
+                *numbers, self.labels, None if self.widening is None else self.widening[:, start : start + step]
+            )
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,7 @@ class Reader:
     factors: Floats
     """cohort × label, to multiply the estimates by."""
     df_width: int
+    widened: bool
 
     @property
     def block_rows(self) -> int:
@@ -135,9 +143,12 @@ class Reader:
         widths, height = np.array([width, width, self.df_width, self.df_width]), len(rows) + 9
         ends = np.cumsum(cohorts * height * widths)
         arrays = [each.reshape(cohorts, height, -1)[:, : len(rows)] for each in np.split(np.empty(ends[-1]), ends[:-1])]
+        widening = np.empty((cohorts, len(rows), 1)) if self.widened else None
         for cut in chain(cuts, (each.cut(rows) for each in self.inputs)):
             for name, whole in zip(NUMBERS, arrays, strict=True):
                 cut.fill(name, whole)
+            if widening is not None:
+                cut.fill(WIDENING, widening)
         estimate, se, df, n = arrays
         for cohort in np.flatnonzero((self.factors != 1).any(axis=1)):
             estimate[cohort] *= self.factors[cohort]
@@ -146,7 +157,7 @@ class Reader:
         if unknown.any():  # A model has at least an intercept and a slope.
             df[unknown] = np.where(n[unknown] > 2, n[unknown] - 2, np.inf)
         estimate, se, df, n = (array.reshape(cohorts, -1) for array in arrays)
-        return Block(estimate, se, df, n, width)
+        return Block(estimate, se, df, n, width, None if widening is None else np.nan_to_num(widening[..., 0], nan=1))
 
 
 def _applied(function: Callable[[Block], Any], reader: Reader, part: tuple[Positions, list[_Cut]]) -> Any:

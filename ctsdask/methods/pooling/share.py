@@ -62,6 +62,8 @@ def share(
             raise InputError(
                 "share takes a result of celldmc, ewas or associate, or its store. A table can be sent as it is."
             )
+        if about.pooled:
+            raise InputError("A pooled result has nothing of single people. Send the table that --out writes.")
         groups = {}
         for label in map(str, opened.indexes.get("cohort", [""])):
             group = about.sampling.get("groups", {}).get(label, {})

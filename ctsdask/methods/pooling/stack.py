@@ -18,9 +18,10 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import distinct_names, listing
 from ctsdask.engine.source import Source, source_of
 from ctsdask.inputs.effects import effects_fingerprint
+from ctsdask.inputs.hits_only import cpgs_tested
 from ctsdask.kinds.cohort import cohort_name
 from ctsdask.kinds.description import Description, describe, plain_attributes
-from ctsdask.methods.pooling.reading import NUMBERS, Input, Reader
+from ctsdask.methods.pooling.reading import NUMBERS, WIDENING, Input, Reader
 from ctsdask.models.sampling import Sampled
 
 
@@ -57,6 +58,8 @@ class Stack:
         self.cohorts: list[Cohort] = []
         self.fingerprints: list[str] = []
         self.annotation: dict[Any, xr.Variable] = {}
+        self.cpgs_tested = 0
+        """The most in any cohort, with those that it has left out for their large p."""
         self._lists: list[tuple[pa.Array, xr.Dataset]] = []
         self._inputs: list[tuple[Input, int | None]] = []
         self._dims: list[str] = []
@@ -88,6 +91,9 @@ class Stack:
                 raise InputError(f"{called!r} has a {dim} twice. Keep one of each.")
         self.fingerprints.append(effects_fingerprint(effects))
         numbers = effects[[name for name in NUMBERS if name in effects]]
+        if WIDENING in effects:  # A summary file repeats it for each type and term.
+            numbers[WIDENING] = effects[WIDENING].isel(cell_type=0, term=0, missing_dims="ignore", drop=True)
+        self.cpgs_tested = max(self.cpgs_tested, cpgs_tested(effects))
         which = None
         if "cpg" in dims:
             numbers, which = self._on_sorted_cpgs(numbers, called)
@@ -194,7 +200,8 @@ class Stack:
             inputs.append(
                 replace(each, present=None if which is None else present[which], columns=None if in_order else columns)
             )
-        return Reader(inputs, factors, width if self._df_by_test else 1)
+        widened = any(WIDENING in cohort.has for cohort in self.cohorts)
+        return Reader(inputs, factors, width if self._df_by_test else 1, widened)
 
 
 def _longer_name(cohort: Cohort) -> str:

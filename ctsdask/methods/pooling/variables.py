@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Positions
+from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.inflation import inflation
 from ctsdask.kernels.tails import benjamini_hochberg
@@ -30,6 +31,11 @@ def add_tests(values: dict[str, Floats], stack: Stack, per_sd: bool) -> None:
         values["joint_p"] = np.column_stack([simes(group.reshape(-1, stack.shape[-1])) for group in p.T])
     if "joint_p" in values:
         values["joint_fdr"] = _fdr(values["joint_p"])
+    if by_cpg and (times := stack.cpgs_tested / stack.cpgs.sizes["cpg"]) > 1:
+        note(
+            f"Only CpGs with a small p were given, so the FDR counts the {stack.cpgs_tested:,} or so that were tested."
+        )
+        values |= {name: np.minimum(values[name] * times, 1) for name in values.keys() & {"fdr", "joint_fdr"}}
     if not by_cpg and any(map(comparable.is_cox, stack.cohorts)):
         ratio = "hazard_ratio_per_sd" if per_sd else "hazard_ratio"
         with np.errstate(over="ignore"):

@@ -21,6 +21,7 @@ from ctsdask.inputs.annotation import GIVE_MANIFEST, annotate
 from ctsdask.inputs.cohorts import opened
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
 from ctsdask.inputs.hits import chosen_tests
+from ctsdask.inputs.hits_only import refuse_hits_only
 from ctsdask.kernels.runs import expand_runs
 from ctsdask.kinds.cohort import cohort_name, plain_values
 from ctsdask.kinds.description import Description, describe, make_result
@@ -38,6 +39,7 @@ def find_regions(given: EffectsLike, options: Options) -> xr.Dataset:
     effects = one_effects(given, options.result)
     about, made_of = describe(effects), effects_fingerprint(effects)
     name = about.known_as or "effects"
+    refuse_hits_only(effects, "regions")
     effects = chosen_tests(effects, options.fdr, options.cell_type, "regions")
     types = list(effects.indexes["cell_type"]) if as_list(options.cell_type) else []
     sources = []

@@ -65,7 +65,9 @@ def test_eeaa_is_the_residual_of_klemera_and_doubals_mean(table, ages):
     np.testing.assert_allclose(result["acceleration"][:, 0, 0], smf.ols("bio ~ age", combined).fit().resid, atol=1e-9)
     assert result["acceleration"].sel(clock="other").isnull().all()
     tested = cts.associate(result, phenotype="group").sel(clock="hannum-eeaa")
-    assert -tested["t"] == pytest.approx(smf.ols("bio ~ group + age", combined).fit(cov_type="HC2").tvalues.iloc[1])
+    assert -tested["t"] == pytest.approx(
+        smf.ols("bio ~ group + age + sex", combined).fit(cov_type="HC2").tvalues.iloc[1]
+    )
 
 
 def test_a_mean_is_tested_against_zero_only_where_that_has_a_meaning(table, ages):

@@ -73,8 +73,10 @@ def test_the_default_keeps_its_level_with_cohorts_of_30(cohorts):
     assert (cts.meta(effects, model="fixed", classic=True)["p"] < 0.05).mean() > 0.06
 
 
-def test_a_planted_effect_is_recovered(results):
-    truth, pooled = celldmc(0)[0]["disease_effect"], cts.meta(results)
+def test_a_planted_effect_is_recovered():
+    cohorts = [celldmc(seed)[0].drop_vars("sex") for seed in range(3)]
+    results = [cts.celldmc(each, fractions=each[["fraction"]], phenotype="diagnosis") for each in cohorts]
+    truth, pooled = cohorts[0]["disease_effect"], cts.meta(results)
     assert (pooled["estimate"] / truth.where(truth != 0)).median() == pytest.approx(1, abs=0.05)
     assert (pooled["fdr"].values[truth != 0] < 0.05).mean() > 0.9
     np.testing.assert_allclose(pooled["fdr"], stats.false_discovery_control(pooled["p"], axis=0))

@@ -25,7 +25,7 @@ def kept(result, store):
 
 
 def test_the_mean_of_the_hits_follows_age_in_another_cohort(store):
-    effects, other = celldmc(cohort(0)), cohort(2).isel(cpg=slice(350, None, -1))
+    effects, other = celldmc(cohort(0)), cohort(2).isel(cpg=slice(350, None, -1)).drop_vars("sex")
     table = kept(cts.validate(effects, cohorts=[other, cohort(3, missing=0.3)]), store)
     assert table["agrees"].all()
     assert (table["fdr"] < 0.001).all()
