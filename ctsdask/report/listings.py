@@ -12,7 +12,7 @@ from ctsdask.report.text import aligned
 
 
 def store_summary(info: dict[str, Any]) -> str:
-    """Of what ``ctsdask.info`` returns."""
+    """The text of what ``ctsdask.info`` returns."""
     tissue = f" of {info['tissue']}" if info["tissue"] else ""
     size = f"{counted(info['cpgs'], 'CpG')} × {counted(info['samples'], 'sample')}"
     parts = [f"{info['name']}: {size}{tissue}\n{info['store']}"]

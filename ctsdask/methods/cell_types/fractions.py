@@ -16,7 +16,7 @@ from ctsdask.core.notes import note
 from ctsdask.core.provenance import table_fingerprint
 from ctsdask.files.paths import exists
 from ctsdask.kinds.cohort import find_column, sample_sheet
-from ctsdask.kinds.description import describe
+from ctsdask.kinds.description import Description, describe
 from ctsdask.methods.cell_types.analyses import Merge, deconvolve
 from ctsdask.methods.cell_types.merging import merged, merges_of
 from ctsdask.store.results import open_result, saved_names
@@ -94,6 +94,12 @@ def resolve_fractions(cohort: xr.Dataset, fractions: FractionsLike | Fractions, 
     if isinstance(given, xr.Dataset) and "unmerged_fraction" in given:
         unmerged = _checked(_by_sample(given["unmerged_fraction"], sheet.index), label)
     return Fractions(merged(table, merges), label, recipe, merges, results, columns, unmerged)
+
+
+def likely_sources(cohort: xr.Dataset, about: Description) -> list[FractionsLike]:
+    """Where ``cohort`` may have the fractions that a result was made with: in its store, its sheet or itself."""
+    sources = [*about.inputs.get("results", ()), list(about.unmerged or about.panel)]
+    return [*sources, cohort] if "fraction" in cohort else sources
 
 
 def _look_up(cohort: xr.Dataset, sheet: pd.DataFrame, given: Any) -> xr.Dataset | str | list[str]:

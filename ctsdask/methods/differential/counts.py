@@ -12,7 +12,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats
 from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted, joined
-from ctsdask.kernels.tails import benjamini_hochberg, median_inflation
+from ctsdask.kernels.tails import count_hits, median_inflation
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.report.section import HITS, Section
@@ -61,8 +61,7 @@ class Family:
         self.small += other.small
 
     def hits(self) -> int:
-        small = np.concatenate(self.small).astype(float)
-        return int(np.count_nonzero(benjamini_hochberg(small) * self.tests < SIGNIFICANT * len(small)))
+        return count_hits(np.concatenate(self.small).astype(float), self.tests, SIGNIFICANT)
 
 
 class Tally:

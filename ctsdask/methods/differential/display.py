@@ -37,7 +37,7 @@ _DRAWN_HITS = 3
 
 @dataclass(frozen=True)
 class _Counts:
-    """Of one cohort's result."""
+    """The counts of one cohort's result."""
 
     about: Description
     cpgs: int

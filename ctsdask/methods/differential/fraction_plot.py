@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ctsdask.core.errors import CtsdaskError, InputError
-from ctsdask.core.names import Names, as_list, choose
+from ctsdask.core.names import Names, choose
 from ctsdask.core.notes import collecting
 from ctsdask.inputs.columns import as_levels, as_numbers
 from ctsdask.inputs.samples import select
 from ctsdask.kinds.cohort import beta_of, choose_column
 from ctsdask.kinds.description import Description, describe
-from ctsdask.kinds.effects import with_chosen_dimensions
-from ctsdask.methods.cell_types.fractions import FractionsLike, resolve_fractions
+from ctsdask.kinds.effects import with_chosen_dimensions, with_labels
+from ctsdask.methods.cell_types.fractions import FractionsLike, likely_sources, resolve_fractions
 from ctsdask.models.coding import without_codes
 from ctsdask.report.hits import of_all_cohorts, strength
 from ctsdask.report.style import COLOURS, literal, panels
@@ -99,8 +99,7 @@ def _tests(effects: xr.Dataset, labels: dict[str, Names], most: int) -> list[tup
     ranked = of_all_cohorts(effects[[strength(effects)]])[strength(effects)]
     for dim, names in labels.items():
         if names is not None:
-            known = ranked.indexes[dim]
-            ranked = ranked.sel({dim: [name if name in known else choose(name, known, dim) for name in as_list(names)]})
+            ranked = with_labels(ranked, dim, names)
     values = ranked.transpose("cpg", "cell_type", ...).values
     least = np.fmin.reduce(values.reshape(*values.shape[:2], -1), axis=2)
     first = np.argpartition(least.ravel(), min(most, least.size - 1))[:most]
@@ -116,9 +115,8 @@ def _fractions(cohort: xr.Dataset, about: Description, given: FractionsLike | No
     if given is not None:
         found = resolve_fractions(cohort, given)
         return (found if set(about.panel) <= set(found.table) else resolve_fractions(cohort, given, merge)).table
-    likely: list[Any] = [*about.inputs.get("results", ()), list(about.unmerged or about.panel)]
-    likely += [cohort] * ("fraction" in cohort) + [about.parameters.get("fractions")]
-    for each in filter(lambda each: each is not None, likely):
+    named = about.parameters.get("fractions")
+    for each in likely_sources(cohort, about) + ([] if named is None else [named]):
         with suppress(CtsdaskError):
             found = resolve_fractions(cohort, each, merge)
             if found.fingerprint == about.inputs.get("fractions"):

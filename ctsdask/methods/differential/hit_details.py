@@ -20,7 +20,7 @@ _OWN = ("estimate", "se", "df", "ci_low", "ci_high", "p", "lfsr", "fdr")
 
 
 @dataclass(frozen=True)
-class Effects:
+class OpenedEffects:
     """One result's effects at the CpGs that can be opened."""
 
     about: Description
@@ -31,7 +31,7 @@ class Effects:
     """With each cohort left out in turn."""
 
 
-def effects_at(result: xr.Dataset, cpgs: pd.Index, name: str) -> Effects:
+def effects_at(result: xr.Dataset, cpgs: pd.Index, name: str) -> OpenedEffects:
     about, ids = describe(result), result.indexes["cpg"]
     rows = np.flatnonzero(ids.isin(cpgs))
     rows = rows[~ids[rows].duplicated()]
@@ -49,7 +49,7 @@ def effects_at(result: xr.Dataset, cpgs: pd.Index, name: str) -> Effects:
         by_cohort[prefix] = _grid(part[list(names)].rename(names), "cohort", cohorts) if names else {}
     # A pooled result's rows are set apart, since a cohort could have any name.
     grid = {(f"◆ {row}" if cohorts else row, column): texts for (row, column), texts in grid.items()}
-    return Effects(about, cohorts, by_cohort["cohort_"] | grid, by_cohort["without_"])
+    return OpenedEffects(about, cohorts, by_cohort["cohort_"] | grid, by_cohort["without_"])
 
 
 def _grid(effects: xr.Dataset, dim: str, rows: list[str]) -> Grid:
@@ -75,7 +75,7 @@ def _text(estimate: float, low: float, high: float, p: float, lfsr: float, fdr: 
     return f"{interval(estimate, low, high)}{test}{' *' * (fdr < SIGNIFICANT)}"
 
 
-def details(titles: list[str], effects: list[Effects]) -> list[Detail]:
+def details(titles: list[str], effects: list[OpenedEffects]) -> list[Detail]:
     """One for each CpG, from the ``effects`` of each result."""
     about = effects[0].about
     what = about.effect_name if about.time or not about.contrast else f"{about.effect_name}, {about.contrast}"

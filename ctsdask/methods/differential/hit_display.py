@@ -12,7 +12,7 @@ import xarray as xr
 from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.names import counted, joined
 from ctsdask.kinds.description import Description
-from ctsdask.methods.differential.hit_details import Effects, details, effects_at
+from ctsdask.methods.differential.hit_details import OpenedEffects, details, effects_at
 from ctsdask.report.displays import for_each
 from ctsdask.report.hits import hit_table, strength, strongest
 from ctsdask.report.section import HITS, Browsing, Entry, Section, Table, cell, cells, interval
@@ -32,7 +32,7 @@ _NUMBERS = {
 
 @dataclass(frozen=True)
 class _Strongest:
-    """Of one cohort's result."""
+    """The strongest hits of one cohort's result."""
 
     places: dict[str, Positions]
     strengths: Floats
@@ -89,7 +89,7 @@ def _strongest(entry: Entry) -> _Strongest:
     return _Strongest(places, strengths, hits, list(result.indexes["cpg"][places["cpg"]]), size)
 
 
-def _read(opened: pd.Index, job: tuple[Entry, dict[str, Positions]]) -> tuple[pd.DataFrame, Effects]:
+def _read(opened: pd.Index, job: tuple[Entry, dict[str, Positions]]) -> tuple[pd.DataFrame, OpenedEffects]:
     entry, places = job
     result = entry.load()
     return hit_table(result, places), effects_at(result, opened, entry.cohort)
@@ -147,7 +147,7 @@ def _title(hit: Mapping[Any, Any]) -> str:
     return cell(" · ".join(map(str, filter(None, [*known, pd.notna(hit["masked"]) and hit["masked"] and "masked"]))))
 
 
-def _caption(hits: pd.DataFrame, total: int, effects: tuple[Effects, ...], opened: int | None) -> str:
+def _caption(hits: pd.DataFrame, total: int, effects: tuple[OpenedEffects, ...], opened: int | None) -> str:
     what = f"The {counted(total, 'hit')}" if total == len(hits) else f"The strongest {len(hits):,} of {total:,} hits"
     each = ["cell type"] * ("cell_type" in hits) + ["term"] * ("term" in hits)
     each += ["cohort"] * (len(effects) > 1 or "direction" in hits)

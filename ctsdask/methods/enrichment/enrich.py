@@ -1,6 +1,5 @@
 """Enrichment of a result's hits, a clock's CpGs or a list."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ctsdask.core.arrays import Positions
 from ctsdask.core.errors import InputError
 from ctsdask.core.notes import note
 from ctsdask.core.parameters import Options
-from ctsdask.core.provenance import fingerprint, ids_fingerprint, provenance
+from ctsdask.core.provenance import array_fingerprint, fingerprint, ids_fingerprint, provenance
 from ctsdask.core.result_names import default_name
 from ctsdask.inputs.effects import effects_fingerprint
 from ctsdask.inputs.hits import Hits
@@ -91,9 +90,9 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
         sources = [source for each in of_cpgs for source in each.table["source"].unique()]
         parameters["sources"] = sources = list(dict.fromkeys([*sources, *(each.source for each in of_genes)]))
         against, word = "".join(against_each), "-".join(["near"] * (near is not None) + sources[:2])
-    inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": _digest(hits.states), "against": against}
+    inputs = {"cpgs": ids_fingerprint(hits.cpgs), "hits": array_fingerprint(hits.states), "against": against}
     inputs |= {} if opened.effects is None else {"effects": effects_fingerprint(opened.effects)}
-    inputs |= {} if places is None else {"places": _digest(places)}
+    inputs |= {} if places is None else {"places": array_fingerprint(places)}
     named = {key: value for key, value in parameters.items() if key not in ("query", "labels", "sources", "inference")}
     named |= hits.chosen_labels(Description() if opened.effects is None else describe(opened.effects))
     named |= {"classic": parameters.get("inference") == "classic", "sets": parameters.get("sources", [])[2:]}
@@ -106,10 +105,6 @@ def measure_enrichment(query: QueryLike, options: Options) -> xr.Dataset:
         inference=inference,
     )
     return make_result(about, variables, coords)
-
-
-def _digest(array: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
 
 def _check_background(hits: Hits) -> None:

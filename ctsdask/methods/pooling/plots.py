@@ -9,8 +9,9 @@ import xarray as xr
 from scipy.special import ndtri
 
 from ctsdask.core.errors import InputError
-from ctsdask.core.names import Names, as_list, choose
+from ctsdask.core.names import Names, choose
 from ctsdask.kinds.description import describe
+from ctsdask.kinds.effects import with_labels
 from ctsdask.methods.clocks.marks import TRAINED
 from ctsdask.report.section import interval
 from ctsdask.report.style import BLUE, GREY, VERMILION, literal, panels
@@ -58,8 +59,7 @@ def forest(
     named = {"cpg": cpg, "cell_type": cell_type, "clock": clock}
     labels = {dim: names for dim, names in named.items() if names is not None} | (labels or {})
     for dim, names in labels.items():
-        known = pooled.indexes[choose(dim, dims, "dimension")]
-        pooled = pooled.sel({dim: [name if name in known else choose(name, known, dim) for name in as_list(names)]})
+        pooled = with_labels(pooled, choose(dim, dims, "dimension"), names)
     p = pooled["p"].isel(subgroup=0, missing_dims="ignore").values
     tests = np.flatnonzero(~np.isnan(p))
     most = top if "cpg" in dims and "cpg" not in labels else _MOST_PANELS

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ from ctsdask.kernels.m_values import m_values
 from ctsdask.kernels.windows import residual_correlations
 from ctsdask.kinds.cohort import beta_of, cohort_name, find_column
 from ctsdask.kinds.description import Description, describe
-from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, resolve_fractions
+from ctsdask.methods.cell_types.fractions import Fractions, FractionsLike, likely_sources, resolve_fractions
 from ctsdask.models.latent import with_residual_components
 
 _LEAST_DF = 3
@@ -196,10 +195,8 @@ def _fractions(cohort: xr.Dataset, about: Description, given: FractionsLike | No
         return resolve_fractions(cohort, given)
     if not about.panel:
         return None
-    likely: list[Any] = [*about.inputs.get("results", ()), list(about.unmerged or about.panel)]
-    likely += [cohort] if "fraction" in cohort else []
-    likely += filter(None, [find_name(str(about.parameters.get("fractions")), REFERENCES)])
-    for each in likely:
+    reference = find_name(str(about.parameters.get("fractions")), REFERENCES)
+    for each in likely_sources(cohort, about) + ([reference] if reference else []):
         with suppress(CtsdaskError), collecting(quiet=True):
             return resolve_fractions(cohort, each)
     note(

@@ -12,10 +12,10 @@ from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.folds import Folds, Part, factor_folds, project_folds
 from ctsdask.kernels.least_squares import residual_df
 from ctsdask.kernels.pinpoint import Tests, learn, posterior, running_mean
+from ctsdask.methods.pinpointing.pinpoint import LEAST_CPGS, MOST_TYPES
 from ctsdask.methods.training.matrix import Matrix
 from ctsdask.models.design import Design
 
-_MOST_TYPES, _LEAST_CPGS = 12, 100
 _ALONE = 0.5  # the probability that only this type changes, above which a hit is specific
 _ROWS_AT_A_TIME = 2**15
 
@@ -24,9 +24,9 @@ def pinpointed(
     matrix: Matrix, design: Design, place: int, fold: Positions | None, fdr: float | None, specific: bool
 ) -> list[tuple[Floats, int]]:
     """For each part: what ranks its rows in the ``place``-th type, least first and NaN if untested; and its hits."""
-    if not 2 <= design.tested <= _MOST_TYPES:
+    if not 2 <= design.tested <= MOST_TYPES:
         raise InputError(
-            f"pinpoint takes 2 to {_MOST_TYPES} cell types, not {design.tested}. Merge some with --merge, or use "
+            f"pinpoint takes 2 to {MOST_TYPES} cell types, not {design.tested}. Merge some with --merge, or use "
             "--choose celldmc."
         )
     folds = factor_folds(design.matrix, fold)
@@ -59,9 +59,9 @@ def _ranked(fits: Float32, part: Part, place: int, fdr: float | None, specific: 
     contrasts = part.to_effects[-estimate.shape[1] :]
     unit_se = np.linalg.norm(contrasts, axis=1)
     tests = Tests(estimate, sd * unit_se, np.broadcast_to(df, estimate.shape))
-    if (tested := int(tests.complete.sum())) < _LEAST_CPGS:
+    if (tested := int(tests.complete.sum())) < LEAST_CPGS:
         raise InputError(
-            f"pinpoint learns from {_LEAST_CPGS} CpGs or more, and {tested} can be tested in every cell type and fold. "
+            f"pinpoint learns from {LEAST_CPGS} CpGs or more, and {tested} can be tested in every cell type and fold. "
             "Add samples or CpGs, or use --choose celldmc."
         )
     learned = learn(tests, contrasts @ contrasts.T / np.outer(unit_se, unit_se))
