@@ -186,8 +186,7 @@ class JointModel:
 
     def _bulk_test(self, estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:
         """The standard error that a normal distribution may be used with, and p."""
-
-        options = self.options | {"priors": [self.bulk_prior]}
+        options: dict[str, Any] = self.options | {"priors": [self.bulk_prior]}
         bulk = pool(estimate, se, df, **options)
         if self.options["classic"]:
             return bulk["se"], bulk["p"]

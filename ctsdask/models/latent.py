@@ -14,7 +14,7 @@ from ctsdask.core.errors import InputError
 from ctsdask.core.names import counted
 from ctsdask.core.notes import note
 from ctsdask.engine.blocks import map_blocks
-from ctsdask.kernels.factors import (
+from ctsdask.kernels.latent_factors import (
     Noise,
     chi_squares,
     coordinates,

@@ -13,7 +13,7 @@ from ctsdask.core.notes import note
 from ctsdask.inputs.hits import Hits
 from ctsdask.kernels.overlaps import HYPER, TESTED, binomial_p, contingency, fisher_p, permutation_p
 from ctsdask.kernels.shared_regions import Shared
-from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kernels.tails import fdr_by_column
 from ctsdask.kinds.cohort import plain_values
 from ctsdask.methods.enrichment.gene_sets import GeneMap, GeneSets, tested_genes
 from ctsdask.methods.enrichment.neighbours import count_regions, run_share_p
@@ -95,7 +95,7 @@ def together(hits: Hits, parts: list[Tested], least: int) -> tuple[dict[str, Any
         for name in _ORDER
         if any(name in part.values for part in parts)
     }
-    values["fdr"] = np.apply_along_axis(benjamini_hochberg, 1, values["p"])
+    values["fdr"] = fdr_by_column(values["p"].T).T
     dims, table = (*hits.labels, "set"), pd.concat([part.table for part in parts])
     variables = {name: (dims, values[name].reshape(*hits.shape, -1)) for name in _ORDER if name in values}
     coords: dict[Any, Any] = {

@@ -78,7 +78,7 @@ def _method(section: Section, about: Description) -> str:
 
 
 def _hits_without_each(section: Section, result: xr.Dataset, hits: pd.DataFrame) -> None:
-    """Of the hits that the report lists."""
+    """How the hits that the report lists fare without each cohort in turn."""
     rows, within = np.unique(places_in(result.indexes["cpg"], pd.Index(hits["cpg"])), return_inverse=True)
     at = {dim: result.indexes[dim].get_indexer(hits[dim]) for dim in ("cell_type", "term") if dim in hits}
     others = result[["without_estimate", "without_p"]].reset_coords(drop=True).isel(cpg=rows).compute()

@@ -13,6 +13,7 @@ from ctsdask.core.names import listing
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.joint_pooling import Axes, JointModel, Summed, Turned
+from ctsdask.kernels.tails import simes
 from ctsdask.methods.pooling.reading import Block
 from ctsdask.methods.pooling.stack import Cohort, Stack
 
@@ -117,9 +118,9 @@ class Joint:
                 for name, array in found.items():
                     array[..., term] = np.where(whole.k < min_cohorts, np.nan, tested[name]).T
         if any(model and model.options["classic"] for model in models):
-            joint = simes(chdtrc(types, found["chi_square"]))
+            joint = simes(chdtrc(types, found["chi_square"]).T)
         else:
-            joint = simes(np.column_stack([simes(p.reshape(cpgs, -1)), simes(found["bulk_p"])]))
+            joint = simes(np.stack([simes(p.reshape(cpgs, -1).T), simes(found["bulk_p"].T)]))
         return {f"joint_{name}": found[name].ravel() for name in ("estimate", "se", "widening")} | {"joint_p": joint}
 
     @property
@@ -130,9 +131,3 @@ class Joint:
         covariance = np.array([[model.covariance if model else blank for model in terms] for terms in self.models])
         errors = np.sqrt(np.diagonal(covariance, axis1=2, axis2=3))
         return ((covariance + covariance.mT) / 2 / (errors[..., None] * errors[..., None, :])).T
-
-
-def simes(p: Floats) -> Floats:
-    """The test that every hypothesis of a row holds. A NaN is no test."""
-    tests = np.count_nonzero(~np.isnan(p), axis=1)
-    return np.fmin.reduce(np.sort(p, axis=1) / np.arange(1, p.shape[1] + 1), axis=1) * tests

@@ -10,10 +10,10 @@ from ctsdask.core.arrays import Floats, Positions
 from ctsdask.core.notes import note
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.kernels.inflation import inflation
-from ctsdask.kernels.tails import benjamini_hochberg
+from ctsdask.kernels.tails import benjamini_hochberg, simes
 from ctsdask.methods.pooling import comparable
 from ctsdask.methods.pooling.blocks import Pooling, on_demand
-from ctsdask.methods.pooling.joint import Joint, simes
+from ctsdask.methods.pooling.joint import Joint
 from ctsdask.methods.pooling.reading import Reader
 from ctsdask.methods.pooling.stack import Stack
 
@@ -28,7 +28,7 @@ def add_tests(values: dict[str, Floats], stack: Stack, per_sd: bool) -> None:
     p, by_cpg = values["p"], "cpg" in stack.cpgs.dims
     values["fdr"] = _fdr(p.reshape(-1, p.shape[1] * math.prod(stack.shape)) if by_cpg else p)
     if "term" in stack.labels and not (by_cpg and "cell_type" in stack.labels):
-        values["joint_p"] = np.column_stack([simes(group.reshape(-1, stack.shape[-1])) for group in p.T])
+        values["joint_p"] = np.column_stack([simes(group.reshape(-1, stack.shape[-1]).T) for group in p.T])
     if "joint_p" in values:
         values["joint_fdr"] = _fdr(values["joint_p"])
     if by_cpg and (times := stack.cpgs_tested / stack.cpgs.sizes["cpg"]) > 1:
