@@ -57,9 +57,14 @@ def _describe(column: pd.Series) -> dict[str, Any]:
     known = column.dropna()
     missing = {"missing": len(column) - len(known)}
     if pd.api.types.is_numeric_dtype(known) and known.nunique() > 2:
-        return {"min": float(known.min()), "max": float(known.max()), **missing}
-    levels = known.astype(str).value_counts()
+        return {"min": _rounded(known.min()), "max": _rounded(known.max()), **missing}
+    levels = known.convert_dtypes().astype(str).value_counts()
     return {"distinct": len(levels), "commonest": levels.head(6).to_dict(), **missing}
+
+
+def _rounded(value: float) -> float:
+    """A solver's -1e-17 is 0."""
+    return 0.0 if abs(value) < 1e-15 else float(value)
 
 
 def open_tree(store: StorePath) -> xr.DataTree:

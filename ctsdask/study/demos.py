@@ -82,6 +82,7 @@ def _simulated(data: Path) -> None:
     cpgs, random = cohort.indexes["cpg"], np.random.default_rng(0)
     chromosome = random.choice(22, len(cpgs), p=(lengths := np.linspace(250e6, 50e6, 22)) / lengths.sum())
     places = {"chromosome": chromosome + 1, "position": random.integers(1, lengths[chromosome].astype(int))}
+    places["gene"] = np.array([f"SIM{row // 4}" for row in range(len(cpgs))])
     pd.DataFrame(places, cpgs).to_csv(data / "annotation.csv")
     planted = pd.DataFrame(cohort["disease_effect"].to_pandas()) != 0
     sets = {f"planted in {kind}": cpgs[rows] for kind, rows in planted.items()}

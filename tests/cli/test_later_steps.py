@@ -1,5 +1,8 @@
 """Analyses of results, as they follow each other in a terminal."""
 
+import re
+
+import numpy as np
 import pytest
 
 import ctsdask as cts
@@ -70,3 +73,22 @@ def test_a_cell_type_without_hits_does_not_count_against_the_sets_of_the_others(
     assert "… (BP, GO:0000001)" in whole[-2]
     nothing = command(*enrich, "--cell-type", "glial").stdout
     assert nothing.startswith("There is nothing to enrich: types has no hits.")
+
+
+def test_a_clock_trained_on_some_of_a_cohort_is_judged_in_the_rest(command, store, tmp_path):
+    clock = tmp_path / "own.json"
+    command("train", store, "--features", "dmc", "--where", "sex=female", "--folds", 3, "--out", clock)
+    shown = command("predict", store, "--clocks", clock, "--name", "ages").stdout
+    ages = cts.open_result(store, "ages").sel(clock="own")
+    men = ages.sel(sample=ages["sex"] == "male")
+    r = np.corrcoef(men["dnam_age"], men["age"])[0, 1]
+    assert shown.startswith(f"Correlation with age, in a, outside the training samples: {r:.2f} for own.")
+    assert re.search(rf"own +{men.sizes['sample']} .* {r:.3f} .* its other samples", shown)
+
+
+def test_info_shows_codes_and_fractions_as_they_were_meant(command, tmp_path):
+    more = {"ill": ("sample", [0.0, 1, 1, np.nan]), "share": ("sample", [-1e-17, 0.1, 0.2, 0.5])}
+    cts.ingest(cts.simulate(50, 4).assign_coords(more), to=tmp_path / "b.zarr")
+    shown = command("info", tmp_path / "b.zarr").stdout
+    assert "1 (2), 0 (1)" in shown
+    assert " 0 to 0.5" in shown

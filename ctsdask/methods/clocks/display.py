@@ -1,7 +1,7 @@
 """How DNAm ages, their acceleration, their tests and their diagnostics are shown."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ctsdask.core.names import counted, joined, listing
+from ctsdask.inputs.seen import seen_in
 from ctsdask.kinds.description import describe
 from ctsdask.kinds.effects import SIGNIFICANT
 from ctsdask.methods.clocks import plots
@@ -29,7 +30,7 @@ def _rows(result: xr.Dataset, names: list[str]) -> pd.DataFrame:
 
 
 def _across_cohorts(section: Section, tables: Mapping[str, pd.DataFrame], column: str, what: str) -> set[str]:
-    """Add a finding on each clock's range of ``column``, outside its training cohorts. Returns the cohorts in it."""
+    """Add a finding on each clock's range of ``column``, outside its training samples. Returns the cohorts in it."""
     table = pd.concat(table.assign(cohort=name) for name, table in tables.items())
     tested = table[untrained(table)].dropna(subset=column)
     if len(tested):
@@ -37,7 +38,7 @@ def _across_cohorts(section: Section, tables: Mapping[str, pd.DataFrame], column
         named = [
             f"{span(values.get_group(name), '.2f')} for {name}" for name in values.median().nlargest(len(table)).index
         ]
-        held_out = ", outside the training cohorts" if "remark" in table else ""
+        held_out = ", outside the training samples" if "remark" in table else ""
         section.findings.append(f"{what}, {among(tested['cohort'])}{held_out}: {joined(named, 5)}.")
     return set(tested["cohort"])
 
@@ -46,8 +47,8 @@ def ages(section: Section, entries: list[Entry]) -> None:
     tables, of_ages, samples = {}, {}, 0
     for entry in entries:
         result = entry.load()
-        tables[entry.cohort] = _accuracy(result)
-        of_ages[entry.cohort] = tables[entry.cohort][is_age(result)]
+        tables[entry.cohort] = table = pd.concat([remarked(_accuracy(result), result), *_where_untrained(result)])
+        of_ages[entry.cohort] = table[table["clock"].isin(result.indexes["clock"][is_age(result)])]
         samples += result.sizes["sample"]
     unseen = _across_cohorts(section, of_ages, "r with age", "Correlation with age")
     what = what_is_predicted(result)
@@ -78,7 +79,15 @@ def _accuracy(result: xr.Dataset) -> pd.DataFrame:
         error = (values - age).abs().dropna().median() if comparable else np.nan
         rows.append((name, values.count(), coverage.dropna().median(), values.mean(), r, error, unit))
     columns = ["clock", "scored", "coverage", "mean", "r with age", "median error", "unit"]
-    return remarked(pd.DataFrame(rows, columns=columns), result)
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _where_untrained(result: xr.Dataset) -> Iterator[pd.DataFrame]:
+    """A row for each clock that was trained on only some of the samples, with its accuracy in the others."""
+    clocks = result.indexes["clock"].intersection(describe(result).trained_here)
+    for clock, seen in zip(clocks, seen_in(result, clocks, result.indexes["sample"]), strict=True):
+        if not seen.all():
+            yield _accuracy(result.sel(clock=[clock]).isel(sample=~seen)).assign(remark="its other samples")
 
 
 def _prediction(what: str, given: dict[str, Any]) -> list[str]:
