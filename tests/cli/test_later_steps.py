@@ -92,3 +92,12 @@ def test_info_shows_codes_and_fractions_as_they_were_meant(command, tmp_path):
     shown = command("info", tmp_path / "b.zarr").stdout
     assert "1 (2), 0 (1)" in shown
     assert " 0 to 0.5" in shown
+
+
+@pytest.mark.parametrize("more", [(), ("--by", "sex")])
+def test_a_command_prints_its_strongest_hits(command, store, more):
+    shown = command("celldmc", store, "--phenotype", "age", "--fractions", "cells", "--name", "types", *more).stdout
+    best = cts.to_table(cts.open_result(store, "types")).query("fdr < 0.05").nsmallest(5, "p")
+    labels = best[["cpg", *["cohort"] * bool(more), "cell_type"]].to_numpy().tolist()
+    rows = [line.split()[: len(labels[0])] for line in shown.splitlines() if line.startswith("cg")]
+    assert rows == labels

@@ -14,11 +14,12 @@ from ctsdask.core.names import counted, joined
 from ctsdask.kinds.description import Description
 from ctsdask.methods.differential.hit_details import OpenedEffects, details, effects_at
 from ctsdask.report.displays import for_each
-from ctsdask.report.hits import hit_table, strength, strongest
+from ctsdask.report.hits import hit_table, of_all_cohorts, strength, strongest
 from ctsdask.report.section import HITS, Browsing, Entry, Section, Table, cell, cells, interval
 
 MOST_HITS = 1000
 
+_PRINTED, _PRINTED_NUMBERS = 5, ("estimate", "p", "lfsr", "fdr")
 _MOST_CELLS, _LEAST_OPENED = 20_000, 10
 _SEARCHED = ("CpG", "gene", "position", "probe", "cohort", "cell type", "term")
 _NUMBERS = {
@@ -44,7 +45,10 @@ class _Strongest:
 
 def add_hits(section: Section, entries: list[Entry]) -> pd.DataFrame:
     """List the strongest hits of one analysis in any number of cohorts, and return them."""
-    found = [] if section.printing else for_each(_strongest, entries)
+    if section.printing:
+        _print_strongest(section, entries)
+        return pd.DataFrame()
+    found = for_each(_strongest, entries)
     if not (total := sum(each.hits for each in found)):
         return pd.DataFrame()
     owners = np.repeat(np.arange(len(found)), [len(each.cpgs) for each in found])
@@ -79,6 +83,24 @@ def add_hits(section: Section, entries: list[Entry]) -> pd.DataFrame:
         section.notes += dict.fromkeys(missing)
     section.tables.append(Table(caption, header, rows, numeric, total, browsing))
     return hits
+
+
+def _print_strongest(section: Section, entries: list[Entry]) -> None:
+    """Without their genes, so that no test waits for the download of an array's annotation."""
+    tables = []
+    for entry in entries:
+        result = of_all_cohorts(entry.load())
+        at = {dim: xr.Variable("hit", places) for dim, places in strongest(result, _PRINTED)[0].items()}
+        own = (
+            result[[name for name in _PRINTED_NUMBERS if name in result]]
+            .reset_coords(drop=True)
+            .isel(at)
+            .to_dataframe()
+        )
+        tables.append(own.assign(cohort=entry.cohort if len(entries) > 1 else ""))
+    if len(hits := pd.concat(tables).sort_values(strength(own), kind="stable").head(_PRINTED)):
+        caption = "The strongest hits. The report, and export --details, have their genes and positions."
+        section.add_table(caption, hits, ["cpg", "cohort", "cell_type", "term", *_PRINTED_NUMBERS])
 
 
 def _strongest(entry: Entry) -> _Strongest:
