@@ -136,6 +136,16 @@ def test_a_score_is_not_tested_where_it_was_trained(tmp_path):
         cts.associate(cohort, clocks=score, phenotype="x", where="half=one")
 
 
+@pytest.mark.parametrize("classic", [False, True])
+def test_a_clock_trained_on_the_controls_does_not_compare_them_with_the_cases(classic):
+    cohort = cts.simulate(300, 100, dmct_share=0.2)
+    clock = cts.train(cohort, features="all", where="diagnosis=control", folds=3)
+    with pytest.raises(cts.InputError, match="all of one side"):
+        cts.associate(cohort, clocks=clock, phenotype="diagnosis", classic=classic)
+    found = cts.associate(cohort, clocks=clock, phenotype="sex", classic=classic)
+    assert found["n"].item() == (cohort["diagnosis"] == "case").sum()
+
+
 def test_an_interaction_is_replicated_as_one_whatever_its_baseline_and_name():
     def in_men(rng, x):
         male = rng.random(200) < 0.5

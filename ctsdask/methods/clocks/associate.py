@@ -41,6 +41,10 @@ Designs = list[tuple[Positions, Design]]
 """Some of the outcomes, each set with its design."""
 
 
+class _NothingTested(InputError):
+    """No outcome has enough values that vary."""
+
+
 def associate_scores(data: xr.Dataset, options: Options) -> xr.Dataset:
     """The work of ``associate``."""
     phenotype, clocks, fractions = options.phenotype, options.clocks, options.fractions
@@ -91,8 +95,8 @@ def _of_clocks(
 
     outcomes = np.where(_centred_away(ages, test, labels)[:, None], np.nan, values)
     seen = seen_in(ages, labels.index, sheet.index)
-    circular = _circular(seen, ages, test)
-    outcomes[circular] = np.nan
+    left_out = _fitted_in_training(seen, ages, test)
+    outcomes[left_out] = np.nan
     if not with_age and np.isfinite(age).any() and test.model.phenotype != "age" and differences.any():
         note("Without age in the model the test is of DNAm age − age, which anything that tracks age confounds.")
         outcomes = np.where(differences[:, None], outcomes - age, outcomes)
@@ -107,15 +111,23 @@ def _of_clocks(
         ]
     if intrinsic:
         note(f"The tests of {listing(intrinsic, 12)} are adjusted for the cell fractions that each was scored with.")
-    variables = _tested(test, outcomes, "clock", labels.index, designs)
+    try:
+        variables = _tested(test, outcomes, "clock", labels.index, designs)
+    except _NothingTested:
+        if not left_out.any():
+            raise
+        raise InputError(
+            f"{listing(labels.index[left_out.any(axis=1)])} was trained on these samples, or on all of one side of the "
+            "test, which would then show the training and not the phenotype. Test it in other people."
+        ) from None
     lines = [against_age(values[:, group.samples], age[group.samples]) for group in test.groups.values()]
     variables["slope"] = ("clock",), np.array([slope for slope, _ in lines])
     sd = np.array([pd.DataFrame(left.T).std(ddof=2) for _, left in lines])
     variables["sd"] = ("clock",), np.where(np.isnan(sd), variables["sd"][1], sd) if test.model.time else sd
     variables |= _hazard_ratios(test, variables)
 
-    seen &= ~circular
-    if (trained := np.array([seen[:, group.samples].mean(axis=1) > 0.5 for group in test.groups.values()])).any():
+    seen &= ~left_out
+    if (trained := np.array([seen[:, group.samples].any(axis=1) for group in test.groups.values()])).any():
         variables["trained_on"] = ("clock",), trained.astype(np.int8)
     coords = {"clock": list(labels.index), **{name: ("clock", labels[name].tolist()) for name in ("unit", "relative")}}
     words = (ages_label(ages, test.selection),)
@@ -124,19 +136,20 @@ def _of_clocks(
     return _completed(effects, ages_inputs(ages), own_fractions=intrinsic or ())
 
 
-def _circular(seen: Mask, ages: xr.Dataset, test: PhenotypeTest) -> Mask:
-    """Of ``seen`` (clock × sample), the scores' part. There a score repeats its target, and all that goes with that."""
-    circular, tested = np.zeros_like(seen), np.concatenate([group.samples for group in test.groups.values()])
-    for row in np.flatnonzero(~is_age(ages)):
-        circular[row], name = seen[row], ages.indexes["clock"][row]
-        if seen[row, tested].all():
-            problem = f"{name} was trained on these samples, so a test in them would only give back its target."
-            if len(seen) == 1:
-                raise InputError(f"{problem} Test it in others; the result of train has its held-out accuracy.")
-            note(problem)
-        elif count := int(seen[row, tested].sum()):
-            note(f"{name} is tested without the {counted(count, 'sample')} that it was trained on.")
-    return circular
+def _fitted_in_training(seen: Mask, ages: xr.Dataset, test: PhenotypeTest) -> Mask:
+    """Of ``seen`` (clock × sample), what a test must leave out.
+
+    There a score repeats its target. A clock follows age more closely there, so it would set them apart from the
+    other samples; where there are no others, its test is merely drawn towards 0.
+    """
+    out, of_age = np.zeros_like(seen), is_age(ages)
+    for row, name in enumerate(ages.indexes["clock"]):
+        for group in test.groups.values():
+            own = seen[row, group.samples]
+            out[row, group.samples] = own & ~(of_age[row] & own.all())
+        if out[row].any():
+            note(f"{name} is not tested in the {counted(int(out[row].sum()), 'sample')} that it was trained on.")
+    return out
 
 
 def _hazard_ratios(test: PhenotypeTest, variables: Variables) -> Variables:
@@ -187,7 +200,9 @@ def _tested(
                 arrays[name][group, rows] = found
     untested = np.isnan(arrays["p"]).all(axis=(0, 2))
     if untested.all():
-        raise InputError(f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes.")
+        raise _NothingTested(
+            f"Nothing can be tested: {listing(names)} have too few values, or do not vary. See the notes."
+        )
     if untested.any():
         note(f"Not tested, having too few values or no variation: {listing(names[untested], 30)}.")
     for p in arrays.keys() & {"p", "joint_p"}:
