@@ -76,14 +76,14 @@ def test_the_methods_give_each_cohort_its_own_model_and_standard_errors(page_of)
         for name, values in columns.items()
     }
     results = {name: cts.ewas(each, phenotype="age") for name, each in cohorts.items()}
-    results["other"] = cts.ewas(cohort, phenotype="age", covariates="sex")
+    results["other"] = cts.ewas(cohort, phenotype="age", covariates="diagnosis")
     _, methods = page_of("ewas", **results)
     assert "In plain and other: standard errors were sandwich estimates (HC2) [2], moderated across CpGs" in methods
     for name in columns:
         assert re.search(
             rf"In by-{name}: the fit was generalised least squares[^.]*CR2, clustered by {name}\)", methods
         )
-    assert "In other: the model was adjusted for sex." in methods
+    assert "In other: the model was adjusted for diagnosis and sex." in methods
     few = cts.ewas(cohorts["by-donor"].isel(cpg=slice(20)), phenotype="age")
     assert "Standard errors were sandwich estimates (CR2, clustered by donor) [2]." in page_of("ewas", a=few)[1]
 

@@ -93,7 +93,7 @@ def _check(effects: xr.Dataset, name: str) -> None:
         again = "celldmc in every cohort, with the same cell types, and then meta" if about.pooled else "celldmc"
         raise InputError(
             f"{name} lacks the correlation of the cell types' estimates, as do tables, and results from before version "
-            f"0.4. Run {again} again, and give its store or summary file."
+            f"0.4. Run {again} again, and give its store or summary file; meta keeps its result with --to STORE."
         )
     if types != effects.sizes["other_type"]:
         raise InputError(f"Some cell types were dropped from {name}. Give it whole, and choose among the results.")
