@@ -22,6 +22,10 @@ LOOK_SECONDS = 0.5
 """How often a waiting client, or a step, looks at the state of the cluster."""
 MORE_MEMORY = "Give each worker more memory or fewer threads."
 
+_LOST = (
+    "The connection to the Dask scheduler is lost, or the work was cancelled there. Saved results are safe. "
+    "Start the cluster again, and run this again."
+)
 _LEAST_THREAD_BYTES = 2**27
 _LEAST_WORKER_BYTES = 500 * 10**6  # Dask pauses a worker at 80% of its limit, and the libraries alone take 400 MB.
 _STUCK_SECONDS = 15
@@ -73,9 +77,11 @@ def checked(client: Client, stores: dict[str, Stored] | None = None) -> Iterator
             raise ClusterError(
                 f"Workers died repeatedly on the same task, most likely for lack of memory. {MORE_MEMORY}"
             ) from error
-        except Exception:
+        except Exception as error:
             if client.status == "running":
                 _check(client, stores or {})
+            elif isinstance(error, RuntimeError):  # A client that has just been closed has no event loop to ask.
+                raise ClusterError(_LOST) from error
             raise
         _check(client, {})
 
@@ -133,10 +139,7 @@ def _talking() -> Iterator[None]:
         # An OSError of a task's own has a number; Dask's for a scheduler that does not answer has none.
         if getattr(error, "errno", None):
             raise
-        raise ClusterError(
-            "The connection to the Dask scheduler is lost, or the work was cancelled there. Saved results are safe. "
-            "Start the cluster again, and run this again."
-        ) from error
+        raise ClusterError(_LOST) from error
 
 
 def _check(client: Client, stores: dict[str, Stored]) -> None:

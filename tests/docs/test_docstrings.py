@@ -15,7 +15,7 @@ PUBLIC = {
     for name, each in NAMES.items()
     if callable(each) and not (inspect.isclass(each) and issubclass(each, Exception))
 }
-DOWNLOADING = {"fetch", "download_catalog"}
+DOWNLOADING = {"annotate", "fetch", "download_catalog"}
 
 
 @pytest.fixture(params=sorted(PUBLIC))
