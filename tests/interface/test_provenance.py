@@ -51,12 +51,16 @@ def made(tmp_path_factory):
         for each, store in zip(tested, stores, strict=False):
             for name in ("age", "diagnosis"):
                 cts.save(cts.ewas(each, phenotype=name), store, name=name, create=True)
+        by_type = tmp_path_factory.mktemp("stores") / "by-type.zarr"
+        for name in ("age", "diagnosis"):
+            cts.save(cts.celldmc(tested[0], phenotype=name, fractions=TYPES), by_type, name=name, create=True)
         return SimpleNamespace(
             cohorts=tested,
             reference=cts.true_reference(training),
             clock=hannum,
             intrinsic=intrinsic,
             stores=stores,
+            by_type=by_type,
             hits=[cts.celldmc(each, phenotype="age", fractions=TYPES) for each in tested[:2]],
             effects=[cts.ewas(each, phenotype="diagnosis") for each in tested],
             of_clocks=[cts.associate(each, phenotype="diagnosis", clocks=hannum) for each in tested],
@@ -179,6 +183,7 @@ def trial(name, parameter, made):
             places.assign(position=moved["position"] * 99),
             {"data": made.hits, "cohorts": None, "phenotype": None},
         ),
+        "pinpoint.result": ("age", "diagnosis", {"data": made.by_type, "allow_component": True}),
         "regions.correlations": (second, third, {}),
         "regions.gap": (1000, 2000, {}),
         "regions.annotation": (places, moved, {}),

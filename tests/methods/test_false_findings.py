@@ -112,8 +112,10 @@ def test_so_does_pinpoint(on_chips, tmp_path):
 
 def test_pinpoint_takes_a_result_with_a_hidden_batch_only_once_that_is_in_the_model():
     cohort = study(1, lambda rng, x: (in_rows(60, 0.03 * (rng.normal(size=200) + x)), {}))
+    confounded = cts.celldmc(cohort, phenotype="x", fractions=TYPES)
     with pytest.raises(cts.InputError, match="again with --latent auto"):
-        cts.pinpoint(cts.celldmc(cohort, phenotype="x", fractions=TYPES))
+        cts.pinpoint(confounded)
+    assert hits(cts.pinpoint(confounded, allow_component=True)) > 30
     assert hits(cts.pinpoint(cts.celldmc(cohort, phenotype="x", fractions=TYPES, latent="auto"))) == 0
 
 

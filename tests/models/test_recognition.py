@@ -133,7 +133,7 @@ def test_batches_are_covariates_and_no_sample_is_lost_to_them(ewas, truth):
     )
     theirs = smf.ols("beta ~ I(diagnosis == 'case') + age + sex + C(plate) + batch", table).fit(cov_type="HC2")
     np.testing.assert_allclose(effects["t"][0], theirs.tvalues.filter(like="diagnosis").item(), rtol=1e-6)
-    for options in ({"batches": "none"}, {"classic": True}):
+    for options in ({"batches": "none"}, {"classic": True, "covariates": "sex"}):
         np.testing.assert_allclose(ewas(columns, **options)["estimate"], ewas({})["estimate"])
     np.testing.assert_allclose(ewas({"run": AT % 4, "plate": AT % 3}, batches="run")["t"], ewas({"plate": AT % 4})["t"])
 

@@ -34,6 +34,9 @@ def pinpoint(
     effects: Effects,
     *,
     result: SavedResult = None,
+    allow_component: Annotated[
+        bool, Option("Go on although a component of β goes with the phenotype, where that is biology and no batch.")
+    ] = False,
     scheduler: Scheduler = None,
     workers: Workers = None,
     quiet: Quiet = False,
@@ -59,4 +62,4 @@ def pinpoint(
     """
     from ctsdask.methods.pinpointing.pinpoint import pinpoint_types
 
-    return pinpoint_types(effects, result)
+    return pinpoint_types(effects, result, allow_component)

@@ -19,7 +19,7 @@ from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
 from ctsdask.inputs.hits_only import refuse_hits_only
 from ctsdask.kernels.pinpoint import Tests, learn, posterior, running_mean
 from ctsdask.kernels.pinpoint.noise import MOST_INFLATION
-from ctsdask.kinds.description import describe, make_result
+from ctsdask.kinds.description import Description, describe, make_result
 from ctsdask.kinds.effects import SIGNIFICANT
 
 MOST_TYPES, LEAST_CPGS = 12, 100
@@ -29,10 +29,12 @@ _BY_TEST = ("estimate", "se", "lfsr", "fdr", "specific")
 _LEARNED = ("changed", "fraction_error", "inflation")
 
 
-def pinpoint_types(given: EffectsLike, result: Names) -> xr.Dataset:
+def pinpoint_types(given: EffectsLike, result: Names, allow_component: bool) -> xr.Dataset:
     effects = one_effects(given, result, preferring=("celldmc", "meta"))
     about = describe(effects)
     _check(effects, about.known_as or "The input")
+    if not allow_component:
+        _refuse_confounded(about)
     apart = [dim for dim in ("cohort", "term") if dim in effects["estimate"].dims]
     shape, types = tuple(effects.sizes[dim] for dim in apart), effects.indexes["cell_type"]
     values = {name: np.full((*shape, effects.sizes["cpg"], len(types)), np.nan) for name in _BY_TEST}
@@ -71,7 +73,9 @@ def pinpoint_types(given: EffectsLike, result: Names) -> xr.Dataset:
     kept = {*apart, "cpg", "cell_type"}
     coords = {name: each.variable for name, each in effects.coords.items() if each.ndim and set(each.dims) <= kept}
     coords |= {"pattern": [" + ".join(map(str, types[row == 1])) for row in members], "quantity": list(_LEARNED)}
-    parameters = {"of": about.name, **{dim: list(map(str, effects.indexes[dim])) for dim in (*apart, "cell_type")}}
+    parameters: dict[str, Any] = {"of": about.name}
+    parameters |= {dim: list(map(str, effects.indexes[dim])) for dim in (*apart, "cell_type")}
+    parameters |= {"allow_component": True} if allow_component else {}
     # The figure of β by fraction finds the tested fractions by these.
     parameters |= {key: about.parameters[key] for key in ("fractions", "merge") if key in about.parameters}
     inputs = {key: about.inputs[key] for key in ("fractions", "results") if key in about.inputs}
@@ -100,13 +104,17 @@ def _check(effects: xr.Dataset, name: str) -> None:
     if types > MOST_TYPES:
         raise InputError(f"{name} has {types} cell types, and pinpoint takes {MOST_TYPES}. Run celldmc with --merge.")
     refuse_hits_only(effects, "pinpoint")
+
+
+def _refuse_confounded(about: Description) -> None:
     for label, confounder in about.confounders.items():
         if not confounder.get("may_be_ageing"):
             column = f"--covariates {confounder['column']!r} or " if "column" in confounder else ""
             raise InputError(
-                f"In {name}{f' ({about.by} = {label})' * bool(label)}, a component of β that is not in the model goes "
-                f"with {about.phenotype}, and pinpoint would take it for changes in the cell types. Run celldmc again "
-                f"with {column}--latent auto."
+                f"In {about.known_as}{f' ({about.by} = {label})' * bool(label)}, a component of β that is not in the "
+                f"model goes with {about.phenotype}. If it is a batch, pinpoint would take it for changes in the cell "
+                f"types: run celldmc again with {column}--latent auto. If it is the phenotype's own effect, as in old "
+                "against young, add --allow-component."
             )
 
 
