@@ -53,7 +53,7 @@ def add_hits(section: Section, entries: list[Entry]) -> pd.DataFrame:
         return pd.DataFrame()
     owners = np.repeat(np.arange(len(found)), [len(each.cpgs) for each in found])
     order = np.argsort(np.concatenate([each.strengths for each in found]), kind="stable")[:MOST_HITS]
-    cpgs = pd.Index([cpg for each in found for cpg in each.cpgs])[order].unique()
+    cpgs = pd.Index([cpg for each in found for cpg in each.cpgs], name="cpg")[order].unique()
     opened = cpgs[: max(_MOST_CELLS // sum(each.cells for each in found), _LEAST_OPENED)]
     listed = np.bincount(owners[order], minlength=len(found))
     jobs = [
