@@ -105,7 +105,7 @@ def test_a_stores_report_shows_its_results_and_names_the_stale_ones(truth, comma
     clock = cts.Clock(name=HOSTILE, cpgs=["cg00000003", "cg00000009"], weights=[80, 40])
     for name, result in {
         "cells": cts.deconvolve(cohort, reference=cts.true_reference(truth)),
-        "grouped": cts.ewas(cohort, phenotype="age", by="site"),
+        "grouped": cts.ewas(cohort, phenotype="age", by="site", classic=True),  # which does not rest on sex
         "faster": cts.accel(cohort, clocks=clock, measure="delta"),
         "behaviour": cts.diagnose(cohort, clocks=clock, phenotype="diagnosis"),
         "outdated": cts.ewas(cohort, phenotype="sex"),
