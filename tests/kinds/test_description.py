@@ -23,7 +23,7 @@ def test_a_test_is_described(cohort, fractions):
     assert (about.kind, about.function, about.outcome, about.method) == ("effects", "celldmc", "beta", "calibrated")
     assert about.contrast_in() == ("yes", "no")
     assert about.adjusted_for == ["site", "sex", "age", "cell fractions"]
-    assert set(about.dims) == {"cpg", "cell_type"}
+    assert set(about.dims) == {"cpg", "cell_type", "other_type"}
     assert (about.samples, about.pooled) == (80, False)
 
 
