@@ -26,7 +26,7 @@ def signs(result: xr.Dataset) -> np.ndarray:
 def our_calls(study: Study | PooledStudy) -> tuple[dict[str, np.ndarray], xr.Dataset]:
     """The signs of each of our three methods, and the result of ``pinpoint``."""
     classic, default = study.effects(classic=True), study.effects(classic=False)
-    found = cts.pinpoint(default, allow_component=True, quiet=True)  # Age is one, in the real cells.
+    found = cts.pinpoint(default, quiet=True)
     return {"classic": signs(classic), "default": signs(default), "pinpoint": signs(found)}, found
 
 

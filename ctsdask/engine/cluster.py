@@ -60,7 +60,8 @@ def _gateway_cluster(name: str) -> Iterator[Any]:
         from dask_gateway import Gateway
     except ImportError:
         raise ClusterError("To reach a Dask Gateway, install its client: pip install dask-gateway") from None
-    with Gateway() as gateway, gateway.connect(name, shutdown_on_close=False) as cluster:
+    # A Gateway closes itself when it is dropped, and prints a traceback if it was closed before.
+    with Gateway().connect(name, shutdown_on_close=False) as cluster:
         yield cluster
 
 

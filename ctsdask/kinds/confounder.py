@@ -6,6 +6,8 @@ from typing import TypedDict
 class Confounder(TypedDict, total=False):
     r2: float
     """With what is tested."""
+    p: float
+    """Of that link, allowing for the number of components."""
     inflation: float
     """The test's highest λ."""
     explained: float

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from ctsdask.core.arrays import Floats, Mask, Positions
 from ctsdask.core.errors import InputError
@@ -148,7 +148,8 @@ def hidden_confounder(design: Design, subject: Subject, sheet: pd.DataFrame) -> 
     # The sum of the factors that has the most to do with the effects.
     weights = np.linalg.svd(found.links * np.median(found.loadings**2, axis=0)[:, None], full_matrices=False)[0][:, 0]
     strength = float(((weights @ found.links) ** 2).sum())
-    confounder = Confounder(r2=round(strength / (1 + strength), 2))
+    chance = fdtrc(found.links.size, found.df, strength * found.df / found.links.size)
+    confounder = Confounder(r2=round(strength / (1 + strength), 2), p=float(f"{chance:.1e}"))
     if not inflates:
         confounder["explained"] = round(float(lost.mean()), 2)
     columns = associations((found.scores @ weights)[:, None], sheet.iloc[design.samples])

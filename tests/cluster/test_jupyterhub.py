@@ -131,7 +131,8 @@ def test_a_user_logs_in_gets_a_cluster_and_analyses_on_it(hub, s3, stored):
     assert [content for kind, content in messages if kind == "error"] == []
     printed = "".join(content["text"] for kind, content in messages if kind == "stream")
     shown = "".join(content["data"].get("text/html", "") for kind, content in messages if "display_data" in kind)
-    assert "tasks: 4" in printed  # three shards, and their kernel
+    assert "tasks: 1" in printed  # the whole analysis
+    assert "Traceback" not in printed
     assert "is sound" in printed
     assert "<progress" in shown
     assert '<a href="/services/dask-gateway/clusters/' in shown

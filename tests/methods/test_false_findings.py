@@ -110,6 +110,13 @@ def test_so_does_pinpoint(on_chips, tmp_path):
     np.testing.assert_allclose(cts.pinpoint(tmp_path / "site.parquet")["lfsr"], found["lfsr"], atol=1e-4)
 
 
+def test_pinpoint_only_notes_a_component_whose_link_could_be_chance():
+    cohort = study(1, lambda rng, x: (in_rows(60, 0.03 * (rng.normal(size=200) + x)), {}))
+    effects = cts.celldmc(cohort, phenotype="x", fractions=TYPES)
+    weak = effects.assign_attrs(confounders={"": effects.attrs["confounders"][""] | {"p": 0.01}})
+    assert any("--latent auto" in note for note in cts.pinpoint(weak).attrs["provenance"]["notes"])
+
+
 def test_pinpoint_takes_a_result_with_a_hidden_batch_only_once_that_is_in_the_model():
     cohort = study(1, lambda rng, x: (in_rows(60, 0.03 * (rng.normal(size=200) + x)), {}))
     confounded = cts.celldmc(cohort, phenotype="x", fractions=TYPES)

@@ -112,9 +112,9 @@ def test_a_file_of_several_lists_is_read_as_its_sets(name, text, written):
     assert found == {"cg1": "smoking", "cg2": "smoking", "cg3": "smoking", "cg4": "ageing"}
 
 
-def test_a_gmt_of_genes_is_refused(written):
-    with pytest.raises(cts.InputError, match=r"GMT file whose sets hold such as 'TP53'"):
-        list(read_memberships([written("genes.gmt", "repair\tna\tTP53\tRS1\tBRCA1\n")], None, None))
+def test_a_gmt_of_genes_keeps_its_symbols(written):
+    (sets,) = read_memberships([written("genes.gmt", "repair\tna\tTP53\tRS1\tBRCA1\n")], None, None)
+    assert (sets.names, sets.cpgs.to_pylist()) == (["repair"], ["TP53", "RS1", "BRCA1"])
 
 
 @pytest.mark.parametrize(

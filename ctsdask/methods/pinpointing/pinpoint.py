@@ -25,6 +25,8 @@ from ctsdask.kinds.effects import SIGNIFICANT
 MOST_TYPES, LEAST_CPGS = 12, 100
 
 _BLOCK = 8192
+_CHANCE = 1e-4  # A component gives no CpG a smaller p than its own, so a weaker one makes no hit by itself.
+_PANEL_CPGS = 1000  # So few are a chosen panel, whose main component is what they were chosen for.
 _BY_TEST = ("estimate", "se", "lfsr", "fdr", "specific")
 _LEARNED = ("changed", "fraction_error", "inflation")
 
@@ -34,7 +36,7 @@ def pinpoint_types(given: EffectsLike, result: Names, allow_component: bool) -> 
     about = describe(effects)
     _check(effects, about.known_as or "The input")
     if not allow_component:
-        _refuse_confounded(about)
+        _check_components(about, effects.sizes["cpg"])
     apart = [dim for dim in ("cohort", "term") if dim in effects["estimate"].dims]
     shape, types = tuple(effects.sizes[dim] for dim in apart), effects.indexes["cell_type"]
     values = {name: np.full((*shape, effects.sizes["cpg"], len(types)), np.nan) for name in _BY_TEST}
@@ -106,16 +108,20 @@ def _check(effects: xr.Dataset, name: str) -> None:
     refuse_hits_only(effects, "pinpoint")
 
 
-def _refuse_confounded(about: Description) -> None:
+def _check_components(about: Description, cpgs: int) -> None:
+    """Of β, that CellDMC found to go with the phenotype. One that is clear enough to make hits is refused."""
     for label, confounder in about.confounders.items():
-        if not confounder.get("may_be_ageing"):
-            column = f"--covariates {confounder['column']!r} or " if "column" in confounder else ""
-            raise InputError(
-                f"In {about.known_as}{f' ({about.by} = {label})' * bool(label)}, a component of β that is not in the "
-                f"model goes with {about.phenotype}. If it is a batch, pinpoint would take it for changes in the cell "
-                f"types: run celldmc again with {column}--latent auto. If it is the phenotype's own effect, as in old "
-                "against young, add --allow-component."
-            )
+        if confounder.get("may_be_ageing"):
+            continue
+        column = f"--covariates {confounder['column']!r} or " if "column" in confounder else ""
+        problem = (
+            f"In {about.known_as}{f' ({about.by} = {label})' * bool(label)}, a component of β that is not in the "
+            f"model goes with {about.phenotype}. If it is a batch, pinpoint can take it for changes in the cell "
+            f"types: run celldmc again with {column}--latent auto."
+        )
+        if confounder["p"] < _CHANCE and (column or cpgs > _PANEL_CPGS):
+            raise InputError(f"{problem} If it is the phenotype's own effect, add --allow-component.")
+        note(problem)
 
 
 def _tests_of(effects: xr.Dataset) -> tuple[Tests, np.ndarray, np.ndarray]:
