@@ -41,7 +41,10 @@ def strongest(result: xr.Dataset, most: int | None = None) -> tuple[dict[str, Po
     fdr, ranked = (of_all_cohorts(result[[name]])[name] for name in ("fdr", strength(result)))
     places = np.nonzero(fdr.values < SIGNIFICANT)
     values = ranked.transpose(*fdr.dims).values[places]
-    order = np.argsort(values, kind="stable")[:most]
+    keys = [values]
+    if "lfsr" in result:  # The surest all have the least that it can be.
+        keys.insert(0, (result["se"] / abs(result["estimate"])).transpose(*fdr.dims).values[places])
+    order = np.lexsort(keys)[:most]
     return {str(dim): at[order] for dim, at in zip(fdr.dims, places, strict=True)}, values[order], len(values)
 
 

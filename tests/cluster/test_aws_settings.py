@@ -134,7 +134,10 @@ def behind(tls, port):
             while content := await reader.read(2**18):
                 writer.write(content)
 
+    accepted = []
+
     async def serve(reader, writer):
+        accepted.append(writer.transport)
         answers, requests = await asyncio.open_connection(HOST, port)
         with suppress(asyncio.CancelledError):
             await asyncio.gather(pass_on(reader, requests), pass_on(answers, writer))
@@ -151,6 +154,9 @@ def behind(tls, port):
             done.set_result(None)
             thread.join()
             server.close()
+            for transport in accepted:  # An idle client keeps its connection, and never answers TLS's goodbye.
+                transport.abort()
+            runner.run(asyncio.sleep(0))
 
 
 @pytest.mark.parametrize("setting", ["AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "ca_bundle", None])

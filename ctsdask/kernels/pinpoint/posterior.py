@@ -11,6 +11,7 @@ from ctsdask.kernels.pinpoint.learning import QUIET, Learned, Prior
 from ctsdask.kernels.pinpoint.noise import Scaled, Tests
 
 _UNLIKELY = 3e-6  # A component less probable than this counts as no change.
+_LEAST_LFSR = 1e-4  # Under this, it says more of those components than of the CpG.
 _NO_HIT = 0.7  # A quiet CpG with a lower lfsr than this is worked out in full after all.
 
 
@@ -57,7 +58,9 @@ def _weighed(prior: Prior, rows: Scaled) -> Floats:
         sums[tile] = added
     mean, square, up, down, specific = sums.transpose(2, 0, 1)
     sd, lfsr = np.sqrt((square - mean**2).clip(0)), 1 - np.where(mean > 0, up, down)
-    return np.stack([mean * rows.scale[:, None], sd * rows.scale[:, None], lfsr.clip(0, 1), specific.clip(0, 1)])
+    return np.stack(
+        [mean * rows.scale[:, None], sd * rows.scale[:, None], lfsr.clip(_LEAST_LFSR, 1), specific.clip(0, 1)]
+    )
 
 
 @compiled(fastmath=True, error_model="numpy")

@@ -6,6 +6,7 @@ import xarray as xr
 import ctsdask as cts
 from benchmarks.power import studies
 from benchmarks.power.calls import Hits, our_calls, signs
+from ctsdask.report.hits import hit_table
 
 
 def dmc(cohort, **options):
@@ -67,6 +68,13 @@ def test_each_group_and_term_is_as_if_alone(cohort):
     one = {"cohort": whole["cohort"].values[1], "term": "former"}
     assert whole["lfsr"].dims == ("cohort", "cpg", "cell_type", "term")
     np.testing.assert_allclose(whole["lfsr"].sel(one), cts.pinpoint(effects.sel(one))["lfsr"].squeeze(), atol=1e-6)
+
+
+def test_the_surest_hits_are_listed_by_their_effect_over_its_sd(effects):
+    hits = hit_table(cts.pinpoint(effects))
+    surest = hits[hits["lfsr"] == hits["lfsr"].min()]
+    assert len(surest) > 10
+    assert (surest["estimate"].abs() / surest["se"]).is_monotonic_decreasing
 
 
 def test_a_cpg_without_a_test_has_no_result(cohort):
