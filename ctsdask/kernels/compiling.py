@@ -32,6 +32,10 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return compile_kernel
 
 
+compiled_reordering = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
+"""For a kernel whose sums may be reordered, so that they vectorise. NaN keeps its meaning."""
+
+
 def is_first_run() -> bool:
     """True only the first time that it is asked of a cache that can be written: its kernels are yet to be compiled."""
     marker = compiled()(_do_nothing)

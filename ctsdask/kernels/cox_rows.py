@@ -10,7 +10,7 @@ Everything here is in sample space: a column of the information matrix costs two
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Mask, Positions
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.triangles import backward, cholesky, dot, forward
 
 _KNOWN, _EVENT, _WEIGHT, _HAZARD, _RUNNING, _SPARE, _SHARE, _INVERSE, _MEAN = range(9)
@@ -23,8 +23,6 @@ _LONGEST_STEP = 8.0  # of any sample's log hazard, through the tested column
 _FLAT = 1e-9
 WEAK = 1e-5
 """Information under this is left only because a coefficient has not yet reached infinity."""
-
-_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 def fit_covariates(ranks: Positions, events: Mask, covariates: Floats) -> tuple[Floats, Floats, Floats]:
@@ -54,7 +52,7 @@ def _workspace(samples: int, columns: int) -> tuple[Floats, np.ndarray, Floats, 
     return np.zeros((_MEAN + 1, samples + 1)), ends, np.zeros((2, columns, columns)), np.zeros((3, columns))
 
 
-@_compiled
+@compiled_reordering
 def _fit_rows(
     values: Floats,
     ranks: Positions,
@@ -88,7 +86,7 @@ def _fit_rows(
         found[0, row], found[1, row] = coefficients[last] if finite else np.nan, 1 / variance if finite else np.nan
 
 
-@_compiled
+@compiled_reordering
 def _list_events(ranks: Positions, work: Floats, ends: np.ndarray) -> int:
     """For each event, where those that are tied with it start and stop, and its k / d. Returns their number."""
     count = first = 0
@@ -108,7 +106,7 @@ def _list_events(ranks: Positions, work: Floats, ends: np.ndarray) -> int:
     return count
 
 
-@_compiled
+@compiled_reordering
 def _maximise(
     offset: Floats,
     columns: Floats,
@@ -165,7 +163,7 @@ def _maximise(
     return False
 
 
-@_compiled
+@compiled_reordering
 def _likelihood(
     offset: Floats, columns: Floats, size: int, coefficients: Floats, work: Floats, ends: np.ndarray, count: int
 ) -> float:
@@ -189,7 +187,7 @@ def _likelihood(
     return likelihood
 
 
-@_compiled
+@compiled_reordering
 def _curve(column: Floats, work: Floats, ends: np.ndarray, count: int) -> None:
     """Leave in the spare row the information in sample space times ``column``."""
     spare, weight, hazard, mean = work[_SPARE], work[_WEIGHT], work[_HAZARD], work[_MEAN]
@@ -203,7 +201,7 @@ def _curve(column: Floats, work: Floats, ends: np.ndarray, count: int) -> None:
         spare[i] = weight[i] * (hazard[i] * column[i] - spare[i])
 
 
-@_compiled
+@compiled_reordering
 def _over_risk_sets(by_sample: Floats, work: Floats, ends: np.ndarray, count: int, by_event: Floats) -> None:
     """For each event, the total of those at risk."""
     running, total = work[_RUNNING], 0.0
@@ -215,7 +213,7 @@ def _over_risk_sets(by_sample: Floats, work: Floats, ends: np.ndarray, count: in
         by_event[event] = share * running[ends[0, event]] + (1 - share) * running[ends[1, event]]
 
 
-@_compiled
+@compiled_reordering
 def _over_events(by_event: Floats, work: Floats, ends: np.ndarray, count: int, by_sample: Floats) -> None:
     """For each sample, the total of the events at which it was at risk."""
     running, total = work[_RUNNING], 0.0

@@ -10,14 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from ctsdask.core.arrays import Float32, Floats, Mask, Positions
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.folds import Folds, Part, project_folds
 
 _LEAST_OBSERVED = 0.5  # of a part's samples; a CpG with fewer values is mostly its fill value
 _LEAST_DF = 3
-
-# Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def learn_scaling(values: np.ndarray, folds: Folds) -> Scaling:
     return Scaling(coordinates, factor, fit.n.copy(), drift * factor, has_gaps)
 
 
-@_compiled
+@compiled_reordering
 def _fill_drift(
     values: np.ndarray, rows: Positions, changes: Float32, basis: Float32, fold: Positions, out: Float32
 ) -> None:
@@ -98,7 +95,7 @@ def inputs(
     return out
 
 
-@_compiled
+@compiled_reordering
 def _fill_inputs(
     values: np.ndarray,
     rows: Positions,

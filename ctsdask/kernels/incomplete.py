@@ -11,16 +11,13 @@ A row is fitted in several parts of the samples at once: those of the folds of a
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Positions
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
 
 _FEW = 0.7  # missing values a column, up to which Woodbury's way is the faster
 
-# Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
-
-@_compiled
+@compiled_reordering
 def zero_missing(tile: Floats, squares: Floats, n: Floats) -> None:
     """Put 0 for each missing value, and give each row's sum of squares and count of values."""
     for row in range(tile.shape[0]):
@@ -34,7 +31,7 @@ def zero_missing(tile: Floats, squares: Floats, n: Floats) -> None:
         squares[row], n[row] = total, count
 
 
-@_compiled
+@compiled_reordering
 def solve_rows(
     values: np.ndarray,
     rows: Positions,
@@ -93,7 +90,7 @@ def solve_rows(
             _variances(lower, contrasts, change, w[1], variance[part, row])
 
 
-@_compiled
+@compiled_reordering
 def _listed(y: np.ndarray, which: Positions) -> tuple[int, bool]:
     """Put the places of the missing values in ``which``, or of the others if they are fewer.
 
@@ -109,7 +106,7 @@ def _listed(y: np.ndarray, which: Positions) -> tuple[int, bool]:
     return count, missing
 
 
-@_compiled
+@compiled_reordering
 def _outside(which: Positions, count: int, fold: Positions, part: int, own: Positions) -> int:
     kept = 0
     for k in range(count):
@@ -118,7 +115,7 @@ def _outside(which: Positions, count: int, fold: Positions, part: int, own: Posi
     return kept
 
 
-@_compiled
+@compiled_reordering
 def _gather(basis: Floats, which: Positions, count: int, gathered: Floats) -> None:
     for k in range(count):
         row = np.uintp(which[k])
@@ -126,7 +123,7 @@ def _gather(basis: Floats, which: Positions, count: int, gathered: Floats) -> No
             gathered[k, j] = basis[row, j]
 
 
-@_compiled
+@compiled_reordering
 def _woodbury(
     basis: Floats,
     which: Positions,
@@ -173,7 +170,7 @@ def _woodbury(
     return True
 
 
-@_compiled
+@compiled_reordering
 def _sum_products(
     basis: Floats, which: Positions, count: int, fold: Positions, own: Positions, gathered: Floats, grams: Floats
 ) -> None:
@@ -190,7 +187,7 @@ def _sum_products(
                 grams[last, i, j] += grams[number, i, j]
 
 
-@_compiled
+@compiled_reordering
 def _product(basis: Floats, which: Positions, count: int, gathered: Floats, out: Floats) -> None:
     if count:
         _gather(basis, which, count, gathered)
@@ -199,7 +196,7 @@ def _product(basis: Floats, which: Positions, count: int, gathered: Floats, out:
         out[:] = 0
 
 
-@_compiled
+@compiled_reordering
 def _gram(complete: Floats, grams: Floats, part: int, downdate: bool, out: Floats) -> None:
     """Of a part's observed samples, from the sums over the missing ones or else over the observed."""
     last = len(grams) - 1
@@ -209,7 +206,7 @@ def _gram(complete: Floats, grams: Floats, part: int, downdate: bool, out: Float
             out[i, j] = start * complete[i, j] + sign * (grams[last, i, j] - held_out * grams[part, i, j])
 
 
-@_compiled
+@compiled_reordering
 def _variances(lower: Floats, contrasts: Floats, change: Floats, w: Floats, out: Floats) -> None:
     columns, tested = len(lower), len(contrasts)
     first = columns - tested

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from ctsdask.core.arrays import Floats, Mask
 from ctsdask.core.choices import MODELS
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.heterogeneity import Prior, averaged
 from ctsdask.kernels.tails import f_test_p, t_margin, t_test_p
 from ctsdask.kernels.weighing import Tests
@@ -18,8 +18,6 @@ _FIELDS = ("estimate", "se", "df", "tau2", "q", "i2", "welch", "k", "n")
 _CHUNK_VALUES, _LEAST_CHUNK, _MOST_CHUNK = 60_000, 500, 4000  # so that a chunk of tests stays in cache
 _GRID = 1.4  # between the values of τ² + the least variance at which REML looks for an optimum
 _LARGEST_TAU2 = 1e100  # in units of the least variance
-
-_compiled = compiled(error_model="numpy", fastmath={"contract", "reassoc"})
 
 
 def averages_over_tau2(model: str, classic: bool, hartung_knapp: bool) -> bool:
@@ -78,7 +76,7 @@ def pool(
     return pooled
 
 
-@_compiled
+@compiled_reordering
 def _pool(
     y: Floats,
     v: Floats,
@@ -133,7 +131,7 @@ def _pool(
         out[3, j], out[4, j], out[5, j], out[6, j] = tau2, q, i2, welch
 
 
-@_compiled
+@compiled_reordering
 def _weighed(one: Floats, tau2: float) -> tuple[float, float, float, float, float, float]:
     """Σw, the mean, Q, Σw − Σw² / Σw, and twice the first and second derivatives of the restricted log-likelihood.
 
@@ -154,7 +152,7 @@ def _weighed(one: Floats, tau2: float) -> tuple[float, float, float, float, floa
     return w1, mean, q if q > 0 else 0.0, w1 - share, w2rr - (w1 - share), slope
 
 
-@_compiled
+@compiled_reordering
 def _reml(one: Floats, at_low: float, falling: bool) -> float:
     """The best of the likelihood's optima, of which there can be several. ``at_low`` is the score at τ² = 0."""
     best, found, low = 0.0, at_low <= 0, 0.0

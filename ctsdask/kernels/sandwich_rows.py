@@ -7,7 +7,7 @@ Taking one sample out of it lowers the fit's Gram matrix, which is I in a comple
 import numpy as np
 
 from ctsdask.core.arrays import Floats, Positions
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.sandwich import Sandwich
 from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, dot, forward
 
@@ -15,8 +15,6 @@ from ctsdask.kernels.triangles import DOUBTFUL, REDUNDANT, backward, cholesky, d
 # degrees of freedom, since no one sample then matters much.
 _CLOSE, _CLOSE_PER_DF, _CLOSE_AT_MOST = 0.005, 0.0003, 0.02
 _MOST_SHARE = 0.99
-
-_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 def fit_tile(
@@ -65,7 +63,7 @@ def fit_tile(
         df[rows] = (design.df + 1) * design.concentration * df[rows] - 1
 
 
-@_compiled
+@compiled_reordering
 def _fill(values: np.ndarray, tile: Floats, missing: np.ndarray, n: Floats) -> None:
     """Copy ``values`` with 0 for each missing one, list those, and count the others."""
     samples = values.shape[1]
@@ -81,7 +79,7 @@ def _fill(values: np.ndarray, tile: Floats, missing: np.ndarray, n: Floats) -> N
             count += not abs(values[row, i]) < np.inf
 
 
-@_compiled
+@compiled_reordering
 def _residuals(tile: Floats, fitted: Floats, missing: np.ndarray, n: Floats) -> None:
     for row in range(len(tile)):
         for i in range(tile.shape[1]):
@@ -90,7 +88,7 @@ def _residuals(tile: Floats, fitted: Floats, missing: np.ndarray, n: Floats) -> 
             tile[row, np.uintp(missing[row, k])] = 0
 
 
-@_compiled
+@compiled_reordering
 def _refit(
     tile: Floats,
     missing: np.ndarray,
@@ -158,7 +156,7 @@ def _refit(
             backward(lower, x, columns)
 
 
-@_compiled
+@compiled_reordering
 def _factor_small(z: Floats, count: int, lower: Floats) -> bool:
     """Factor I − ZZᵀ, which is the smaller matrix where few values are missing. False if it is nearly singular."""
     for i in range(count):
@@ -167,7 +165,7 @@ def _factor_small(z: Floats, count: int, lower: Floats) -> bool:
     return cholesky(lower, count, DOUBTFUL) == count
 
 
-@_compiled
+@compiled_reordering
 def _solve_small(z: Floats, count: int, lower: Floats, v: Floats, x: Floats) -> None:
     """x ← (I − ZᵀZ)⁻¹x, which by Woodbury's identity is x + Zᵀ(I − ZZᵀ)⁻¹Zx."""
     for k in range(count):
@@ -179,7 +177,7 @@ def _solve_small(z: Floats, count: int, lower: Floats, v: Floats, x: Floats) -> 
             x[j] += v[k] * z[k, j]
 
 
-@_compiled
+@compiled_reordering
 def _sum_products(a: Floats, b: Floats, starts: Positions, total: Floats) -> None:
     """Of ``a`` and ``b``, over each cluster's samples."""
     for g in range(len(total)):
@@ -190,7 +188,7 @@ def _sum_products(a: Floats, b: Floats, starts: Positions, total: Floats) -> Non
             total[g] += a[start + g] * b[start + g]
 
 
-@_compiled
+@compiled_reordering
 def _whitened_squares(left: Floats, totals: Floats, shrink: Floats) -> float:
     """The sum of squares of residuals, from their ``totals`` and φ in each cluster."""
     total = dot(left, left, 0, len(left))
@@ -199,7 +197,7 @@ def _whitened_squares(left: Floats, totals: Floats, shrink: Floats) -> float:
     return total
 
 
-@_compiled
+@compiled_reordering
 def _cluster_sums(tile: Floats, pulls: Floats, starts: Positions, shrink: Floats, sums: Floats) -> None:
     scores, ones = np.empty(len(shrink)), np.ones(tile.shape[1])
     for row in range(len(tile)):
@@ -210,7 +208,7 @@ def _cluster_sums(tile: Floats, pulls: Floats, starts: Positions, shrink: Floats
         sums[row, -1] = _whitened_squares(tile[row], scores, shrink)
 
 
-@_compiled
+@compiled_reordering
 def _own_sums(
     tile: Floats,
     missing: np.ndarray,

@@ -16,16 +16,13 @@ from typing import Self
 import numpy as np
 
 from ctsdask.core.arrays import Float32, Floats, Mask, Positions
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 from ctsdask.kernels.features import Scaling
 from ctsdask.kernels.folds import Part
 
 _TILE_VALUES = 2**17
 _LEAST_DIRECTIONS = 3  # to see where a score is heading
 _LEFT_OUT = 0.2  # of a score, at most, by the directions that are not multiplied
-
-# Sums may be reordered, so that they vectorise; NaN keeps its meaning.
-_compiled = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,7 @@ def _few_directions(residuals: Floats) -> tuple[Floats, Floats, Floats]:
     return mixes, mixes.mT @ residuals, left_out[..., last]
 
 
-@_compiled
+@compiled_reordering
 def _centre(tile: np.ndarray, gaps: Positions, coordinates: Float32, bases: Float32, out: Float32) -> None:
     """Take from each row its fit, or if it is complete a value near its mean, which keeps float32's digits."""
     for j in range(len(tile)):
@@ -130,7 +127,7 @@ def _centre(tile: np.ndarray, gaps: Positions, coordinates: Float32, bases: Floa
             out[j, i] = tile[j, i] - centre
 
 
-@_compiled
+@compiled_reordering
 def _less_fit(row: np.ndarray, coordinates: Float32, basis: Float32, out: Float32) -> None:
     """0 where the row is missing."""
     for i in range(len(row)):
@@ -143,7 +140,7 @@ def _less_fit(row: np.ndarray, coordinates: Float32, basis: Float32, out: Float3
         out[i] = out[i] if abs(out[i]) < np.float32(np.inf) else np.float32(0)
 
 
-@_compiled
+@compiled_reordering
 def _approximate(
     products: Float32,
     mixes: Float32,
@@ -179,7 +176,7 @@ def _approximate(
             doubtful[j, part] = first
 
 
-@_compiled
+@compiled_reordering
 def _check(
     doubtful: Positions,
     tile: np.ndarray,

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ctsdask.core.arrays import Floats
-from ctsdask.kernels.compiling import compiled
+from ctsdask.kernels.compiling import compiled_reordering
 
 REDUNDANT = 1e-10
 """A pivot of a row's Gram matrix, in an orthonormal basis, under which its column is left out of that row's fit."""
@@ -24,7 +24,7 @@ def _compiled(signature: str) -> Callable[[Callable[..., Any]], Any]:
     """With its types stated, each is compiled only once. Unsigned sizes spare Numba its tests for negative indices."""
 
     def compile_once(function: Callable[..., Any]) -> Any:
-        kernel = compiled(fastmath={"reassoc", "contract"}, error_model="numpy")(function)
+        kernel = compiled_reordering(function)
         kernel.compile(signature)
         kernel.disable_compile()
         return kernel

@@ -13,6 +13,7 @@ from ctsdask.core.names import Names, counted
 from ctsdask.core.notes import note
 from ctsdask.core.provenance import provenance
 from ctsdask.core.result_names import default_name
+from ctsdask.engine.blocks import batches
 from ctsdask.engine.progress import progress
 from ctsdask.engine.scheduler import on_threads
 from ctsdask.inputs.effects import EffectsLike, effects_fingerprint, one_effects
@@ -77,7 +78,6 @@ def pinpoint_types(given: EffectsLike, result: Names, allow_component: bool) -> 
     coords |= {"pattern": [" + ".join(map(str, types[row == 1])) for row in members], "quantity": list(_LEARNED)}
     parameters: dict[str, Any] = {"of": about.name}
     parameters |= {dim: list(map(str, effects.indexes[dim])) for dim in (*apart, "cell_type")}
-    parameters |= {"allow_component": True} if allow_component else {}
     # The figure of β by fraction finds the tested fractions by these.
     parameters |= {key: about.parameters[key] for key in ("fractions", "merge") if key in about.parameters}
     inputs = {key: about.inputs[key] for key in ("fractions", "results") if key in about.inputs}
@@ -152,15 +152,15 @@ def _fill(
     values: dict[str, np.ndarray], tests: Tests, correlation: np.ndarray, tested: np.ndarray
 ) -> tuple[list[float], pd.DataFrame]:
     """Fill the ``tested`` columns of ``values``. Return what was learned, and each pattern by the bits of its types."""
-    learned, starts = learn(tests, correlation), range(0, len(tests.se), _BLOCK)
-    with progress("pinpoint", len(starts)) as advance:
+    learned, spans = learn(tests, correlation), batches(len(tests.se), _BLOCK)
+    with progress("pinpoint", len(spans)) as advance:
 
         def fill_block(span: slice) -> None:
             for name, array in vars(posterior(learned, tests.of(span))).items():
                 values[name][span, tested] = array
             advance(1)
 
-        on_threads([partial(fill_block, slice(start, start + _BLOCK)) for start in starts])
+        on_threads([partial(fill_block, span) for span in spans])
     values["fdr"].T[:] = on_threads([partial(running_mean, column) for column in values["lfsr"].T])
     bits = 1 << np.arange(len(tested))
     hits = (values["fdr"] < SIGNIFICANT) @ bits
