@@ -11,6 +11,7 @@ import ctsdask as cts
 from benchmarks.calibration import data
 from benchmarks.calibration.studies import CPGS, as_cohort, cases
 from benchmarks.calibration.tally import Outcome, Scenario
+from ctsdask.kernels.tails import benjamini_hochberg
 from ctsdask.readers.r import read_r
 
 Rng = np.random.Generator
@@ -82,6 +83,15 @@ def hidden(rng: Rng, by_type: bool = False, **design: Any) -> Iterator[Outcome]:
         yield result["p"].values, result["fdr"].values, truth
 
 
+def components(rng: Rng) -> Iterator[Outcome]:
+    """``pca`` has only one test, so that is given twice."""
+    beta, _, people = data.arthritis()
+    columns = {"years": people["age"], "group": cases(20, 100), "site": np.resize(list("abcde"), 100)}
+    cohort = as_cohort(beta, {name: rng.permutation(values) for name, values in columns.items()})
+    p = cts.pca(cohort, quiet=True)["p"].values.ravel()
+    yield from [(p, benjamini_hochberg(p), np.zeros(len(p), bool))] * 2
+
+
 def _scenario(key: str, text: str, runs: int, **design: Any) -> Scenario:
     return Scenario(key, text, partial(hidden, **design), runs)
 
@@ -104,4 +114,5 @@ SCENARIOS = [
     _scenario("LF15", "GSE111629's 353 CpGs as noise", 100, real=partial(data.horvath_cpgs, "GSE111629")),
     _scenario("LF16", "Murphy's 38 cortex samples as noise", 100, real=_cortex, size=7),
     _scenario("LF17", "The same without added factors", 100, real=_cortex, factors=0),
+    Scenario("PC", "`pca` of the arthritis cohort, against three permuted columns", components, 600, level=0.01),
 ]
